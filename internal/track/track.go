@@ -1,0 +1,83 @@
+// Package track is the arithmetic of a pedestal, for one pixel. docs/algorithm.md defines it, and track.cuh is
+// its twin on the GPU.
+//
+// Each product is wrapped in float64(), which keeps Go from fusing it with an addition.
+package track
+
+import (
+	"fmt"
+	"math"
+)
+
+// Scale is the number of steps in one ADU: values are fixed-point numbers with 8 fractional bits.
+const Scale = 256
+
+// Limits and defaults.
+const (
+	MaxSide       = 32767 // rows or columns
+	MaxWindow     = 40000
+	DefaultWindow = 1000
+	MaxEpoch      = 1024
+)
+
+// DefaultEpoch returns the epoch that suits a pedestal window.
+func DefaultEpoch(window int) int { return min(64, max(1, window/8)) }
+
+// CheckShape refuses frames that are empty or too large for 16-bit coordinates.
+func CheckShape(rows, cols int) error {
+	if rows < 1 || cols < 1 || rows > MaxSide || cols > MaxSide {
+		return fmt.Errorf("frames of %d×%d pixels: rows and columns must be 1 to %d", rows, cols, MaxSide)
+	}
+	return nil
+}
+
+// CheckEpoch refuses an epoch that is too long for the integer sums, or for the window. 0 means no tracking.
+func CheckEpoch(epoch, window int) error {
+	if limit := min(MaxEpoch, window); epoch < 0 || epoch > limit {
+		return fmt.Errorf("epoch %d: must be 1 to %d (at most %d, and at most the pedestal window)", epoch, limit, MaxEpoch)
+	}
+	return nil
+}
+
+// CheckNSigma refuses a cut that is not a positive number.
+func CheckNSigma(nSigma float64) error {
+	if !(nSigma > 0) || math.IsInf(nSigma, 0) {
+		return fmt.Errorf("n-sigma %v: must be finite and above 0", nSigma)
+	}
+	return nil
+}
+
+// Level is the pedestal in fixed point.
+func Level(mean float64) int32 { return int32(math.Floor(float64(mean*Scale) + 0.5)) }
+
+// Base is the pedestal in whole ADU. Quiet samples are summed relative to it.
+func Base(mean float64) int32 { return int32(math.Floor(mean + 0.5)) }
+
+// Cuts returns, in fixed point, the cut t on one pixel and the cut u on the sum of a size×size window.
+func Cuts(variance, nSigma float64, size int) (t, u int32) {
+	cut := nSigma * math.Sqrt(variance) * Scale
+	return capped(cut), capped(cut * float64(size))
+}
+
+func capped(x float64) int32 {
+	if x >= math.MaxInt32 {
+		return math.MaxInt32
+	}
+	return int32(x)
+}
+
+// FoldMean returns the mean after an epoch whose k quiet samples, less Base(mean), sum to s1.
+func FoldMean(mean float64, k, s1 int32, window int) float64 {
+	f := mean - float64(Base(mean))
+	return mean + (float64(s1)-float64(float64(k)*f))/float64(window)
+}
+
+// Fold is FoldMean with the variance too; s2 is the sum of the same samples' squares.
+func Fold(mean, variance float64, k, s1 int32, s2 int64, window int) (newMean, newVariance float64) {
+	n := float64(window)
+	f := mean - float64(Base(mean))
+	d1 := float64(s1) - float64(float64(k)*f)
+	step := d1 / n
+	d2 := float64(s2) - float64(f*(float64(s1)+d1))
+	return mean + step, max(variance+(d2-float64(float64(k)*variance))/n-float64(step*step), 0)
+}
