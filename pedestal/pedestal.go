@@ -1,0 +1,171 @@
+// Package pedestal learns each pixel's dark level and noise from dark frames, and checks that those were fit for it.
+//
+// The first frames, up to the window, give the exact mean and variance. Each later one enters a moving average over
+// the window. The result is the same to the bit on every machine, however the frames are split over calls and threads.
+package pedestal
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/photonflow/photonflow/internal/padding"
+	"github.com/photonflow/photonflow/internal/track"
+)
+
+// Options are the settings of a pedestal. The zero value has the defaults.
+type Options struct {
+	// Window is the length of the moving average in frames, 2 to 40 000. 0 means 1000.
+	Window int
+	// Mask is nil, or has a byte for each pixel. The checks pass over the pixels where it is not 0; the mean and
+	// the variance are trained for all.
+	Mask []uint8
+	// Threads is how many threads train. 0 means all cores.
+	Threads int
+}
+
+// Pedestal is the mean and the variance of each pixel in the dark. Train and Clear must not run at the same time
+// as another method; the rest may be called concurrently.
+type Pedestal struct {
+	rows, cols, window, threads int
+
+	mask    []uint8
+	masked  []int32 // the indices where mask is set
+	padding *padding.Detector
+
+	darks darks // those that Train has taken in
+	// Both are nil while the sums of the darks give them exactly: up to the end of the window.
+	mean, variance []float64
+	// What came before those darks, in a pedestal from FromArrays or Load.
+	priorFrames int
+	prior       findings
+	uncounted   bool // their number is not known
+}
+
+// New returns an untrained pedestal for frames of rows×cols pixels.
+func New(rows, cols int, opt Options) (*Pedestal, error) {
+	p, err := newPedestal(rows, cols, opt)
+	return p, prefix(err)
+}
+
+func prefix(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("pedestal: %w", err)
+}
+
+func newPedestal(rows, cols int, opt Options) (*Pedestal, error) {
+	if opt.Window == 0 {
+		opt.Window = track.DefaultWindow
+	}
+	switch err := track.CheckShape(rows, cols); {
+	case err != nil:
+		return nil, err
+	case opt.Window < 2 || opt.Window > track.MaxWindow:
+		return nil, fmt.Errorf("window %d: must be 2 to %d frames", opt.Window, track.MaxWindow)
+	case opt.Mask != nil && len(opt.Mask) != rows*cols:
+		return nil, fmt.Errorf("the mask has %d pixels, and the frames have %d×%d", len(opt.Mask), rows, cols)
+	case opt.Threads < 0:
+		return nil, fmt.Errorf("%d threads: must be 0 (all cores) or more", opt.Threads)
+	}
+	p := &Pedestal{rows: rows, cols: cols, window: opt.Window, threads: opt.Threads, mask: slices.Clone(opt.Mask)}
+	p.padding = padding.New(rows*cols, p.mask)
+	for i, m := range p.mask {
+		if m != 0 {
+			p.masked = append(p.masked, int32(i))
+		}
+	}
+	return p, nil
+}
+
+// FromArrays returns a pedestal with a copy of this mean and variance, row by row. Frames is the number of darks
+// behind them, or 0 if that is not known.
+//
+// Further training goes on from these values: a new frame weighs 1/n, where n is the number of frames so far, or
+// the window if that is smaller or the number is not known. Within the window, that equals one unbroken training
+// to rounding but not to the bit.
+func FromArrays(mean, variance []float64, rows, cols, frames int, opt Options) (*Pedestal, error) {
+	p, err := fromArrays(slices.Clone(mean), slices.Clone(variance), rows, cols, frames, opt)
+	return p, prefix(err)
+}
+
+func fromArrays(mean, variance []float64, rows, cols, frames int, opt Options) (*Pedestal, error) {
+	if len(mean) != rows*cols || len(variance) != rows*cols {
+		return nil, fmt.Errorf("%d means and %d variances for %d×%d pixels", len(mean), len(variance), rows, cols)
+	}
+	if frames < 0 || frames == 1 {
+		return nil, fmt.Errorf("%d dark frames: must be at least 2, or 0 if not known", frames)
+	}
+	p, err := newPedestal(rows, cols, opt)
+	if err != nil {
+		return nil, err
+	}
+	for i, m := range mean {
+		if !(m >= 0 && m <= math.MaxUint16) {
+			return nil, fmt.Errorf("mean %v at row %d, column %d: must be 0 to 65535", m, i/cols, i%cols)
+		}
+		if v := variance[i]; !(v >= 0) || math.IsInf(v, 0) {
+			return nil, fmt.Errorf("variance %v at row %d, column %d: must be finite and not negative", v, i/cols, i%cols)
+		}
+	}
+	p.mean, p.variance, p.priorFrames, p.uncounted = mean, variance, frames, frames == 0
+	return p, nil
+}
+
+// Clear forgets all training and keeps the options.
+func (p *Pedestal) Clear() {
+	p.darks, p.mean, p.variance = darks{}, nil, nil
+	p.priorFrames, p.prior, p.uncounted = 0, findings{}, false
+}
+
+// Clone returns a copy that can be trained on its own.
+func (p *Pedestal) Clone() *Pedestal {
+	c := *p
+	c.darks.pixels = slices.Clone(p.darks.pixels)
+	c.mean, c.variance = slices.Clone(p.mean), slices.Clone(p.variance)
+	return &c
+}
+
+// Shape returns the size of a frame.
+func (p *Pedestal) Shape() (rows, cols int) { return p.rows, p.cols }
+
+// Window returns the length of the moving average, in frames.
+func (p *Pedestal) Window() int { return p.window }
+
+// Frames returns the number of dark frames used. Padded frames are not among them, and nor are the frames behind
+// arrays that came without a count.
+func (p *Pedestal) Frames() int { return p.priorFrames + p.darks.frames }
+
+// Mean returns a copy of each pixel's mean in ADU, row by row. It needs at least 2 dark frames.
+func (p *Pedestal) Mean() ([]float64, error) { return p.values(p.mean, (*pixel).mean) }
+
+// Variance is like Mean, for the variance in ADU².
+func (p *Pedestal) Variance() ([]float64, error) { return p.values(p.variance, (*pixel).variance) }
+
+// Noise is like Mean, for the standard deviation in ADU.
+func (p *Pedestal) Noise() ([]float64, error) {
+	noise, err := p.Variance()
+	for i, v := range noise {
+		noise[i] = math.Sqrt(v)
+	}
+	return noise, err
+}
+
+func (p *Pedestal) values(moving []float64, exact func(*pixel, int) float64) ([]float64, error) {
+	switch n := p.darks.frames; {
+	case moving != nil:
+		return slices.Clone(moving), nil
+	case n < 2 && p.darks.padded > 0:
+		return nil, fmt.Errorf("pedestal: at least 2 dark frames are needed, and %d of the %d given were padded for lost packets",
+			p.darks.padded, p.darks.padded+n)
+	case n < 2:
+		return nil, errors.New("pedestal: at least 2 dark frames are needed, and it has " + [...]string{"none", "1"}[n])
+	}
+	out := make([]float64, len(p.darks.pixels))
+	for i := range out {
+		out[i] = exact(&p.darks.pixels[i], p.darks.frames)
+	}
+	return out, nil
+}
