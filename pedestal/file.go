@@ -1,0 +1,175 @@
+package pedestal
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/npy"
+)
+
+const formatVersion = 1
+
+// Save writes a NumPy .npz archive. It has the float64 arrays mean, variance and noise, of shape (rows, cols); the
+// int64 scalars format_version, frames, window, padded_frames and tail_pixels; and the float64 scalar common_mode.
+// The last three are as in Stats.
+func (p *Pedestal) Save(w io.Writer) error {
+	f := p.findings()
+	arrays := map[string]frame.Array{
+		"format_version": scalar[int64](formatVersion),
+		"frames":         scalar(int64(p.Frames())),
+		"window":         scalar(int64(p.window)),
+		"padded_frames":  scalar(int64(f.padded)),
+		"tail_pixels":    scalar(int64(f.tail)),
+		"common_mode":    scalar(f.commonMode),
+	}
+	if p.uncounted {
+		arrays["frames"] = scalar[int64](0)
+	}
+	for name, get := range map[string]func() ([]float64, error){"mean": p.Mean, "variance": p.Variance, "noise": p.Noise} {
+		values, err := get()
+		if err != nil {
+			return err
+		}
+		if arrays[name], err = frame.Of(values, p.rows, p.cols); err != nil {
+			return err
+		}
+	}
+	return npy.WriteZip(w, arrays)
+}
+
+func scalar[T int64 | float64](x T) frame.Array {
+	a, _ := frame.Of([]T{x}) // one element always fills the empty shape
+	return a
+}
+
+// Load reads what Save wrote, and gives the same warnings. It also reads any .npz archive with an array mean and
+// either variance or noise, of integers or floats. A window of 0 in opt means the file's. Further training goes on
+// as after FromArrays.
+func Load(path string, opt Options) (*Pedestal, error) {
+	arrays, err := npy.ReadZip(path, "format_version", "mean", "variance", "noise",
+		"frames", "window", "padded_frames", "tail_pixels", "common_mode")
+	if err != nil {
+		return nil, prefix(err)
+	}
+	p, err := (&archive{arrays: arrays}).pedestal(opt)
+	if err != nil {
+		return nil, fmt.Errorf("pedestal: %s: %w", path, err)
+	}
+	return p, nil
+}
+
+// An archive gives its arrays as numbers, and keeps the first error.
+type archive struct {
+	arrays map[string]frame.Array
+	err    error
+}
+
+func (a *archive) pedestal(opt Options) (*Pedestal, error) {
+	if v := a.count("format_version"); v > formatVersion {
+		return nil, fmt.Errorf("format version %d is newer than %d, which this photonflow reads; update it", v, formatVersion)
+	}
+	shape := a.arrays["mean"].Shape()
+	mean, variance, noise := a.image("mean", shape), a.image("variance", shape), a.image("noise", shape)
+	frames, window := a.count("frames"), a.count("window")
+	prior := findings{a.count("padded_frames"), a.count("tail_pixels"), a.number("common_mode")}
+	switch {
+	case a.err != nil:
+		return nil, a.err
+	case mean == nil || variance == nil && noise == nil:
+		return nil, errors.New(`it needs an array named "mean", and one named "variance" or "noise"`)
+	}
+	rows, cols := shape[0], shape[1]
+	derive := variance == nil
+	if derive {
+		variance = make([]float64, len(noise))
+	}
+	for i, x := range noise {
+		switch {
+		case !(x >= 0) || math.IsInf(x, 0):
+			return nil, fmt.Errorf("noise %v at row %d, column %d: must be finite and not negative", x, i/cols, i%cols)
+		case derive:
+			variance[i] = x * x
+		case math.Abs(x*x-variance[i]) > 1e-4*x*x:
+			// Someone has changed one of them, and only they know which.
+			return nil, fmt.Errorf("noise %v at row %d, column %d is not the root of variance %v; keep only the array that is right",
+				x, i/cols, i%cols, variance[i])
+		}
+	}
+	if opt.Window == 0 {
+		opt.Window = window
+	}
+	p, err := fromArrays(mean, variance, rows, cols, frames, opt)
+	if err != nil {
+		return nil, err
+	}
+	p.prior = prior
+	return p, nil
+}
+
+func (a *archive) fail(format string, args ...any) {
+	if a.err == nil {
+		a.err = fmt.Errorf(format, args...)
+	}
+}
+
+// image returns nil for an array that is absent.
+func (a *archive) image(name string, shape []int) []float64 {
+	array, ok := a.arrays[name]
+	switch {
+	case !ok || a.arrays["mean"].Err() != nil:
+	case len(array.Shape()) != 2 || array.Size() == 0:
+		a.fail("%s has the shape %v, not (rows, cols)", name, array.Shape())
+	case !slices.Equal(array.Shape(), shape):
+		a.fail("%s has the shape %v, and mean has %v", name, array.Shape(), shape)
+	default:
+		return a.floats(name)
+	}
+	return nil
+}
+
+// number returns 0 for a scalar that is absent.
+func (a *archive) number(name string) float64 {
+	if _, ok := a.arrays[name]; !ok {
+		return 0
+	}
+	x := a.floats(name)
+	if len(x) != 1 || !(x[0] >= 0 && x[0] <= 1<<53) {
+		a.fail("%s must be one finite number, not negative", name)
+		return 0
+	}
+	return x[0]
+}
+
+func (a *archive) count(name string) int {
+	x := a.number(name)
+	if x != math.Floor(x) {
+		a.fail("%s is %v, not a whole number", name, x)
+	}
+	return int(x)
+}
+
+func (a *archive) floats(name string) []float64 {
+	for _, convert := range []func(frame.Array) ([]float64, bool){
+		widen[float64], widen[float32], widen[int64], widen[int32], widen[int16], widen[int8],
+		widen[uint64], widen[uint32], widen[uint16], widen[uint8],
+	} {
+		if out, ok := convert(a.arrays[name]); ok {
+			return out
+		}
+	}
+	a.fail("%s is %v; save it as float64", name, a.arrays[name].DType())
+	return nil
+}
+
+func widen[T float64 | float32 | int64 | int32 | int16 | int8 | uint64 | uint32 | uint16 | uint8](a frame.Array) ([]float64, bool) {
+	in, err := frame.Data[T](a)
+	out := make([]float64, len(in))
+	for i, x := range in {
+		out[i] = float64(x)
+	}
+	return out, err == nil
+}
