@@ -1,0 +1,45 @@
+PYTHON := .venv/bin/python
+
+.PHONY: build test venv tools lint check-race check-generated check-cross gpu-tests clean
+
+# build/photonflow
+build:
+	CGO_ENABLED=0 go build -trimpath -o build/photonflow ./cmd/photonflow
+
+# The Go tests, then the Python tests against NumPy and aare. Tests that need a GPU are skipped without one.
+test: build venv
+	go test ./...
+	PHOTONFLOW="$(CURDIR)/build/photonflow" $(PYTHON) -m pytest
+
+venv:
+	@scripts/venv.sh
+
+# golangci-lint and nvcc, in .tools/
+tools:
+	@scripts/tools.sh
+
+lint: tools venv
+	.tools/lint/bin/golangci-lint run --allow-parallel-runners ./...
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	@sources=$$(git ls-files --cached --others --exclude-standard '*.py' | grep -Ev '(^|/)(tests|testdata)/'); \
+	if [ -n "$$sources" ]; then $(PYTHON) -m mypy $$sources; else echo "mypy: no Python source outside the tests"; fi
+
+check-race:
+	go test -race ./...
+
+check-generated: tools
+	scripts/check-generated.sh
+
+check-cross:
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go vet ./...
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go vet ./...
+
+# build/gpu/, which runs on a GPU host without Go: copy it there and start its run.sh.
+gpu-tests:
+	scripts/gpu-tests.sh build/gpu
+
+clean:
+	rm -rf build
