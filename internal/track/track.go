@@ -81,3 +81,32 @@ func Fold(mean, variance float64, k, s1 int32, s2 int64, window int) (newMean, n
 	d2 := float64(s2) - float64(f*(float64(s1)+d1))
 	return mean + step, max(variance+(d2-float64(float64(k)*variance))/n-float64(step*step), 0)
 }
+
+// A Span is the frames of a batch that share an epoch.
+type Span struct {
+	From, To int
+	Opens    bool // the epoch starts with it
+	Closes   bool // the epoch ends with it, so the pedestal is folded after it
+}
+
+// Clock counts the frames of the open epoch, across batches. With an Epoch of 0 no epoch ever ends.
+type Clock struct {
+	Epoch int
+	Phase int
+}
+
+// Cut appends to spans the parts of the next n frames, and counts those frames.
+func (c *Clock) Cut(spans []Span, n int) []Span {
+	for from := 0; from < n; {
+		s := Span{From: from, To: n}
+		if c.Epoch == 0 {
+			s.To = min(n, from+MaxEpoch) // which keeps the sums of a span within their types
+		} else {
+			s.To, s.Opens = min(n, from+c.Epoch-c.Phase), c.Phase == 0
+			c.Phase = (c.Phase + s.To - from) % c.Epoch
+			s.Closes = c.Phase == 0
+		}
+		spans, from = append(spans, s), s.To
+	}
+	return spans
+}

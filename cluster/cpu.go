@@ -1,0 +1,3 @@
+package cluster
+
+func newCPU(c *config) (engine, error) { return newReference(c), nil }

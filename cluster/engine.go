@@ -1,0 +1,66 @@
+package cluster
+
+import (
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/track"
+)
+
+// An engine is a back end. It holds the tracked pedestal and the sums over frames. The Finder makes one call at a
+// time, except that a job's summaries, gather and gathered may run beside calls on the engine and on other jobs.
+type engine interface {
+	name() string
+	// restart tracks from this state, and discards the open epoch.
+	restart(mean, variance []float64, p *probes) error
+	newJob() (job, error)
+	// tracked returns copies of the state at the start of the open epoch.
+	tracked() (mean, variance []float64, err error)
+	// sums returns copies of the sums over every frame searched since resetSums.
+	sums() (sums, error)
+	resetSums() error
+	close()
+}
+
+// A job is the scratch memory for one batch in flight. Finding has two steps, so that the records' number is
+// known before there must be room for them.
+type job interface {
+	// reserve makes room to search that many frames in that many spans.
+	reserve(frames, spans int) error
+	// search finds the centres in frames, which are on the engine's device and stay unchanged until the last
+	// gather, and moves the pedestal and the sums on. On a GPU it only queues that work.
+	search(frames frame.Array, spans []track.Span, nSigma float64) error
+	// summaries waits for search and returns one for each frame, valid until the next reserve.
+	summaries() ([]summary, error)
+	// gather writes the records of frames from to to-1 into dst, which they fill exactly. On a GPU it only
+	// queues that work.
+	gather(from, to int, dst *device.Buffer) error
+	// gathered waits for gather and returns how many int16 values it saturated.
+	gathered() (saturated int, err error)
+	close()
+}
+
+// summary is what a search learns of one frame. kernels/count.cuh writes the same layout.
+type summary struct {
+	clusters int32
+	padded   int32 // 1 if a lost packet was filled in
+	switched int32 // unmasked pixels whose gain bits are set, if config.GainBits
+	reading
+}
+
+// sums has an element for each pixel, except for the spectrum: its bins, then the totals below and above them.
+type sums struct {
+	hits     []uint64 // frames in which the pixel was a centre
+	quiet    []uint64 // frames in which it was quiet, with or without tracking
+	spectrum []uint64 // nil unless config.Spectrum
+}
+
+func newSums(c *config) sums {
+	s := sums{hits: make([]uint64, c.pixels()), quiet: make([]uint64, c.pixels())}
+	if c.Spectrum {
+		s.spectrum = make([]uint64, c.spectrum.Bins+2)
+	}
+	return s
+}
+
+// gainMask has the two gain bits of a JUNGFRAU pixel. They are 0 in G0.
+const gainMask = 0xC000

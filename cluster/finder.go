@@ -1,0 +1,256 @@
+// Package cluster finds photon clusters in the frames of a charge-integrating detector, and reads and writes them
+// in aare's .clust format.
+//
+// A Finder is trained on dark frames, and then tracks the pedestal as it searches. Its results are the same, byte
+// for byte, on the CPU and on a GPU, however the frames are batched. docs/algorithm.md defines them.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/stage"
+	"github.com/photonflow/photonflow/internal/track"
+	"github.com/photonflow/photonflow/pedestal"
+)
+
+// Errors of use, for errors.Is. A released View gives device.ErrReleased.
+var (
+	ErrStaleTicket = errors.New("cluster: the ticket was already collected, or is another finder's")
+	ErrBusy        = errors.New("cluster: too many batches in flight")
+
+	errClosed = fmt.Errorf("cluster: finder %w", device.ErrReleased)
+)
+
+// Finder finds clusters in uint16 frames of one shape. Its methods may be called from several goroutines; frames
+// count in the order in which they are submitted.
+type Finder struct {
+	cfg      *config
+	dev      *device.Device
+	engine   engine
+	streams  streams
+	timers   timers
+	uploader *stage.Uploader
+	records  *stage.Pool
+
+	mu       sync.Mutex // guards the engine and the rest of this group
+	closed   bool
+	trained  *pedestal.Pedestal
+	tracking bool // the engine has started from the trained pedestal as it now is
+	nSigma   float64
+	chunk    int
+	clock    track.Clock
+	slots    []*slot
+
+	timedFrames int
+
+	queue     chan *slot // to the goroutine that settles a GPU's batches
+	unsettled sync.WaitGroup
+	monitor   monitor
+}
+
+// NewFinder returns an untrained finder for frames of rows×cols pixels. It does not take over dev: close both.
+func NewFinder(dev *device.Device, rows, cols int, opt Options) (*Finder, error) {
+	cfg, err := newConfig(rows, cols, opt)
+	if err != nil {
+		return nil, err
+	}
+	f := &Finder{cfg: cfg, dev: dev, nSigma: cfg.NSigma, chunk: cfg.Chunk, timers: newTimers(dev, cfg.Timing)}
+	if f.trained, err = pedestal.New(rows, cols, pedestal.Options{Window: cfg.Window, Mask: cfg.Mask, Threads: cfg.Threads}); err != nil {
+		return nil, err
+	}
+	if err := f.start(); err != nil {
+		_ = f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *Finder) start() (err error) {
+	switch {
+	case f.dev.IsGPU() && f.cfg.Reference:
+		return errors.New("cluster: the reference code runs on the CPU only")
+	case f.cfg.Reference:
+		f.engine = newReference(f.cfg)
+	case !f.dev.IsGPU():
+		f.engine, err = newCPU(f.cfg)
+	default:
+		if err = f.streams.open(f.dev, f.cfg.Streams); err == nil {
+			f.engine, err = newCUDA(f.cfg, f.dev, f.streams, f.timers)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	f.uploader = stage.NewUploader(f.dev, f.streams.upload, f.cfg.Threads)
+	f.uploader.Timer = f.timers.upload
+	f.records = stage.NewPool(f.dev.AllocHost)
+	if f.cfg.Records == OnDevice {
+		f.records = stage.NewPool(f.dev.Alloc)
+	}
+	if f.dev.IsGPU() {
+		f.queue = make(chan *slot, f.cfg.InFlight)
+		go func() {
+			for s := range f.queue {
+				f.settle(s)
+			}
+		}()
+	}
+	return nil
+}
+
+// lock takes the mutex of a finder that is still open.
+func (f *Finder) lock() error {
+	f.mu.Lock()
+	if f.closed {
+		f.mu.Unlock()
+		return errClosed
+	}
+	return nil
+}
+
+// whenIdle runs do under the mutex, once every submitted batch has been searched.
+func (f *Finder) whenIdle(do func() error) error {
+	if err := f.lock(); err != nil {
+		return err
+	}
+	defer f.mu.Unlock()
+	f.unsettled.Wait()
+	return do()
+}
+
+// Options returns the settings in force, with the defaults filled in.
+func (f *Finder) Options() Options {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	o := f.cfg.Options
+	o.NSigma, o.Chunk, o.Mask = f.nSigma, f.chunk, slices.Clone(o.Mask)
+	return o
+}
+
+// Backend names the code that runs: "cuda", "avx2", "go" or "reference".
+func (f *Finder) Backend() string { return f.engine.name() }
+
+// SetNSigma changes the cut from the next frame submitted on.
+func (f *Finder) SetNSigma(nSigma float64) error {
+	if err := track.CheckNSigma(nSigma); err != nil {
+		return err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.nSigma = nSigma
+	return nil
+}
+
+// SetChunk changes Options.Chunk; 0 is the default.
+func (f *Finder) SetChunk(frames int) error {
+	if frames < 0 {
+		return fmt.Errorf("chunk of %d frames: at least 1 is needed", frames)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.chunk = cmp.Or(frames, stage.BatchFrames(2*f.cfg.pixels()))
+	return nil
+}
+
+// Train adds dark frames to the pedestal. Like every change to the pedestal, it restarts tracking.
+func (f *Finder) Train(ctx context.Context, darks frame.Stack) error {
+	return f.whenIdle(func() error {
+		f.tracking = false
+		return f.trained.Train(ctx, darks)
+	})
+}
+
+// ClearPedestal forgets the training.
+func (f *Finder) ClearPedestal() error {
+	return f.whenIdle(func() error {
+		f.tracking = false
+		f.trained.Clear()
+		return nil
+	})
+}
+
+// SetPedestal takes a copy of p as the trained pedestal. Tracking uses the finder's window, whatever p's was.
+func (f *Finder) SetPedestal(p *pedestal.Pedestal) error {
+	if rows, cols := p.Shape(); rows != f.cfg.rows || cols != f.cfg.cols {
+		return fmt.Errorf("the pedestal has %d×%d pixels, and the frames have %d×%d", rows, cols, f.cfg.rows, f.cfg.cols)
+	}
+	return f.whenIdle(func() error {
+		f.tracking, f.trained = false, p.Clone()
+		return nil
+	})
+}
+
+// Pedestal returns a copy of the trained pedestal, which tracking leaves unchanged.
+func (f *Finder) Pedestal() *pedestal.Pedestal {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.trained.Clone()
+}
+
+// Tracked returns, in ADU, the mean and the noise by which the next frame will be judged.
+func (f *Finder) Tracked() (mean, noise []float64, err error) {
+	err = f.whenIdle(func() error {
+		if err := f.startTracking(); err != nil {
+			return err
+		}
+		mean, noise, err = f.engine.tracked()
+		return err
+	})
+	for i, variance := range noise {
+		noise[i] = math.Sqrt(variance)
+	}
+	return mean, noise, err
+}
+
+// startTracking hands the trained pedestal to the engine, if it has changed.
+func (f *Finder) startTracking() error {
+	if f.tracking {
+		return nil
+	}
+	mean, err := f.trained.Mean()
+	if err != nil {
+		return err
+	}
+	variance, err := f.trained.Variance()
+	if err != nil {
+		return err
+	}
+	probes := newProbes(f.cfg, variance)
+	if err := f.engine.restart(mean, variance, probes); err != nil {
+		return err
+	}
+	f.monitor.restart(probes)
+	f.tracking, f.clock = true, track.Clock{Epoch: f.cfg.epoch()}
+	return nil
+}
+
+// Close drops the batches that were not collected and frees the finder. Views stay valid until their release.
+func (f *Finder) Close() error {
+	if f.lock() != nil {
+		return nil
+	}
+	defer f.mu.Unlock()
+	f.closed = true
+	f.unsettled.Wait()
+	if f.queue != nil {
+		close(f.queue)
+	}
+	for _, s := range f.slots {
+		s.close()
+	}
+	if f.uploader != nil {
+		f.uploader.Close()
+		f.engine.close()
+	}
+	f.records.Close()
+	f.timers.close()
+	return f.streams.close()
+}

@@ -1,0 +1,134 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/axis"
+	"github.com/photonflow/photonflow/internal/parallel"
+	"github.com/photonflow/photonflow/internal/stage"
+	"github.com/photonflow/photonflow/internal/track"
+)
+
+// NoTracking as Options.Epoch keeps the pedestal as it was trained.
+const NoTracking = -1
+
+// Placement says where a finder puts its records.
+type Placement int
+
+// The placements.
+const (
+	OnHost   Placement = iota
+	OnDevice           // they stay on the GPU, for View.Records
+	Nowhere            // none are made: only the counts, the hit map and the spectrum
+)
+
+const (
+	maxSpectrumBins = 1 << 20
+	maxInFlight     = 64
+	maxStreams      = 4
+)
+
+// Options are a finder's settings. A field left at zero takes its default.
+type Options struct {
+	Size       int         // of a cluster's side: 3 (the default), 5, 7 or 9
+	DType      frame.DType // of its values: Int32 (the default), Int16, Float32 or Float64
+	NSigma     float64     // the cut, in units of a pixel's noise; default 5
+	Window     int         // frames in the pedestal's moving average: 2 to 40 000, default 1000
+	Epoch      int         // frames between updates of the pedestal: NoTracking or 1 to 1024, default min(64, Window/8)
+	TrackNoise bool        // update the noise too. It can run away; its use is to heal a pedestal trained on lit frames
+	Mask       []uint8     // a byte for each pixel; those that are not 0 are ignored
+	GainBits   bool        // the frames are JUNGFRAU's: count the pixels that left gain G0
+
+	Spectrum      bool       // bin the clusters' totals, for Finder.Spectrum
+	SpectrumBins  int        // default 2048, at most 2²⁰
+	SpectrumRange [2]float64 // in ADU; default 0 to 8192
+
+	// The rest changes where the results are and how fast they come, never what they are.
+
+	Records   Placement
+	Threads   int  // on the host; default all cores
+	Streams   int  // CUDA streams; default 4, one each for upload, search, gather and download. More are not used
+	InFlight  int  // batches submitted and not yet collected, or viewed and not yet released: 1 to 64, default 4
+	Chunk     int  // frames in each batch that Find and Views submit; default about 20 MB
+	Timing    bool // measure the work, for Finder.Timing
+	Reference bool // on the CPU, run the plain Go code that the fast paths are tested against
+}
+
+// config is checked Options with the defaults filled in.
+type config struct {
+	Options
+	rows, cols int
+	format     Format
+	spectrum   axis.Axis[float64]
+}
+
+func newConfig(rows, cols int, o Options) (*config, error) {
+	if err := track.CheckShape(rows, cols); err != nil {
+		return nil, err
+	}
+	o.Size, o.DType = cmp.Or(o.Size, 3), cmp.Or(o.DType, frame.Int32)
+	o.NSigma = cmp.Or(o.NSigma, 5)
+	o.Window = cmp.Or(o.Window, track.DefaultWindow)
+	o.Epoch = cmp.Or(o.Epoch, track.DefaultEpoch(o.Window))
+	o.Mask = slices.Clone(o.Mask)
+	o.SpectrumBins = cmp.Or(o.SpectrumBins, 2048)
+	o.SpectrumRange = cmp.Or(o.SpectrumRange, [2]float64{0, 8192})
+	o.Threads = parallel.Threads(o.Threads)
+	o.Streams = min(cmp.Or(o.Streams, maxStreams), maxStreams)
+	o.InFlight = cmp.Or(o.InFlight, 4)
+	o.Chunk = cmp.Or(o.Chunk, stage.BatchFrames(2*rows*cols))
+
+	c := &config{Options: o, rows: rows, cols: cols, format: Format{o.Size, o.DType}}
+	var axisErr error
+	if c.spectrum, axisErr = axis.New[float64](o.SpectrumBins, o.SpectrumRange[0], o.SpectrumRange[1]); axisErr != nil {
+		axisErr = fmt.Errorf("spectrum: %w", axisErr)
+	}
+	return c, cmp.Or(c.format.check(), track.CheckNSigma(o.NSigma), track.CheckEpoch(c.epoch(), o.Window), axisErr, c.check())
+}
+
+func (c *config) check() error {
+	switch {
+	case c.Size%2 == 0:
+		return fmt.Errorf("cluster size %d: the finder has 3, 5, 7 and 9", c.Size)
+	case c.Mask != nil && len(c.Mask) != c.pixels():
+		return fmt.Errorf("mask: %d pixels, and the frames have %d×%d", len(c.Mask), c.rows, c.cols)
+	case c.Mask != nil && !slices.Contains(c.Mask, 0):
+		return errors.New("mask: every pixel is masked; non-zero marks the pixels to ignore")
+	case c.SpectrumBins > maxSpectrumBins:
+		return fmt.Errorf("spectrum: %d bins, and the most is %d", c.SpectrumBins, maxSpectrumBins)
+	case c.Records < OnHost || c.Records > Nowhere:
+		return fmt.Errorf("records: placement %d is not known", c.Records)
+	case c.Streams < 1:
+		return fmt.Errorf("%d streams: at least 1 is needed", c.Streams)
+	case c.InFlight < 1 || c.InFlight > maxInFlight:
+		return fmt.Errorf("%d batches in flight: must be 1 to %d", c.InFlight, maxInFlight)
+	case c.Chunk < 1:
+		return fmt.Errorf("chunk of %d frames: at least 1 is needed", c.Chunk)
+	}
+	return nil
+}
+
+func (c *config) pixels() int { return c.rows * c.cols }
+
+func (c *config) masked(pixel int) bool { return c.Mask != nil && c.Mask[pixel] != 0 }
+
+// epoch is 0 for no tracking.
+func (c *config) epoch() int {
+	if c.Epoch == NoTracking {
+		return 0
+	}
+	return c.Epoch
+}
+
+// spectrumSlot returns where a cluster with this total, in fixed point, is counted in sums.spectrum.
+func (c *config) spectrumSlot(total int32) int {
+	bin := c.spectrum.Bin(float64(total) / track.Scale)
+	if bin < 0 {
+		return c.spectrum.Bins - 1 - bin
+	}
+	return bin
+}

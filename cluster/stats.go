@@ -1,0 +1,169 @@
+package cluster
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/pedestal"
+)
+
+// Stats is what a finder has seen since ResetSums, and what is suspect in it.
+type Stats struct {
+	Frames   int `json:"frames"`
+	Clusters int `json:"clusters"`
+
+	PaddedFrames    int `json:"padded_frames"`    // frames with a lost packet filled in
+	SaturatedValues int `json:"saturated_values"` // int16 values that did not fit, in the records collected
+	SwitchedPixels  int `json:"switched_pixels"`  // samples that had left gain G0, with Options.GainBits
+
+	QuietShare   float64 `json:"quiet_share"`   // of unmasked samples: those that the pedestal can follow
+	Drift        float64 `json:"drift"`         // mean of the tracked pedestal less the trained, in ADU
+	Offset       float64 `json:"offset"`        // largest mean distance of 64 frames from their pedestal, in ADU
+	MisfitFrames int     `json:"misfit_frames"` // frames that were far off their pedestal
+	CommonMode   float64 `json:"common_mode"`   // rms of the shift that a frame's pixels share, in ADU
+
+	NeverQuietPixels   int `json:"never_quiet_pixels"`
+	AlwaysFiringPixels int `json:"always_firing_pixels"`
+	// BadPixels has, for each unmasked pixel, those of package pedestal's four flags that apply. It is a mask.
+	BadPixels []uint8 `json:"-"`
+
+	Pedestal pedestal.Stats `json:"pedestal"`
+	// Warnings are the pedestal's and then the finder's own. Clean data gives none.
+	Warnings []frame.Warning `json:"-"`
+}
+
+// Stats returns the statistics of all frames submitted since ResetSums.
+func (f *Finder) Stats() (s Stats, err error) {
+	err = f.whenIdle(func() error {
+		e := f.monitor.current()
+		s = Stats{
+			Frames: e.frames, Clusters: e.clusters, PaddedFrames: e.padded, SwitchedPixels: e.switched,
+			SaturatedValues: int(f.monitor.saturated.Load()),
+			Offset:          e.worstOffset, MisfitFrames: e.misfits, CommonMode: e.commonMode(),
+			Pedestal: f.trained.Stats(), BadPixels: f.trained.BadPixels(),
+		}
+		s.Warnings = slices.Clone(s.Pedestal.Warnings)
+		if s.Frames == 0 {
+			return nil
+		}
+		sums, err := f.engine.sums()
+		if err != nil {
+			return err
+		}
+		if s.Drift, err = f.drift(); err != nil {
+			return err
+		}
+		s.judgePixels(f.cfg, sums)
+		s.warnOfFrames()
+		s.warnOfPedestal(f.cfg, e, f.monitor.probes.noise)
+		return nil
+	})
+	return s, err
+}
+
+func (f *Finder) drift() (float64, error) {
+	if !f.tracking {
+		return 0, nil
+	}
+	trained, err := f.trained.Mean()
+	if err != nil {
+		return 0, err
+	}
+	tracked, _, err := f.engine.tracked()
+	var sum, live float64
+	for i := range tracked {
+		if !f.cfg.masked(i) {
+			sum, live = sum+tracked[i]-trained[i], live+1
+		}
+	}
+	return sum / live, err
+}
+
+func (s *Stats) judgePixels(c *config, sums sums) {
+	var quiet uint64
+	live := 0
+	for i, n := range sums.quiet {
+		if !c.masked(i) {
+			quiet, live = quiet+n, live+1
+		}
+	}
+	s.QuietShare = float64(quiet) / float64(live) / float64(s.Frames)
+	if s.BadPixels == nil {
+		s.BadPixels = make([]uint8, c.pixels())
+	}
+
+	// With fewer frames or quiet samples than this, a good pixel could pass either test by chance.
+	const enoughFrames, enoughQuiet = 32, 30
+	excused := make([]bool, c.pixels()) // a firing pixel keeps its whole window lit; masking it cures them all
+	for i, hits := range sums.hits {
+		if s.Frames < enoughFrames || 2*hits <= uint64(s.Frames) {
+			continue
+		}
+		s.BadPixels[i] |= pedestal.AlwaysFiring
+		s.AlwaysFiringPixels++
+		x, y, half := i%c.cols, i/c.cols, c.Size/2
+		for row := max(y-half, 0); row <= min(y+half, c.rows-1); row++ {
+			for col := max(x-half, 0); col <= min(x+half, c.cols-1); col++ {
+				excused[row*c.cols+col] = true
+			}
+		}
+	}
+	for i, n := range sums.quiet {
+		if n == 0 && quiet >= enoughQuiet*uint64(live) && !c.masked(i) && !excused[i] {
+			s.BadPixels[i] |= pedestal.NeverQuiet
+			s.NeverQuietPixels++
+		}
+	}
+}
+
+func (s *Stats) warn(code, format string, args ...any) {
+	s.Warnings = append(s.Warnings, frame.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
+}
+
+func (s *Stats) warnOfFrames() {
+	if s.PaddedFrames > 0 {
+		s.warn("padded_frames", "%d of %d frames hold the 0xFFFF padding of a lost packet, which gives false clusters; "+
+			"remove those frames, or search the receiver's raw files, whose headers mark them", s.PaddedFrames, s.Frames)
+	}
+	if s.SwitchedPixels > 0 {
+		s.warn("gain_switched", "%d pixel samples had left gain G0, so the energies of their clusters are not valid; "+
+			"lower the flux or the exposure, or mask those pixels if they are always the same", s.SwitchedPixels)
+	}
+	if s.SaturatedValues > 0 {
+		s.warn("saturated_values", "%d values did not fit an int16 and were held at its limit; use int32 records", s.SaturatedValues)
+	}
+	if s.AlwaysFiringPixels > 0 {
+		s.warn("always_firing_pixels", "%d pixels are a cluster's centre in most frames, which adds false clusters; "+
+			"save the bad pixels (--write-mask) and search again with that mask", s.AlwaysFiringPixels)
+	}
+	if s.NeverQuietPixels > 0 {
+		s.warn("never_quiet_pixels", "%d pixels were never quiet, so their pedestal is wrong or cannot be followed; "+
+			"save the bad pixels (--write-mask) and search again with that mask", s.NeverQuietPixels)
+	}
+}
+
+func (s *Stats) warnOfPedestal(c *config, e evidence, noise float64) {
+	const leastQuiet, mostDrift = 0.02, 3
+	switch {
+	case e.misfitAtStart:
+		s.warn("dark_mismatch", "the dark run does not fit the data: %d of %d frames, the first among them, are off their pedestal "+
+			"(%.1f %% of samples quiet, drift %+.1f ADU, noise %.1f ADU); take a dark run with the data's settings, just before it, or lower the flux",
+			s.MisfitFrames, s.Frames, 100*s.QuietShare, s.Drift, noise)
+	case s.MisfitFrames > 0:
+		s.warn("lost_lock", "the pedestal lost the data after about %d frames: %d of %d frames are off it "+
+			"(%.1f %% of samples quiet, drift %+.1f ADU, noise %.1f ADU); track it with a shorter pedestal window, or split the run there and take new darks",
+			e.firstMisfit, s.MisfitFrames, s.Frames, 100*s.QuietShare, s.Drift, noise)
+	case c.epoch() > 0 && s.QuietShare < leastQuiet:
+		s.warn("few_quiet_samples", "only %.2f %% of samples were quiet, too few for the pedestal to follow a drift; "+
+			"use a smaller cluster size or a higher n-sigma, or lower the flux", 100*s.QuietShare)
+	case noise > 0 && math.Abs(s.Drift) > mostDrift*noise:
+		s.warn("large_drift", "the pedestal drifted by %+.1f ADU, %.1f times the noise, and energies lag such a drift; "+
+			"let the detector settle, and take a new dark run", s.Drift, math.Abs(s.Drift)/noise)
+	}
+	if s.CommonMode > noise/5 {
+		s.warn("common_mode", "the frames shift as a whole by %.1f ADU rms, against a noise of %.1f ADU, which widens the spectrum's peaks; "+
+			"common mode is not corrected here, so look for its source or subtract it first", s.CommonMode, noise)
+	}
+}

@@ -1,0 +1,219 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/track"
+)
+
+// pieceBytes bounds the records that are fetched unasked, and those of one piece unless a single frame has more.
+const pieceBytes = 64 << 20
+
+// Ticket stands for a submitted batch until it is collected.
+type Ticket struct {
+	slot    *slot
+	settled chan struct{}
+}
+
+// A slot holds one batch, from Submit until its views are released.
+type slot struct {
+	finder *Finder
+	users  atomic.Int32 // the ticket and the views; 0 when the slot is free
+
+	// Until settled is closed, the rest belongs to Submit and then to settle.
+	mu      sync.Mutex
+	settled chan struct{} // also the ticket's identity; nil once the batch is collected
+	job     job
+	frames  frame.Stack // on the finder's device
+	spans   []track.Span
+	starts  []int          // of each frame's records, and their end
+	next    int            // the first frame not yet collected
+	fetched *device.Buffer // all the records, if settle has asked for them
+	err     error
+}
+
+// Submit starts on a batch of frames, in host or GPU memory. On a GPU it returns at once, or as soon as pageable
+// frames are staged. The frames must not change until the batch is collected. With Options.InFlight batches
+// outstanding it returns ErrBusy, and nothing has happened.
+func (f *Finder) Submit(frames frame.Stack) (Ticket, error) {
+	if err := frames.Check(frame.Uint16, f.cfg.rows, f.cfg.cols); err != nil {
+		return Ticket{}, err
+	}
+	if err := f.lock(); err != nil {
+		return Ticket{}, err
+	}
+	defer f.mu.Unlock()
+	s, err := f.freeSlot()
+	if err != nil {
+		return Ticket{}, err
+	}
+	if err := f.startTracking(); err != nil {
+		return Ticket{}, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := f.search(s, frames); err != nil {
+		return Ticket{}, err
+	}
+	s.users.Store(1)
+	s.settled, s.next = make(chan struct{}), 0
+	f.timedFrames += frames.Len()
+	f.unsettled.Add(1)
+	if f.queue != nil {
+		f.queue <- s
+	} else {
+		f.settle(s)
+	}
+	return Ticket{s, s.settled}, nil
+}
+
+func (f *Finder) freeSlot() (*slot, error) {
+	for _, s := range f.slots {
+		if s.users.Load() == 0 {
+			return s, nil
+		}
+	}
+	return f.addSlot()
+}
+
+func (f *Finder) addSlot() (*slot, error) {
+	if len(f.slots) == f.cfg.InFlight {
+		return nil, fmt.Errorf("%w: the most is %d; collect one, or release its view", ErrBusy, f.cfg.InFlight)
+	}
+	job, err := f.engine.newJob()
+	if err != nil {
+		return nil, err
+	}
+	s := &slot{finder: f, job: job}
+	f.slots = append(f.slots, s)
+	return s, nil
+}
+
+// search does first whatever may run out of memory, so that a refused batch leaves no trace.
+func (f *Finder) search(s *slot, frames frame.Stack) (err error) {
+	clock := f.clock
+	s.spans = clock.Cut(s.spans[:0], frames.Len())
+	if err := s.job.reserve(frames.Len(), len(s.spans)); err != nil {
+		return err
+	}
+	if s.frames, err = f.uploader.Upload(frames); err != nil {
+		return err
+	}
+	s.frames.Numbers = slices.Clone(frames.Numbers) // views keep them
+	if f.dev.IsGPU() {
+		err = f.streams.search.After(s.frames.Buffer().Ready())
+	} else {
+		err = s.frames.Buffer().Ready().Wait(context.Background())
+	}
+	if err == nil {
+		err = f.timers.kernel.Time(f.streams.search, func() error { return s.job.search(s.frames.Array, s.spans, f.nSigma) })
+	}
+	if err != nil {
+		s.frames.Release()
+		return err
+	}
+	f.clock = clock
+	return nil
+}
+
+// settle waits for a batch's counts and sends for its records, so that they travel while the caller is busy.
+func (f *Finder) settle(s *slot) {
+	defer f.unsettled.Done()
+	defer close(s.settled)
+	var summaries []summary
+	if summaries, s.err = s.job.summaries(); s.err != nil {
+		return
+	}
+	f.monitor.observe(summaries)
+	s.starts = make([]int, len(summaries)+1)
+	for i, frame := range summaries {
+		s.starts[i+1] = s.starts[i] + int(frame.clusters)
+	}
+	if n := len(summaries); f.cfg.Records != Nowhere && s.recordBytes(0, n) <= pieceBytes {
+		s.fetched, _ = s.fetch(0, n) // collecting tries again, and reports why not
+	}
+}
+
+func (s *slot) recordBytes(from, to int) int {
+	return (s.starts[to] - s.starts[from]) * s.finder.cfg.format.RecordSize()
+}
+
+// fetch starts gathering the records of some frames.
+func (s *slot) fetch(from, to int) (*device.Buffer, error) {
+	f := s.finder
+	buf, err := f.records.Get(s.recordBytes(from, to), nil)
+	if err != nil {
+		return nil, fmt.Errorf("room for %d clusters: %w", s.starts[to]-s.starts[from], err)
+	}
+	if f.dev.IsGPU() {
+		err = s.job.gather(from, to, buf)
+	} else {
+		err = f.timers.kernel.Time(nil, func() error { return s.job.gather(from, to, buf) })
+	}
+	if err != nil {
+		_, _ = s.job.gathered()
+		buf.Release()
+		return nil, err
+	}
+	return buf, nil
+}
+
+// finish ends the ticket of a settled batch, whether or not all of it was collected.
+func (s *slot) finish() {
+	if s.fetched != nil {
+		_, _ = s.job.gathered()
+		s.fetched.Release()
+	}
+	s.frames.Release()
+	s.settled, s.frames, s.fetched = nil, frame.Stack{}, nil
+	s.users.Add(-1)
+}
+
+func (s *slot) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.settled != nil {
+		s.finish()
+	}
+	s.job.close()
+}
+
+// Reserve allocates now what batches of that many frames, with that many clusters in each frame, would allocate
+// when first submitted. It changes no result and sets no limit.
+func (f *Finder) Reserve(frames, clustersPerFrame int) error {
+	records, err := frame.ByteSize(frame.Uint8, frames, min(clustersPerFrame, f.cfg.pixels()), f.cfg.format.RecordSize())
+	if err == nil {
+		_, err = frame.ByteSize(frame.Float64, frames, f.cfg.pixels())
+	}
+	if err != nil {
+		return fmt.Errorf("cluster: cannot reserve for %d frames of %d clusters", frames, clustersPerFrame)
+	}
+	return f.whenIdle(func() error {
+		for len(f.slots) < f.cfg.InFlight {
+			if _, err := f.addSlot(); err != nil {
+				return err
+			}
+		}
+		spans := 2 + frames/track.MaxEpoch
+		if epoch := f.cfg.epoch(); epoch > 0 {
+			spans = min(frames, 2+frames/epoch)
+		}
+		for _, s := range f.slots {
+			if s.users.Load() == 0 {
+				if err := s.job.reserve(frames, spans); err != nil {
+					return err
+				}
+			}
+		}
+		if f.cfg.Records == Nowhere {
+			return nil
+		}
+		return f.records.Reserve(f.cfg.InFlight, records)
+	})
+}
