@@ -1,0 +1,59 @@
+package detector
+
+import (
+	"errors"
+	"fmt"
+	"image"
+	"io/fs"
+	"os"
+	"strconv"
+
+	"github.com/photonflow/photonflow/frame"
+)
+
+const jungfrauRows, jungfrauCols = 512, 1024
+
+// loadDat opens a JUNGFRAU .dat file and those that follow it in number. Nothing in them gives the shape.
+func (r *Run) loadDat(path string) error {
+	files := []numberedFile{{path: path}}
+	if m := datName.FindStringSubmatch(path); m != nil {
+		n, _ := strconv.Atoi(m[2])
+		name := func(n int) string { return fmt.Sprintf("%s%06d%s", m[1], n, m[3]) }
+		for n++; ; n++ {
+			if _, err := os.Stat(name(n)); errors.Is(err, fs.ErrNotExist) {
+				break
+			} else if err != nil {
+				return err
+			}
+			files = append(files, numberedFile{name(n), n})
+		}
+		if _, err := os.Stat(name(n + 1)); err == nil {
+			r.warn("missing_file", "%s is missing, so %s and later files are not read; copy the whole series", name(n), name(n+1))
+		}
+	}
+	size, err := fileSize(path)
+	if err != nil {
+		return err
+	}
+	r.meta.Format, r.meta.Detector, r.meta.DType, r.meta.DynamicRange = "dat", Jungfrau, frame.Uint16, 16
+	if size == 0 {
+		return fmt.Errorf("%s: the file is empty", path)
+	}
+	rows, cols := r.opt.Rows, r.opt.Cols
+	fits := func(rows, cols int) bool { return size%int64(datHeaderBytes+2*rows*cols) == 0 }
+	for _, shape := range [][2]int{{jungfrauRows, jungfrauCols}, {256, jungfrauCols}, {256, 256}} {
+		// A shape that was given yields only if it does not fit and this does; load then refuses it.
+		if fits(shape[0], shape[1]) && (rows == 0 || !fits(rows, cols)) {
+			rows, cols = shape[0], shape[1]
+		}
+	}
+	if rows == 0 {
+		return fmt.Errorf("%s: %d bytes are no whole number of JUNGFRAU frames of 512x1024, 256x1024 or 256x256; if the file was cut short, give its shape, as with --shape ROWSxCOLS", path, size)
+	}
+	r.meta.Rows, r.meta.Cols = rows, cols
+	s := &series{tile: tile{0, image.Rect(0, 0, cols, rows)}, headerBytes: datHeaderBytes}
+	if err := r.addFiles(s, files); err != nil {
+		return err
+	}
+	return r.start(&layout{rows: rows, cols: cols, tiles: []tile{s.tile}}, []*series{s})
+}

@@ -1,0 +1,233 @@
+package detector
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/parallel"
+	"github.com/photonflow/photonflow/internal/raw"
+)
+
+// The model: a MOENCH03 that sees copper fluorescence. Values are in ADU.
+const (
+	simPedestal, simPedestalSpread = 4655, 150
+	simNoise, simNoiseSpread       = 45, 5
+	simKAlpha, simKBeta            = 1200, 1328
+	simKBetaShare                  = 0.12
+	simCloud                       = 0.35  // sigma of a photon's charge, in pixels
+	simDriftPeriod                 = 20000 // frames
+	simMaxADC                      = 1<<14 - 1
+	simMaxOccupancy                = 16
+)
+
+// Simulation holds the settings of a Simulator. Start from DefaultSimulation: zero means no photons and no drift.
+type Simulation struct {
+	Rows, Cols int
+	Occupancy  float64 // mean photons in a pixel and frame
+	Drift      float64 // amplitude in ADU of a sine of 20 000 frames on the pedestal of the data frames
+	Seed       uint64
+	Threads    int // 0 is one for each core; the frames do not depend on it
+}
+
+// DefaultSimulation returns settings that give about 2300 clusters of 3×3 in a frame of 400×400.
+func DefaultSimulation() Simulation {
+	return Simulation{Rows: 400, Cols: 400, Occupancy: 0.0156, Drift: 30, Seed: 1}
+}
+
+// Photon is a simulated photon. Pixel k spans k to k+1.
+type Photon struct {
+	X, Y float64 // column and row
+	ADU  float64 // 1200 for Kα, 1328 for Kβ
+}
+
+// Simulator makes frames of copper fluorescence, and dark frames. Each pixel has a pedestal of 4655 ± 150 ADU and
+// Gaussian noise of 45 ± 5 ADU, and each photon's charge is a Gaussian cloud with a sigma of 0.35 pixels.
+// A frame depends only on the settings and its index. A Simulator may be used from several goroutines.
+type Simulator struct {
+	set     Simulation
+	pixels  []simPixel
+	scratch sync.Pool
+}
+
+type simPixel struct{ pedestal, noise float32 }
+
+type simScratch struct {
+	charge  []float32 // with a border of one pixel; all zero between frames
+	photons []Photon
+}
+
+// NewSimulator draws the pedestal and noise of each pixel.
+func NewSimulator(set Simulation) (*Simulator, error) {
+	if err := checkShape(set.Rows, set.Cols); err != nil {
+		return nil, fmt.Errorf("simulator: %w", err)
+	}
+	if !(set.Occupancy >= 0 && set.Occupancy <= simMaxOccupancy) {
+		return nil, fmt.Errorf("simulator: occupancy %v: want 0 to %d photons in a pixel and frame", set.Occupancy, simMaxOccupancy)
+	}
+	if !(math.Abs(set.Drift) <= simMaxADC) {
+		return nil, fmt.Errorf("simulator: drift %v: want at most %d ADU either way", set.Drift, simMaxADC)
+	}
+	s := &Simulator{set: set, pixels: make([]simPixel, set.Rows*set.Cols)}
+	s.scratch.New = func() any { return &simScratch{charge: make([]float32, (set.Rows+2)*(set.Cols+2))} }
+	rng := rand.New(rand.NewPCG(set.Seed, golden))
+	for i := range s.pixels {
+		s.pixels[i] = simPixel{float32(simPedestal + simPedestalSpread*rng.NormFloat64()), float32(max(simNoise+simNoiseSpread*rng.NormFloat64(), 2))}
+	}
+	return s, nil
+}
+
+// Dark fills dst, which holds whole frames, with the dark frames from index first on.
+func (s *Simulator) Dark(dst []uint16, first int) error { return s.fill(dst, first, darkNoise) }
+
+// Data fills dst, which holds whole frames, with the data frames from index first on.
+func (s *Simulator) Data(dst []uint16, first int) error { return s.fill(dst, first, dataNoise) }
+
+// Photons appends the photons of a data frame to dst, in the order of their pixels.
+func (s *Simulator) Photons(dst []Photon, index int) []Photon {
+	rng := newStream(s.set.Seed, photonPlaces, index)
+	// Exponential gaps along the rows give each pixel a Poisson count.
+	for at := 0.0; ; {
+		if at -= math.Log(rng.uniform()) / s.set.Occupancy; !(0 <= at && at < float64(len(s.pixels))) {
+			return dst
+		}
+		row := int(at) / s.set.Cols
+		p := Photon{at - float64(row*s.set.Cols), float64(row) + float64(rng.next()>>40)/(1<<24), simKAlpha}
+		if rng.uniform() < simKBetaShare {
+			p.ADU = simKBeta
+		}
+		dst = append(dst, p)
+	}
+}
+
+func (s *Simulator) fill(dst []uint16, first int, kind purpose) error {
+	n := len(s.pixels)
+	if len(dst)%n != 0 || first < 0 {
+		return fmt.Errorf("simulator: %d pixels from frame %d: want whole frames of %dx%d, from 0 on", len(dst), first, s.set.Rows, s.set.Cols)
+	}
+	parallel.For(s.set.Threads, len(dst)/n, func(_, i int) { s.render(dst[i*n:][:n], first+i, kind) })
+	return nil
+}
+
+func (s *Simulator) render(dst []uint16, index int, kind purpose) {
+	w := s.scratch.Get().(*simScratch)
+	defer s.scratch.Put(w)
+	cols, width, drift := s.set.Cols, s.set.Cols+2, 0.0
+	if kind == dataNoise {
+		drift = s.set.Drift * math.Sin(2*math.Pi*float64(index%simDriftPeriod)/simDriftPeriod)
+		w.photons = s.Photons(w.photons[:0], index)
+		for _, p := range w.photons {
+			across := shares(p.X)
+			for dy, share := range shares(p.Y) {
+				row := w.charge[(int(p.Y)+dy)*width+int(p.X):][:3]
+				for dx := range row {
+					row[dx] += float32(p.ADU * share * across[dx])
+				}
+			}
+		}
+	}
+	rng := newStream(s.set.Seed, kind, index)
+	for y := range s.set.Rows {
+		digitise(dst[y*cols:][:cols], s.pixels[y*cols:], w.charge[(y+1)*width+1:], float32(drift), &rng)
+	}
+	if kind == dataNoise {
+		clear(w.charge)
+	}
+}
+
+func digitise(dst []uint16, pixels []simPixel, charge []float32, drift float32, rng *stream) {
+	var noise [256]float32
+	for len(dst) > 0 {
+		n := min(len(dst), len(noise))
+		rng.normals(noise[:(n+1)&^1])
+		for i, p := range pixels[:n] {
+			// The conversion keeps the product from being fused with the sum on some processors.
+			v := int32(p.pedestal + charge[i] + float32(p.noise*noise[i]) + (drift + 0.5))
+			dst[i] = uint16(min(max(v, 0), simMaxADC))
+		}
+		dst, pixels, charge = dst[n:], pixels[n:], charge[n:]
+	}
+}
+
+const cloudSteps = 1024
+
+// cloudEdges holds the share of a photon's charge before each edge of the three pixels around it, for each place
+// of the photon in the middle one.
+var cloudEdges = sync.OnceValue(func() *[cloudSteps + 1][4]float64 {
+	var table [cloudSteps + 1][4]float64
+	for i := range table {
+		for e := range table[i] {
+			table[i][e] = math.Erfc((float64(i)/cloudSteps-float64(e-1))/simCloud/math.Sqrt2) / 2
+		}
+	}
+	return &table
+})
+
+// shares returns the parts of the charge that fall on the pixel before, the pixel hit and the pixel after.
+func shares(position float64) [3]float64 {
+	at := (position - math.Floor(position)) * cloudSteps
+	table, i := cloudEdges(), int(at)
+	var edge [4]float64
+	for e, low := range table[i] {
+		edge[e] = low + (table[i+1][e]-low)*(at-float64(i))
+	}
+	return [3]float64{edge[1] - edge[0], edge[2] - edge[1], edge[3] - edge[2]}
+}
+
+// DarkSource returns a source of so many dark frames, numbered from 0. A negative count has no end.
+func (s *Simulator) DarkSource(frames int) frame.Source {
+	return &simSource{sim: s, kind: darkNoise, name: "simulated dark frames", frames: max(frames, -1)}
+}
+
+// DataSource returns a source of so many data frames, numbered from 0. A negative count has no end.
+func (s *Simulator) DataSource(frames int) frame.Source {
+	return &simSource{sim: s, kind: dataNoise, name: "simulated frames", frames: max(frames, -1)}
+}
+
+type simSource struct {
+	sim    *Simulator
+	kind   purpose
+	name   string
+	frames int
+	next   atomic.Int64
+}
+
+func (s *simSource) Info() frame.Info {
+	return frame.Info{Name: s.name, Detector: Moench, DType: frame.Uint16, Rows: s.sim.set.Rows, Cols: s.sim.set.Cols, Frames: s.frames}
+}
+
+func (s *simSource) Read(ctx context.Context, into frame.Array) (frame.Stack, error) {
+	n, err := capacity(into, s.Info())
+	if err != nil {
+		return frame.Stack{}, err
+	}
+	first := int(s.next.Load())
+	if s.frames >= 0 {
+		if n = min(n, s.frames-first); n == 0 {
+			return frame.Stack{}, io.EOF
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return frame.Stack{}, err
+	}
+	if err := s.sim.fill(raw.As[uint16](into.Bytes())[:n*len(s.sim.pixels)], first, s.kind); err != nil {
+		return frame.Stack{}, err
+	}
+	numbers := make([]uint64, n)
+	for i := range numbers {
+		numbers[i] = uint64(first + i)
+	}
+	s.next.Add(int64(n))
+	return deliver(into, numbers)
+}
+
+func (s *simSource) Stats() frame.SourceStats {
+	return frame.SourceStats{Delivered: int(s.next.Load())}
+}
+
+func (s *simSource) Close() error { return nil }
