@@ -1,4 +1,4 @@
-PYTHON := .venv/bin/python
+VENV := .venv/bin/python
 
 .PHONY: build test venv tools lint check-race check-generated check-cross gpu-tests clean
 
@@ -9,7 +9,7 @@ build:
 # The Go tests, then the Python tests against NumPy and aare. Tests that need a GPU are skipped without one.
 test: build venv
 	go test ./...
-	PHOTONFLOW="$(CURDIR)/build/photonflow" $(PYTHON) -m pytest
+	PHOTONFLOW="$(CURDIR)/build/photonflow" $(VENV) -m pytest
 
 venv:
 	@scripts/venv.sh
@@ -20,10 +20,10 @@ tools:
 
 lint: tools venv
 	.tools/lint/bin/golangci-lint run --allow-parallel-runners ./...
-	$(PYTHON) -m ruff check .
-	$(PYTHON) -m ruff format --check .
+	$(VENV) -m ruff check .
+	$(VENV) -m ruff format --check .
 	@sources=$$(git ls-files --cached --others --exclude-standard '*.py' | grep -Ev '(^|/)(tests|testdata)/'); \
-	if [ -n "$$sources" ]; then $(PYTHON) -m mypy $$sources; else echo "mypy: no Python source outside the tests"; fi
+	if [ -n "$$sources" ]; then $(VENV) -m mypy $$sources; else echo "mypy: no Python source outside the tests"; fi
 
 check-race:
 	go test -race ./...
