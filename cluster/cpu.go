@@ -1,3 +1,265 @@
 package cluster
 
-func newCPU(c *config) (engine, error) { return newReference(c), nil }
+import (
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/internal/parallel"
+	"github.com/photonflow/photonflow/internal/raw"
+	"github.com/photonflow/photonflow/internal/track"
+)
+
+const (
+	// cpuBandPixels keeps a band's state, about 24 bytes a pixel, in a core's own cache.
+	cpuBandPixels = 12 << 10
+	// cpuGrain is the least number of samples that is worth waking a thread for.
+	cpuGrain = 32 << 10
+)
+
+// cpuEngine cuts the frame into bands of rows. A thread takes one band through all the frames of a span, so that the
+// band's state stays in its cache.
+//
+// In the planes of state, pixel (x, y) is at y·stride + x. A row ends with at least Size/2 ignored pixels, which
+// stand for what is outside the frame on both sides.
+type cpuEngine struct {
+	*config
+	kernels cpuKernels
+	stride  int
+	bands   []cpuBand
+	tallest int // band, in rows
+	words   int // of a frame's centres
+	workers int
+	grain   int
+
+	probes  *probes
+	planes  []*levelPlane
+	level   *levelPlane // of the open epoch
+	nSigma  float64     // that t and u were made for; 0 if they are stale
+	pending int         // frames in packed
+
+	mean, variance []float64
+	t, u           []int32
+	packed         []uint32
+	count, sum     []int32
+	squares        []uint64 // nil unless TrackNoise
+	hits, quiet    []uint64
+	spectra        [][]uint64 // one for each worker
+}
+
+type cpuBand struct {
+	top, rows   int
+	from, to    int // in a plane
+	word, words int // of a frame's centres
+	probes      []cpuProbe
+	padding     []int32 // the padding detector's probes
+}
+
+type cpuProbe struct {
+	index int // in probes.pixels
+	at    int // in a plane
+}
+
+// A levelPlane has the levels of one epoch, with ignored pixels all around. The jobs that searched with it keep it
+// for their gathers.
+type levelPlane struct {
+	levels []int32
+	users  int
+}
+
+func newCPU(c *config) (engine, error) {
+	e := &cpuEngine{config: c, kernels: fastestKernels(c.format), grain: cpuGrain}
+	e.stride = ceilDiv(c.cols+c.Size/2, cpuLanes) * cpuLanes
+	e.cutBands()
+
+	var mem cpuMemory
+	n := c.rows * e.stride
+	e.mean, e.variance = zeroed[float64](&mem, n), zeroed[float64](&mem, n)
+	e.t, e.u = zeroed[int32](&mem, n), zeroed[int32](&mem, n)
+	e.packed, e.count, e.sum = zeroed[uint32](&mem, n), zeroed[int32](&mem, n), zeroed[int32](&mem, n)
+	e.hits, e.quiet = zeroed[uint64](&mem, n), zeroed[uint64](&mem, n)
+	if c.TrackNoise {
+		e.squares = zeroed[uint64](&mem, n)
+	}
+	for c.Spectrum && len(e.spectra) < e.workers {
+		e.spectra = append(e.spectra, zeroed[uint64](&mem, c.spectrum.Bins+2))
+	}
+	if mem.err != nil {
+		return nil, mem.err
+	}
+	return e, e.addPlane()
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
+// cpuMemory keeps the first error of several allocations.
+type cpuMemory struct{ err error }
+
+// zeroed returns n zeros that start a cache line, or nil once an allocation has failed. Clearing them also makes the
+// system count them before the next allocation is judged.
+func zeroed[T any](m *cpuMemory, n int) []T {
+	if m.err != nil {
+		return nil
+	}
+	buf, err := device.CPU().Alloc(n * int(unsafe.Sizeof(*new(T))))
+	if m.err = err; err != nil {
+		return nil
+	}
+	clear(buf.Bytes())
+	return raw.As[T](buf.Bytes())
+}
+
+// cutBands gives each thread the same number of nearly equal bands.
+func (e *cpuEngine) cutBands() {
+	rows := max(cpuBandPixels/e.stride, 3*e.Size) // or the halo would be much of the work
+	e.workers = min(e.Threads, e.rows)
+	e.bands = make([]cpuBand, min(ceilDiv(ceilDiv(e.rows, rows), e.workers)*e.workers, e.rows))
+	for i := range e.bands {
+		top, end := i*e.rows/len(e.bands), (i+1)*e.rows/len(e.bands)
+		b := cpuBand{top: top, rows: end - top, from: top * e.stride, to: end * e.stride, word: e.words}
+		b.words = ceilDiv(b.to-b.from, 64)
+		e.bands[i], e.words, e.tallest = b, e.words+b.words, max(e.tallest, b.rows)
+	}
+}
+
+// spread runs n tasks, which cover that many frames, on as many workers as that is worth.
+func (e *cpuEngine) spread(frames, n int, do func(worker, task int)) {
+	parallel.For(min(e.workers, 1+frames*e.pixels()/e.grain), n, do)
+}
+
+// origin is the index of pixel (0, 0) in a level plane.
+func (e *cpuEngine) origin() int { return e.Size/2*e.stride + cpuLanes }
+
+func (e *cpuEngine) addPlane() error {
+	var mem cpuMemory
+	levels := zeroed[int32](&mem, e.rows*e.stride+2*e.origin())
+	if mem.err != nil {
+		return mem.err
+	}
+	for i := range levels {
+		levels[i] = cpuIgnored
+	}
+	e.planes = append(e.planes, &levelPlane{levels: levels})
+	return nil
+}
+
+// nextPlane makes a plane that no job needs the current one. There always is one: each job has added as many as it
+// can hold.
+func (e *cpuEngine) nextPlane() {
+	e.level = e.planes[slices.IndexFunc(e.planes, func(p *levelPlane) bool { return p.users == 0 })]
+}
+
+func (e *cpuEngine) name() string { return e.kernels.name }
+
+func (e *cpuEngine) restart(mean, variance []float64, p *probes) error {
+	e.drainAll() // the quiet counts outlive the epoch
+	clear(e.count)
+	clear(e.sum)
+	clear(e.squares)
+	e.nextPlane()
+	e.probes, e.nSigma = p, 0
+	for y := range e.rows {
+		copy(e.mean[y*e.stride:], mean[y*e.cols:][:e.cols])
+		copy(e.variance[y*e.stride:], variance[y*e.cols:][:e.cols])
+		for x := range e.cols {
+			if pixel := y*e.cols + x; !e.masked(pixel) {
+				e.level.levels[e.origin()+y*e.stride+x] = track.Level(mean[pixel])
+			}
+		}
+	}
+	next, padding := 0, p.padding.Probes()
+	for i := range e.bands {
+		b := &e.bands[i]
+		end := int32((b.top + b.rows) * e.cols)
+		for b.probes = nil; next < len(p.pixels) && p.pixels[next] < end; next++ {
+			pixel := int(p.pixels[next])
+			b.probes = append(b.probes, cpuProbe{next, pixel/e.cols*e.stride + pixel%e.cols})
+		}
+		n, _ := slices.BinarySearch(padding, end)
+		b.padding, padding = padding[:n], padding[n:]
+	}
+	return nil
+}
+
+// state returns a band's part of the planes, for an epoch with these levels.
+func (e *cpuEngine) state(b *cpuBand, level *levelPlane) epochArgs {
+	return epochArgs{
+		window: e.Window, level: level.levels[e.origin():][b.from:b.to], next: e.level.levels[e.origin():][b.from:b.to],
+		packed: e.packed[b.from:b.to], count: e.count[b.from:b.to], sum: e.sum[b.from:b.to],
+		quiet: e.quiet[b.from:b.to], mean: e.mean[b.from:b.to],
+	}
+}
+
+func (e *cpuEngine) drainAll() {
+	if e.pending > 0 {
+		all := e.state(&cpuBand{to: len(e.packed)}, e.level)
+		e.kernels.drain(&all)
+		e.pending = 0
+	}
+}
+
+// setCuts makes t and u for a band with these levels. An ignored pixel is never lit.
+func (e *cpuEngine) setCuts(b *cpuBand, level []int32, nSigma float64) {
+	t, u := e.t[b.from:b.to], e.u[b.from:b.to]
+	for i, variance := range e.variance[b.from:b.to] {
+		if level[i] == cpuIgnored {
+			t[i], u[i] = math.MaxInt32, math.MaxInt32
+		} else {
+			t[i], u[i] = track.Cuts(variance, nSigma, e.Size)
+		}
+	}
+}
+
+// foldNoise is the kernels' fold with the variance too.
+func (e *cpuEngine) foldNoise(b *cpuBand, a *epochArgs) {
+	variance, squares := e.variance[b.from:b.to], e.squares[b.from:b.to]
+	for i, mean := range a.mean {
+		k, sum, base := a.count[i], a.sum[i], track.Base(mean)
+		if s1 := sum - k*base; k > 0 {
+			s2 := int64(squares[i]) - int64(base)*(int64(sum)+int64(s1)) // Σ(raw − base)²
+			mean, variance[i] = track.Fold(mean, variance[i], k, s1, s2, e.Window)
+		}
+		a.close(i, mean)
+	}
+	clear(squares)
+}
+
+// unpadded copies the frame's pixels out of a plane.
+func unpadded[T any](e *cpuEngine, plane []T) []T {
+	out := make([]T, 0, e.pixels())
+	for row := range slices.Chunk(plane, e.stride) {
+		out = append(out, row[:e.cols]...)
+	}
+	return out
+}
+
+func (e *cpuEngine) tracked() (mean, variance []float64, err error) {
+	return unpadded(e, e.mean), unpadded(e, e.variance), nil
+}
+
+func (e *cpuEngine) sums() (sums, error) {
+	e.drainAll()
+	s := sums{hits: unpadded(e, e.hits), quiet: unpadded(e, e.quiet)}
+	if e.Spectrum {
+		s.spectrum = make([]uint64, e.spectrum.Bins+2)
+	}
+	for _, spectrum := range e.spectra {
+		for i, n := range spectrum {
+			s.spectrum[i] += n
+		}
+	}
+	return s, nil
+}
+
+func (e *cpuEngine) resetSums() error {
+	e.drainAll()
+	clear(e.hits)
+	clear(e.quiet)
+	for _, spectrum := range e.spectra {
+		clear(spectrum)
+	}
+	return nil
+}
+
+func (e *cpuEngine) close() {}

@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package cluster
+
+func fastestKernels(Format) cpuKernels { return portableKernels }
