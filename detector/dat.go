@@ -15,25 +15,30 @@ const jungfrauRows, jungfrauCols = 512, 1024
 
 // loadDat opens a JUNGFRAU .dat file and those that follow it in number. Nothing in them gives the shape.
 func (r *Run) loadDat(path string) error {
-	files := []numberedFile{{path: path}}
+	size, err := fileSize(path)
+	if err != nil {
+		return err
+	}
+	files := []numberedFile{{path: path, size: size}}
 	if m := datName.FindStringSubmatch(path); m != nil {
 		n, _ := strconv.Atoi(m[2])
 		name := func(n int) string { return fmt.Sprintf("%s%06d%s", m[1], n, m[3]) }
 		for n++; ; n++ {
-			if _, err := os.Stat(name(n)); errors.Is(err, fs.ErrNotExist) {
+			size, err := fileSize(name(n))
+			if errors.Is(err, fs.ErrNotExist) {
 				break
 			} else if err != nil {
 				return err
 			}
-			files = append(files, numberedFile{name(n), n})
+			files = append(files, numberedFile{name(n), n, size})
 		}
 		if _, err := os.Stat(name(n + 1)); err == nil {
 			r.warn("missing_file", "%s is missing, so %s and later files are not read; copy the whole series", name(n), name(n+1))
 		}
 	}
-	size, err := fileSize(path)
-	if err != nil {
-		return err
+	for _, f := range files {
+		r.meta.DataFiles++
+		r.meta.DataBytes += f.size
 	}
 	r.meta.Format, r.meta.Detector, r.meta.DType, r.meta.DynamicRange = "dat", Jungfrau, frame.Uint16, 16
 	if size == 0 {

@@ -36,6 +36,7 @@ func (n runName) data(port, file int) string {
 type numberedFile struct {
 	path   string
 	number int
+	size   int64
 }
 
 // list returns the data files of each port, in order.
@@ -52,7 +53,11 @@ func (n runName) list() (map[int][]numberedFile, error) {
 		if m := dataName.FindStringSubmatch(e.Name()); m != nil && m[1] == n.name && m[4] == n.index {
 			port, _ := strconv.Atoi(m[2])
 			number, _ := strconv.Atoi(m[3])
-			ports[port] = append(ports[port], numberedFile{n.dir + e.Name(), number})
+			size, err := fileSize(n.dir + e.Name())
+			if err != nil {
+				return nil, err
+			}
+			ports[port] = append(ports[port], numberedFile{n.dir + e.Name(), number, size})
 		}
 	}
 	for _, files := range ports {

@@ -3,6 +3,7 @@ package detector
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 )
 
 // An slsReceiver record is a header and then one port's image. A .dat record has only a frame number and a bunch id
@@ -78,6 +79,20 @@ func (h header) valid(detector string) bool {
 	// Real files have type 0 too, and the old MOENCH is read out by a chip test board.
 	kind := h.kind == 0 || h.detector() == detector || h.kind == typeChipTestBoard && detector == Moench
 	return kind && h.version == headerVersion && h.packets <= maxPackets
+}
+
+// beginsHeader reports whether part could be the start of the header after last, as it is in a file that was
+// only cut short.
+func beginsHeader(part, last []byte, detector string) bool {
+	whole := slices.Clone(last)
+	copy(whole, part)
+	h := parseHeader(whole)
+	if len(part) >= 48 {
+		return h.valid(detector)
+	}
+	const farAhead = 1 << 24
+	step := h.number - parseHeader(last).number
+	return step&(1<<(8*min(len(part), 8))-1) < farAhead
 }
 
 func (h header) String() string {

@@ -94,7 +94,7 @@ func parseMaster(data []byte) (master, error) {
 	f.decode("UDP Ports Disabled", &m.DisabledPorts, "a list of ports")
 	m.ROIs = f.rois()
 	// Both kinds of MOENCH03 can say version 7.2. Text masters are older than the new kind.
-	m.ADCOrder = m.Detector == Moench && (f.text("Analog Samples") != "" || !isJSON)
+	m.ADCOrder = m.Detector == Moench && (f.text("Analog Samples") != "" || !isJSON && m.PortRows == moenchSide && m.PortCols == moenchSide)
 	return m, f.err
 }
 

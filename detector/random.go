@@ -52,19 +52,22 @@ var quantiles = sync.OnceValue(func() *[cells][2]float32 {
 	return &table
 })
 
-// normals fills dst, whose length is even, with standard normal values.
+const batchOfNormals = 256
+
+// normals fills dst, whose length is even and at most batchOfNormals, with standard normal values.
 func (s *stream) normals(dst []float32) {
 	table, rng := quantiles(), *s
-	normal := func(u uint32) float32 {
-		if u>>cellBits-tailCells >= cells-2*tailCells {
-			return quantile((float64(u) + 0.5) / (1 << 32))
-		}
-		cell := &table[u>>cellBits]
-		return cell[0] + float32(cell[1]*float32(int32(u&(1<<cellBits-1))))
-	}
+	var bits [batchOfNormals]uint32
 	for i := 1; i < len(dst); i += 2 {
 		u := rng.next()
-		dst[i-1], dst[i] = normal(uint32(u)), normal(uint32(u>>32))
+		bits[i-1], bits[i] = uint32(u), uint32(u>>32)
+	}
+	for i, u := range bits[:len(dst)] {
+		cell := &table[u>>cellBits]
+		dst[i] = cell[0] + float32(cell[1]*float32(int32(u&(1<<cellBits-1))))
+		if u>>cellBits-tailCells >= cells-2*tailCells {
+			dst[i] = quantile((float64(u) + 0.5) / (1 << 32))
+		}
 	}
 	*s = rng
 }

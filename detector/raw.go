@@ -38,6 +38,17 @@ func (r *Run) loadRaw(name runName, masterPath string) (err error) {
 		}
 	}
 	r.meta, r.meta.Path = m.Metadata, path
+	for _, list := range files {
+		frames := 0
+		for _, f := range list {
+			r.meta.DataFiles++
+			r.meta.DataBytes += f.size
+			frames += int(f.size) / (headerBytes + m.imageBytes)
+		}
+		if err != nil && m.imageBytes > 0 && m.ROIs == nil {
+			r.meta.Frames = max(r.meta.Frames, frames) // for Describe
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
@@ -75,27 +86,21 @@ func (r *Run) loadRaw(name runName, masterPath string) (err error) {
 // addFiles counts the records of a port from the sizes of its files.
 func (r *Run) addFiles(s *series, files []numberedFile) error {
 	for _, f := range files {
-		size, err := fileSize(f.path)
-		if err != nil {
-			return err
-		}
-		r.meta.DataFiles++
-		r.meta.DataBytes += size
-		n, rest := int(size/s.recordBytes()), size%s.recordBytes()
+		n, rest := int(f.size/s.recordBytes()), f.size%s.recordBytes()
 		file := dataFile{path: f.path, first: s.records, end: s.records + n}
-		if n > 0 && rest >= headerBytes && s.headerBytes == headerBytes {
-			b := make([]byte, headerBytes)
-			if err := readFileAt(f.path, b, nil, size-rest); err != nil {
+		if n > 0 && rest > 0 && s.headerBytes == headerBytes {
+			last, tail := make([]byte, headerBytes), make([]byte, min(rest, headerBytes))
+			if err := cmp.Or(readFileAt(f.path, last, nil, f.size-rest-s.recordBytes()), readFileAt(f.path, tail, nil, f.size-rest)); err != nil {
 				return err
 			}
-			file.tornEnd = !parseHeader(b).valid(r.meta.Detector)
+			file.tornEnd = !beginsHeader(tail, last, r.meta.Detector)
 		}
 		if rest > 0 {
 			r.warn("truncated_file", "%s ends inside a frame: %d whole frames are read and %d bytes are left; if the run has ended, copy it again", f.path, n, rest)
 		}
 		if n > 0 {
 			s.files, s.records = append(s.files, file), file.end
-		} else if s.records == 0 && len(files) == 1 && size == 0 {
+		} else if len(files) == 1 && f.size == 0 {
 			return fmt.Errorf("%s: the data file is empty; the receiver wrote no frames", f.path)
 		}
 	}
@@ -134,11 +139,10 @@ func (r *Run) start(l *layout, ports []*series) error {
 }
 
 // firstHeaders returns up to n headers from the start of a file.
-func firstHeaders(path string, n, recordBytes int) (list []header) {
-	size, _ := fileSize(path) // an error shows again when the records are counted
+func firstHeaders(f numberedFile, n, recordBytes int) (list []header) {
 	b := make([]byte, headerBytes)
 	for i := range int64(n) {
-		if at := i * int64(recordBytes); at+headerBytes <= size && readFileAt(path, b, nil, at) == nil {
+		if at := i * int64(recordBytes); at+headerBytes <= f.size && readFileAt(f.path, b, nil, at) == nil {
 			list = append(list, parseHeader(b))
 		}
 	}
@@ -150,7 +154,7 @@ func guessGrid(files map[int][]numberedFile) (down, across int) {
 	ports := 1
 	for port, list := range files {
 		ports = max(ports, port+1)
-		for _, h := range firstHeaders(list[0].path, 1, 0) {
+		for _, h := range firstHeaders(list[0], 1, 0) {
 			down, across = max(down, int(h.row)+1), max(across, int(h.column)+1)
 		}
 	}
@@ -165,10 +169,10 @@ func (m *master) guess(files map[int][]numberedFile, rows, cols int) error {
 	if len(files) == 0 {
 		return errors.New("the run has no data files")
 	}
-	first := files[slices.Min(slices.Collect(maps.Keys(files)))][0].path
+	first := files[slices.Min(slices.Collect(maps.Keys(files)))][0]
 	heads := firstHeaders(first, 1, 0)
 	if len(heads) == 0 {
-		return errors.New("the run has no master, and its first data file holds no frame")
+		return errors.New("the run has no master, and no frame header can be read from its first data file")
 	}
 	if m.Detector = heads[0].detector(); m.Detector != "" {
 		if err := checkDetector(m.Detector); err != nil {
@@ -192,7 +196,8 @@ func (m *master) guess(files map[int][]numberedFile, rows, cols int) error {
 	m.PortRows, m.PortCols = rows/m.PortsDown, cols/m.PortsAcross
 	if m.Detector == Moench && m.PortRows == moenchSide && m.PortCols == moenchSide {
 		// The old kind sends 40 or 239 packets. The new sends 50, or central ones if it reads fewer rows.
-		heads = firstHeaders(first, probe, headerBytes+2*moenchSide*moenchSide)
+		heads = append(heads, firstHeaders(first, probe, headerBytes+2*moenchSide*moenchSide)...)
+
 		h := slices.MaxFunc(heads, func(a, b header) int { return cmp.Compare(a.packets, b.packets) })
 		m.tenGiga = h.packets == 40 && h.firstPacket
 		m.ADCOrder = m.tenGiga || h.packets > 50

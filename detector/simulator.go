@@ -141,7 +141,7 @@ func (s *Simulator) render(dst []uint16, index int, kind purpose) {
 }
 
 func digitise(dst []uint16, pixels []simPixel, charge []float32, drift float32, rng *stream) {
-	var noise [256]float32
+	var noise [batchOfNormals]float32
 	for len(dst) > 0 {
 		n := min(len(dst), len(noise))
 		rng.normals(noise[:(n+1)&^1])
