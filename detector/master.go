@@ -68,7 +68,7 @@ func parseMaster(data []byte) (master, error) {
 	m := master{Metadata: Metadata{Format: "raw", MasterVersion: f.text("Version"), Detector: f.text("Detector Type")}}
 	var err error
 	if m.version, err = strconv.ParseFloat(m.MasterVersion, 64); f.err != nil || err != nil || math.IsNaN(m.version) {
-		return master{}, cmp.Or(f.err, errors.New(`not an slsReceiver master: it has no number under "Version"`))
+		return master{}, cmp.Or(f.err, errors.New(`not an slsReceiver master: want a JSON object from the first character on, or lines of text, with a number under "Version"`))
 	}
 	if m.version == math.Trunc(m.version) {
 		m.MasterVersion = strconv.FormatFloat(m.version, 'f', 1, 64) // however a JSON tool has rewritten 8.0
@@ -160,7 +160,7 @@ func (f *fields) text(key string) string { return f.values[fold(key)] }
 
 func (f *fields) fail(key, want string) {
 	if f.err == nil {
-		f.err = fmt.Errorf("%q is %.60q: want %s", key, fold(f.text(key)), want)
+		f.err = fmt.Errorf("%q is %.60q: want %s", key, strings.Join(strings.Fields(f.text(key)), " "), want)
 	}
 }
 

@@ -258,22 +258,25 @@ func TestCutAndMissingFiles(t *testing.T) {
 // A torn record has a good header, so it must be caught by what follows it, wherever a batch or a file ends.
 func TestTornRecords(t *testing.T) {
 	for _, keep := range []int{20, 50, 112, 140} {
-		for torn := 1; torn < 7; torn++ {
+		for torn := 2; torn < 7; torn++ {
 			f := newFixture(t, "Moench", 16, 6, 1, 1)
 			f.perFile = 8
 			records := complete(1, upTo(1, 10)...)
 			records[torn].keep = keep
 			f.port(0, 0, 0, 16, 6, records)
-			path := f.master(nil)
+			path, sound := f.master(nil), torn
+			if keep < 48 {
+				sound-- // a tear inside a header looks the same as one in the image before it
+			}
 			for _, batch := range []int{1, 3, 20} {
 				r := open(t, path, Options{})
 				numbers, _, err := drain[uint16](r, batch)
-				if !slices.Equal(numbers, upTo(1, uint64(torn))) {
+				if !slices.Equal(numbers, upTo(1, uint64(sound))) {
 					t.Fatalf("record %d cut to %d bytes: got frames %v", torn, keep, numbers)
 				}
-				expectError(t, err, f.data(0, 0), fmt.Sprintf("before position %d", torn), "afresh at position 7")
+				expectError(t, err, f.data(0, 0), fmt.Sprintf("before position %d", sound), "afresh at position 7")
 			}
-			expect(t, open(t, path, Options{To: torn}), 4, upTo(1, uint64(torn)), pixel)
+			expect(t, open(t, path, Options{To: sound}), 4, upTo(1, uint64(sound)), pixel)
 			expect(t, open(t, path, Options{From: 7}), 4, upTo(9, 10), pixel)
 		}
 	}

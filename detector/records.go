@@ -256,8 +256,7 @@ func (r *recordReader) peek(p *port, t *tally) (ready bool, err error) {
 		h, after := parseHeader(p.headerAt(p.used)), parseHeader(p.headerAt(p.used+1))
 		// A torn record has a good header: it shows in the header after it.
 		if !h.valid(r.detector) || record+1 < file.end && !after.valid(r.detector) || record+1 == file.end && file.tornEnd {
-			return false, fmt.Errorf("%s: the record at byte %d is torn or out of step; the frames before position %d are sound, and the next file starts afresh at position %d (%s)",
-				file.path, offset, r.lead.next+r.lead.used, r.lead.next+r.lead.used+file.end-record, receiverAdvice)
+			return false, r.tornError(file, record, offset)
 		}
 		back := p.hasLast && h.number < p.last
 		// An old record among new ones is a repeat too. If the old numbers go on, the count has started again.
@@ -279,6 +278,15 @@ func (r *recordReader) peek(p *port, t *tally) (ready bool, err error) {
 	}
 	p.has = false
 	return p.next+p.used == p.records, nil
+}
+
+func (r *recordReader) tornError(file *dataFile, record int, offset int64) error {
+	at, later := r.lead.next+r.lead.used, ""
+	if next := at + file.end - record; next < r.lead.records {
+		later = fmt.Sprintf(", and the next file starts afresh at position %d", next)
+	}
+	return fmt.Errorf("%s: the record at byte %d or the next is torn, so the rest of the file is out of step; the frames before position %d are sound%s (%s)",
+		file.path, offset, at, later, receiverAdvice)
 }
 
 // checkCell refuses a JUNGFRAU that goes through its storage cells.

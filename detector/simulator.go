@@ -142,15 +142,22 @@ func (s *Simulator) render(dst []uint16, index int, kind purpose) {
 
 func digitise(dst []uint16, pixels []simPixel, charge []float32, drift float32, rng *stream) {
 	var noise [batchOfNormals]float32
-	for len(dst) > 0 {
-		n := min(len(dst), len(noise))
+	for at := 0; at < len(dst); at += len(noise) {
+		n := min(len(dst)-at, len(noise))
 		rng.normals(noise[:(n+1)&^1])
-		for i, p := range pixels[:n] {
-			// The conversion keeps the product from being fused with the sum on some processors.
-			v := int32(p.pedestal + charge[i] + float32(p.noise*noise[i]) + (drift + 0.5))
-			dst[i] = uint16(min(max(v, 0), simMaxADC))
+		addUp(dst[at:at+n], pixels[at:], charge[at:], noise[:], drift+0.5) // the half rounds to nearest
+	}
+}
+
+func addUp(dst []uint16, pixels []simPixel, charge, noise []float32, offset float32) {
+	pixels, charge, noise = pixels[:len(dst)], charge[:len(dst)], noise[:len(dst)]
+	for i := range dst {
+		// The conversion keeps the product from being fused with the sum on some processors.
+		v := int32(pixels[i].pedestal + charge[i] + float32(pixels[i].noise*noise[i]) + offset)
+		if uint32(v) > simMaxADC {
+			v = min(max(v, 0), simMaxADC)
 		}
-		dst, pixels, charge = dst[n:], pixels[n:], charge[n:]
+		dst[i] = uint16(v)
 	}
 }
 
