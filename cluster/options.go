@@ -87,7 +87,8 @@ func newConfig(rows, cols int, o Options) (*config, error) {
 	if c.spectrum, axisErr = axis.New[float64](o.SpectrumBins, o.SpectrumRange[0], o.SpectrumRange[1]); axisErr != nil {
 		axisErr = fmt.Errorf("spectrum: %w", axisErr)
 	}
-	return c, cmp.Or(c.format.check(), track.CheckNSigma(o.NSigma), track.CheckEpoch(c.epoch(), o.Window), axisErr, c.check())
+	return c, cmp.Or(c.format.check(), track.CheckNSigma(o.NSigma), track.CheckWindow(o.Window),
+		track.CheckEpoch(c.epoch(), o.Window), axisErr, c.check())
 }
 
 func (c *config) check() error {

@@ -73,6 +73,9 @@ func (b *Buffer) Arg() Arg {
 
 // Launch queues a kernel, with at most 32 arguments.
 func (s *Stream) Launch(k *Kernel, g Grid, args ...Arg) error {
+	if k == nil {
+		return errors.New("device: no kernel to launch")
+	}
 	if err := errors.Join(s.check(), k.module.check()); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@
 package pedestal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -60,11 +61,9 @@ func newPedestal(rows, cols int, opt Options) (*Pedestal, error) {
 	if opt.Window == 0 {
 		opt.Window = track.DefaultWindow
 	}
-	switch err := track.CheckShape(rows, cols); {
+	switch err := cmp.Or(track.CheckShape(rows, cols), track.CheckWindow(opt.Window)); {
 	case err != nil:
 		return nil, err
-	case opt.Window < 2 || opt.Window > track.MaxWindow:
-		return nil, fmt.Errorf("window %d: must be 2 to %d frames", opt.Window, track.MaxWindow)
 	case opt.Mask != nil && len(opt.Mask) != rows*cols:
 		return nil, fmt.Errorf("the mask has %d pixels, and the frames have %d×%d", len(opt.Mask), rows, cols)
 	case opt.Threads < 0:

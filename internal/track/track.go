@@ -31,6 +31,14 @@ func CheckShape(rows, cols int) error {
 	return nil
 }
 
+// CheckWindow refuses a window that is too short for a variance, or too long for the integer sums.
+func CheckWindow(window int) error {
+	if window < 2 || window > MaxWindow {
+		return fmt.Errorf("window %d: must be 2 to %d frames", window, MaxWindow)
+	}
+	return nil
+}
+
 // CheckEpoch refuses an epoch that is too long for the integer sums, or for the window. 0 means no tracking.
 func CheckEpoch(epoch, window int) error {
 	if limit := min(MaxEpoch, window); epoch < 0 || epoch > limit {
@@ -109,4 +117,24 @@ func (c *Clock) Cut(spans []Span, n int) []Span {
 		spans, from = append(spans, s), s.To
 	}
 	return spans
+}
+
+// The flags of track.cuh: what a launch does with the sums of its frames.
+const (
+	carryIn  = 1
+	carryOut = 2
+	fold     = 4
+	// Noise asks for the variance to be tracked too.
+	Noise = 8
+)
+
+// Flags returns what a launch on frames from to to-1 of the span does with their sums, when epochs do end.
+func (s Span) Flags(from, to int) (flags int) {
+	if !s.Opens || from > s.From {
+		flags = carryIn
+	}
+	if s.Closes && to == s.To {
+		return flags | fold
+	}
+	return flags | carryOut
 }

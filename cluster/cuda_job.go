@@ -1,0 +1,219 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"unsafe"
+
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/raw"
+	"github.com/photonflow/photonflow/internal/stage"
+	"github.com/photonflow/photonflow/internal/track"
+)
+
+// The shapes that the kernels assume.
+const (
+	tileSide     = 4
+	tilesPerWarp = 30
+	markWarps    = 4
+	markFrames   = 512 // in one launch: a warp's packed sums have room for 255
+	gatherWarps  = 8
+	countThreads = 1024
+)
+
+func (e *cudaEngine) bands() int { return stage.Ceil(e.rows, tileSide) }
+func (e *cudaEngine) tiles() int { return stage.Ceil(e.cols, tileSide) }
+
+// centreBytes is the size of one frame's centres.
+func (e *cudaEngine) centreBytes() int { return e.bands() * stage.Ceil(e.tiles(), 4) * 8 }
+
+type cudaJob struct {
+	e                        *cudaEngine
+	searched, written, ready *device.Event
+
+	levels, centres, bandStarts, counts, starts, saturated *device.Buffer
+	report, saturatedOnHost                                *device.Buffer // pinned
+
+	frames  frame.Array
+	phase   int
+	records *device.Buffer // on loan while they are downloaded
+}
+
+func (e *cudaEngine) newJob() (job, error) {
+	j := &cudaJob{e: e}
+	var errs [5]error
+	j.searched, errs[0] = e.dev.NewEvent()
+	j.written, errs[1] = e.dev.NewEvent()
+	j.ready, errs[2] = e.dev.NewEvent()
+	j.saturated, errs[3] = e.dev.Alloc(8)
+	j.saturatedOnHost, errs[4] = e.dev.AllocHost(8)
+	if err := errors.Join(errs[:]...); err != nil {
+		j.close()
+		return nil, err
+	}
+	return j, nil
+}
+
+func (j *cudaJob) reserve(frames, spans int) error {
+	e := j.e
+	if e.epoch() == 0 {
+		spans = 1
+	}
+	// No kernel writes the tiles that pad a band, so they must start empty.
+	allocEmpty := func(n int) (*device.Buffer, error) {
+		buf, err := e.dev.Alloc(n)
+		if err != nil {
+			return nil, err
+		}
+		return buf, e.streams.search.Zero(buf)
+	}
+	for _, need := range []struct {
+		buf   **device.Buffer
+		bytes int
+		alloc func(int) (*device.Buffer, error)
+	}{
+		{&j.levels, spans * e.pixels() * 4, e.dev.Alloc},
+		{&j.centres, frames * e.centreBytes(), allocEmpty},
+		{&j.bandStarts, frames * e.bands() * 4, e.dev.Alloc},
+		{&j.counts, frames * 4, e.dev.Alloc},
+		{&j.starts, frames * 8, e.dev.Alloc},
+		{&j.report, frames * int(unsafe.Sizeof(summary{})), e.dev.AllocHost},
+	} {
+		if err := stage.Grow(need.buf, need.bytes, need.alloc); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// launch queues a kernel whose arguments start with those of the batch.
+func (j *cudaJob) launch(s *device.Stream, k *device.Kernel, g device.Grid, more ...device.Arg) error {
+	e := j.e
+	args := append(make([]device.Arg, 0, 24), device.Arg(e.rows), device.Arg(e.cols), j.frames.Arg(), j.levels.Arg(),
+		device.Arg(j.phase), device.Arg(e.epoch()), j.centres.Arg())
+	return s.Launch(k, g, append(args, more...)...)
+}
+
+// aligned reports whether every row can be read 8 bytes at a time.
+func (j *cudaJob) aligned() bool { return j.e.cols%4 == 0 && j.frames.Arg()%8 == 0 }
+
+func (j *cudaJob) search(frames frame.Array, spans []track.Span, nSigma float64) error {
+	e, n := j.e, frames.Shape()[0]
+	s, k := e.streams.search, &e.kernels
+	j.frames, j.phase = frames, e.phase
+	if n == 0 {
+		return nil
+	}
+	if e.epoch() > 0 {
+		e.phase = (e.phase + n) % e.epoch()
+	}
+	err := s.Launch(k.prepare, stage.Line(stage.Ceil(e.pixels(), 256), 256), device.Arg(e.pixels()),
+		e.mean.Arg(), e.variance.Arg(), e.mask.Arg(), device.Float64(nSigma), j.levels.Arg(), e.cuts.Arg())
+	if err == nil {
+		err = j.mark(spans, nSigma)
+	}
+	if err == nil && e.Spectrum {
+		const blocksPerProcessor = 5 // as many as shared memory allows
+		a, blocks := e.spectrum, min(j.gatherBlocks(n), blocksPerProcessor*e.dev.Info().Processors)
+		err = j.launch(s, k.spectrum, stage.Line(blocks, 32*gatherWarps), device.Arg(n),
+			device.Arg(a.Bins), device.Float64(a.Lo), device.Float64(a.Hi), device.Float64(a.Scale), e.slots.Arg())
+	}
+	if err == nil {
+		err = j.launch(s, k.count, stage.Line(n, countThreads), j.bandStarts.Arg(), j.counts.Arg(), j.report.Arg(), e.hits.Arg(),
+			e.probePixels.Arg(), e.probeGates.Arg(), device.Arg(len(e.probes.pixels)),
+			e.paddingPixels.Arg(), device.Arg(e.paddingPixels.Len()/4), stage.Flag(e.GainBits), stage.Flag(j.aligned()))
+	}
+	if err != nil {
+		_ = s.Synchronize() // the caller is about to let go of the frames
+		return err
+	}
+	return s.Record(j.searched)
+}
+
+func (j *cudaJob) mark(spans []track.Span, nSigma float64) error {
+	e, kernel := j.e, j.e.kernels.mark
+	if e.TrackNoise || !j.aligned() {
+		kernel = e.kernels.markGeneral
+	}
+	grid := stage.Line(stage.Ceil(e.bands()*(e.tiles()+1)-1, tilesPerWarp), 32*markWarps)
+	levels := j.levels.Arg()
+	for i, span := range spans {
+		var nextLevels device.Arg // the next batch prepares its own
+		if span.Closes && i+1 < len(spans) {
+			nextLevels = levels + device.Arg(4*e.pixels())
+		}
+		for from := span.From; from < span.To; from += markFrames {
+			to, flags := min(from+markFrames, span.To), 0
+			if e.epoch() > 0 {
+				flags = span.Flags(from, to)
+			}
+			if e.TrackNoise {
+				flags |= track.Noise
+			}
+			if err := e.streams.search.Launch(kernel, grid, device.Arg(e.rows), device.Arg(e.cols),
+				j.frames.Arg()+device.Arg(2*from*e.pixels()), device.Arg(to-from), stage.Flag(j.aligned()),
+				levels, nextLevels, j.centres.Arg()+device.Arg(from*e.centreBytes()),
+				e.mean.Arg(), e.variance.Arg(), e.cuts.Arg(), e.open.Arg(), e.open2.Arg(), e.quiet.Arg(),
+				device.Float64(nSigma), device.Float64(float64(e.Window)), device.Arg(flags)); err != nil {
+				return err
+			}
+		}
+		if span.Closes {
+			levels = nextLevels
+		}
+	}
+	return nil
+}
+
+func (j *cudaJob) gatherBlocks(frames int) int { return stage.Ceil(frames, gatherWarps) * j.e.bands() }
+
+func (j *cudaJob) summaries() ([]summary, error) {
+	err := j.searched.Wait(context.Background())
+	return raw.As[summary](j.report.Bytes())[:j.frames.Shape()[0]], err
+}
+
+func (j *cudaJob) gather(from, to int, dst *device.Buffer) (err error) {
+	e, out := j.e, dst
+	clear(j.saturatedOnHost.Bytes())
+	if dst.Len() == 0 {
+		return nil
+	}
+	if dst.GPU() == nil {
+		if j.records, err = e.scratch.Get(dst.Len(), nil); err != nil {
+			return err
+		}
+		out = j.records
+	}
+	s, down := e.streams.gather, e.streams.download
+	err = e.timers.kernel.Time(s, func() error {
+		return errors.Join(
+			s.Launch(e.kernels.place, stage.Line(1, countThreads), j.counts.Arg()+device.Arg(4*from), device.Arg(to-from), j.starts.Arg(), j.saturated.Arg()),
+			j.launch(s, e.kernels.gather, stage.Line(j.gatherBlocks(to-from), 32*gatherWarps),
+				j.bandStarts.Arg(), j.starts.Arg(), device.Arg(from), device.Arg(to), out.Arg(), j.saturated.Arg()))
+	})
+	err = errors.Join(err, s.Record(j.written), down.After(j.written))
+	if err == nil && out != dst {
+		err = e.timers.download.Time(down, func() error { return down.Copy(dst, 0, out, 0, dst.Len()) })
+	}
+	if err == nil && e.DType == frame.Int16 {
+		err = down.Copy(j.saturatedOnHost, 0, j.saturated, 0, 8)
+	}
+	return errors.Join(err, down.Record(j.ready))
+}
+
+func (j *cudaJob) gathered() (int, error) {
+	err := j.ready.Wait(context.Background())
+	j.records.Release()
+	j.records = nil
+	return int(raw.As[uint64](j.saturatedOnHost.Bytes())[0]), err
+}
+
+func (j *cudaJob) close() {
+	for _, e := range []*device.Event{j.searched, j.written, j.ready} {
+		_ = e.Close()
+	}
+	for _, b := range []*device.Buffer{j.levels, j.centres, j.bandStarts, j.counts, j.starts, j.saturated, j.report, j.saturatedOnHost} {
+		b.Release()
+	}
+}
