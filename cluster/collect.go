@@ -30,8 +30,8 @@ func (f *Finder) Collect(ctx context.Context, t Ticket) ([]Clusters, error) {
 }
 
 // Pieces is CollectView in bounded memory: it yields the batch in order, as views of whole frames with at most
-// 64 MiB of records, or of one frame if that has more. Each is released when the loop moves on. Leaving the loop
-// early, or an error, drops the rest of the batch.
+// 64 MiB of records (512 MiB on a GPU), or of one frame if that has more. Each is released when the loop moves on.
+// Leaving the loop early, or an error, drops the rest of the batch.
 func (f *Finder) Pieces(ctx context.Context, t Ticket) iter.Seq2[*View, error] {
 	return func(yield func(*View, error) bool) { f.pieces(ctx, t, yield) }
 }
@@ -41,7 +41,7 @@ func (f *Finder) pieces(ctx context.Context, t Ticket, yield func(*View, error) 
 	for more := true; more; {
 		var v *View
 		var err error
-		if v, more, err = f.collect(ctx, t, pieceBytes); err != nil {
+		if v, more, err = f.collect(ctx, t, f.pieceBytes()); err != nil {
 			yield(nil, err)
 			return false
 		}
@@ -125,9 +125,7 @@ func (f *Finder) collect(ctx context.Context, t Ticket, limit int) (v *View, mor
 // has moved the pedestal has been seen. Leaving the loop early drops them.
 func (f *Finder) Views(ctx context.Context, frames frame.Stack) iter.Seq2[*View, error] {
 	return func(yield func(*View, error) bool) {
-		f.mu.Lock()
-		chunk := f.chunk
-		f.mu.Unlock()
+		chunk := f.ChunkFor(frames)
 		var flying []Ticket
 		defer func() {
 			for _, t := range flying {

@@ -151,13 +151,25 @@ func (f *Finder) SetNSigma(nSigma float64) error {
 
 // SetChunk changes Options.Chunk; 0 is the default.
 func (f *Finder) SetChunk(frames int) error {
-	if frames < 0 {
-		return fmt.Errorf("chunk of %d frames: at least 1 is needed", frames)
+	if err := checkChunk(frames); err != nil {
+		return err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.chunk = cmp.Or(frames, stage.BatchFrames(2*f.cfg.pixels()))
+	f.chunk = frames
 	return nil
+}
+
+// ChunkFor returns the length of the batches into which Find and Views cut these frames. Unless Options.Chunk is
+// set it is about 20 MB, or 160 MB when neither frames nor records cross the link and only launches cost time.
+func (f *Finder) ChunkFor(frames frame.Stack) int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	usual := stage.BatchFrames(2 * f.cfg.pixels())
+	if f.dev.IsGPU() && frames.OnGPU() && f.cfg.Records != OnHost {
+		usual *= 8
+	}
+	return cmp.Or(f.chunk, usual)
 }
 
 // Train adds dark frames to the pedestal. Like every change to the pedestal, it restarts tracking.

@@ -9,7 +9,6 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/axis"
 	"github.com/photonflow/photonflow/internal/parallel"
-	"github.com/photonflow/photonflow/internal/stage"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
@@ -53,7 +52,7 @@ type Options struct {
 	Threads   int  // on the host; default all cores
 	Streams   int  // CUDA streams; default 4, one each for upload, search, gather and download. More are not used
 	InFlight  int  // batches submitted and not yet collected, or viewed and not yet released: 1 to 64, default 4
-	Chunk     int  // frames in each batch that Find and Views submit; default about 20 MB
+	Chunk     int  // frames in each batch that Find and Views submit; by default see Finder.ChunkFor
 	Timing    bool // measure the work, for Finder.Timing
 	Reference bool // on the CPU, run the plain Go code that the fast paths are tested against
 }
@@ -80,7 +79,6 @@ func newConfig(rows, cols int, o Options) (*config, error) {
 	o.Threads = parallel.Threads(o.Threads)
 	o.Streams = min(cmp.Or(o.Streams, maxStreams), maxStreams)
 	o.InFlight = cmp.Or(o.InFlight, 4)
-	o.Chunk = cmp.Or(o.Chunk, stage.BatchFrames(2*rows*cols))
 
 	c := &config{Options: o, rows: rows, cols: cols, format: Format{o.Size, o.DType}}
 	var axisErr error
@@ -107,8 +105,13 @@ func (c *config) check() error {
 		return fmt.Errorf("%d streams: at least 1 is needed", c.Streams)
 	case c.InFlight < 1 || c.InFlight > maxInFlight:
 		return fmt.Errorf("%d batches in flight: must be 1 to %d", c.InFlight, maxInFlight)
-	case c.Chunk < 1:
-		return fmt.Errorf("chunk of %d frames: at least 1 is needed", c.Chunk)
+	}
+	return checkChunk(c.Chunk)
+}
+
+func checkChunk(frames int) error {
+	if frames < 0 {
+		return fmt.Errorf("chunk of %d frames: at least 1 is needed", frames)
 	}
 	return nil
 }

@@ -13,7 +13,12 @@ import (
 )
 
 // pieceBytes bounds the records that are fetched unasked, and those of one piece unless a single frame has more.
-const pieceBytes = 64 << 20
+func (f *Finder) pieceBytes() int {
+	if f.dev.IsGPU() && f.cfg.Records == OnDevice {
+		return 512 << 20
+	}
+	return 64 << 20
+}
 
 // Ticket stands for a submitted batch until it is collected.
 type Ticket struct {
@@ -135,7 +140,7 @@ func (f *Finder) settle(s *slot) {
 	for i, frame := range summaries {
 		s.starts[i+1] = s.starts[i] + int(frame.clusters)
 	}
-	if n := len(summaries); f.cfg.Records != Nowhere && s.recordBytes(0, n) <= pieceBytes {
+	if n := len(summaries); f.cfg.Records != Nowhere && s.recordBytes(0, n) <= f.pieceBytes() {
 		s.fetched, _ = s.fetch(0, n) // collecting tries again, and reports why not
 	}
 }

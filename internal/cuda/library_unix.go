@@ -2,11 +2,17 @@
 
 package cuda
 
-import "github.com/ebitengine/purego"
+import (
+	"runtime"
+
+	"github.com/ebitengine/purego"
+)
 
 const libraryName = "libcuda.so.1"
 
 func openLibrary() (lookup func(string) uintptr, err error) {
+	runtime.LockOSThread() // the reason for a failure is kept for each thread
+	defer runtime.UnlockOSThread()
 	lib, err := purego.Dlopen(libraryName, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,276 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/photonflow/photonflow/cluster"
+	"github.com/photonflow/photonflow/detector"
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/pipeline"
+	"github.com/photonflow/photonflow/pedestal"
+)
+
+// FinderPaths are the ways from frames to clusters that Finder times. The first four need a GPU.
+var FinderPaths = []string{"view", "copy", "pageable", "resident", "file", "file-clust", "cpu"}
+
+const gpuPaths = 4
+
+// FinderOptions say what Finder measures.
+type FinderOptions struct {
+	Dark, Data frame.Source
+	Frames     int
+	Batch      int // frames in each call
+	Chunk      int // 0 is the finder's default
+	Repeats    int
+	DType      frame.DType
+	Sizes      []int
+	Streams    []int    // for the paths view and copy; the others take the last
+	Threads    []int    // for the path cpu
+	Paths      []string // none is all that the device has
+	Scratch    string   // where the file paths put their files
+}
+
+type finderBench struct {
+	Setup
+	FinderOptions
+	ceilings Ceilings
+	work     *workload
+	pedestal *pedestal.Pedestal
+}
+
+// Finder times the cluster finder on each path, prints a table and writes throughput.csv.
+func Finder(ctx context.Context, setup Setup, opt FinderOptions) (err error) {
+	b := &finderBench{Setup: setup, FinderOptions: opt}
+	if err := b.check(); err != nil {
+		return err
+	}
+	if b.ceilings, err = b.begin(ctx); err != nil {
+		return err
+	}
+	if b.pedestal, err = train(ctx, opt.Dark, opt.Data.Info()); err != nil {
+		return err
+	}
+	b.work = &workload{dev: b.Device}
+	defer b.work.close()
+	if b.work.pinned, err = load(ctx, b.Device, opt.Data, opt.Frames); err != nil {
+		return err
+	}
+	fmt.Fprintf(b.Out, "%d frames of %d×%d, %v records, median of %d passes\n\n", opt.Frames, opt.Data.Info().Rows, opt.Data.Info().Cols, opt.DType, opt.Repeats)
+	fmt.Fprintf(b.Out, "%-8s %-10s %10s %9s %14s %10s %6s  %s\n", "config", "path", "frames/s", "µs/frame", "clusters/frame", "ceiling", "share", "set by")
+	var rows []row
+	for _, size := range opt.Sizes {
+		for _, path := range b.Paths {
+			for _, o := range b.variants(path, size) {
+				r, err := b.measure(ctx, path, o)
+				if err != nil {
+					return fmt.Errorf("size %d, path %s: %w", size, path, err)
+				}
+				rows = append(rows, r)
+			}
+		}
+	}
+	return b.writeCSV("throughput.csv", table(rows))
+}
+
+func (b *finderBench) check() error {
+	usable := FinderPaths
+	if !b.Device.IsGPU() {
+		usable = usable[gpuPaths:]
+	}
+	if len(b.Paths) == 0 {
+		b.Paths = usable
+	}
+	for _, path := range b.Paths {
+		if !slices.Contains(usable, path) {
+			return fmt.Errorf("path %q: %v has %s", path, b.Device, strings.Join(usable, ", "))
+		}
+	}
+	for _, size := range b.Sizes { // a bad size should not wait for the good ones
+		f, err := cluster.NewFinder(device.CPU(), 1, 1, cluster.Options{Size: size, DType: b.DType})
+		if err != nil {
+			return err
+		}
+		_ = f.Close()
+	}
+	return nil
+}
+
+func train(ctx context.Context, dark frame.Source, data frame.Info) (*pedestal.Pedestal, error) {
+	ped, err := pedestal.New(data.Rows, data.Cols, pedestal.Options{Mask: data.Mask})
+	if err != nil {
+		return nil, err
+	}
+	p, err := pipeline.New(device.CPU(), data, pipeline.Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer p.Close()
+	return ped, p.Train(ctx, dark, ped, pipeline.All)
+}
+
+// variants returns the settings with which a path is run.
+func (b *finderBench) variants(path string, size int) (all []cluster.Options) {
+	o := cluster.Options{Size: size, DType: b.DType, Mask: b.Data.Info().Mask, Chunk: b.Chunk, Streams: b.Streams[len(b.Streams)-1]}
+	switch path {
+	case "view", "copy":
+		for _, o.Streams = range b.Streams {
+			all = append(all, o)
+		}
+		return all
+	case "cpu":
+		for _, o.Threads = range b.Threads {
+			all = append(all, o)
+		}
+		return all
+	case "resident":
+		o.Records = cluster.OnDevice
+	case "file":
+		o.Spectrum = true
+	}
+	return []cluster.Options{o}
+}
+
+func (b *finderBench) measure(ctx context.Context, path string, o cluster.Options) (row, error) {
+	run, onGPU := b.inMemory, b.Device.IsGPU() && path != "cpu"
+	if strings.HasPrefix(path, "file") {
+		run = b.fromFiles
+	}
+	t, frames, clusters, err := run(ctx, path, o)
+	if err != nil {
+		return nil, err
+	}
+	perFrame, seconds := float64(clusters)/float64(frames), t.Seconds()/float64(frames)
+	in, out := b.work.frameBytes(), perFrame*float64(cluster.Format{Size: o.Size, DType: o.DType}.RecordSize())
+	if path == "file" {
+		out = 0
+	}
+	copied := map[string]float64{"copy": out, "pageable": in, "file": in, "file-clust": in + out}[path]
+	least, label := b.ceilings.hostMemory(2*copied), fmt.Sprintf("%dx%d_s%d", o.Size, o.Size, o.Streams)
+	switch {
+	case !onGPU:
+		if o.Streams = 0; o.Threads == 0 {
+			o.Threads = b.Device.Info().Processors
+		}
+		least, label = b.ceilings.hostMemory(2*copied+in+out), fmt.Sprintf("%dx%d_t%d", o.Size, o.Size, o.Threads)
+	case path == "resident":
+		least = b.ceilings.gpuMemory(in + out)
+	default:
+		least = least.or(b.ceilings.link(in, out))
+	}
+	fmt.Fprintf(b.Out, "%-8s %-10s %10.0f %9.2f %14.1f %10.0f %5.0f%%  %s\n",
+		label, path, 1/seconds, 1e6*seconds, perFrame, 1/least.seconds, 100*least.seconds/seconds, least.name)
+	return row{
+		"label", label, "cluster_dim", o.Size, "dtype", o.DType, "n_streams", o.Streams, "threads", o.Threads, "path", path,
+		"batch", b.Batch, "n_frames", frames, "repeats", b.Repeats, "wall_s", t.Seconds(), "fps", 1 / seconds,
+		"us_per_frame", 1e6 * seconds, "clusters_per_frame", perFrame, "ceiling_fps", 1 / least.seconds, "ceiling", least.name,
+	}, nil
+}
+
+// inMemory times a path that starts from frames in host or GPU memory.
+func (b *finderBench) inMemory(ctx context.Context, path string, o cluster.Options) (t time.Duration, n, clusters int, err error) {
+	dev, frames, batch := b.Device, b.work.pinned, b.Batch
+	switch path {
+	case "pageable":
+		frames, err = b.work.inPageableMemory()
+	case "resident":
+		frames, err = b.work.onDevice()
+	case "cpu":
+		const framesPerThread = 2000 // about a second's work
+		dev = device.CPU()
+		frames, err = frames.Slice(0, min(frames.Len(), framesPerThread*o.Threads))
+	}
+	if err != nil {
+		return 0, 0, 0, err
+	}
+	f, err := cluster.NewFinder(dev, frames.Shape()[1], frames.Shape()[2], o)
+	if err != nil {
+		return 0, 0, 0, err
+	}
+	defer f.Close()
+	if err := f.SetPedestal(b.pedestal); err != nil {
+		return 0, 0, 0, err
+	}
+	t, err = median(ctx, b.Repeats, timed(func() error {
+		clusters = 0
+		return inBatches(frames, batch, func(part frame.Stack) error {
+			if path == "copy" {
+				found, err := f.Find(ctx, part)
+				for _, c := range found {
+					clusters += c.Len()
+				}
+				return err
+			}
+			for v, err := range f.Views(ctx, part) {
+				if err != nil {
+					return err
+				}
+				clusters += v.Total()
+			}
+			return nil
+		})
+	}))
+	return t, frames.Len(), clusters, err
+}
+
+// fromFiles times what the find command does once it has started: from raw files to a spectrum or a .clust file.
+func (b *finderBench) fromFiles(ctx context.Context, path string, o cluster.Options) (t time.Duration, n, clusters int, err error) {
+	master, err := b.work.inFiles(b.Scratch)
+	if err != nil {
+		return 0, 0, 0, err
+	}
+	info := b.Data.Info()
+	info.Frames, info.Detector = b.Frames, detector.Moench
+	p, err := pipeline.New(b.Device, info, pipeline.Options{Batch: b.Chunk})
+	if err != nil {
+		return 0, 0, 0, err
+	}
+	defer p.Close()
+	f, err := p.NewFinder(o, path == "file-clust")
+	if err != nil {
+		return 0, 0, 0, err
+	}
+	defer f.Close()
+	if err := f.SetPedestal(b.pedestal); err != nil {
+		return 0, 0, 0, err
+	}
+	out := filepath.Join(filepath.Dir(master), "bench.clust")
+	t, err = median(ctx, b.Repeats, func() (time.Duration, error) {
+		defer os.Remove(out)
+		return timed(func() (err error) {
+			clusters, err = searchRun(ctx, p, f, master, out)
+			return err
+		})()
+	})
+	return t, b.Frames, clusters, err
+}
+
+func searchRun(ctx context.Context, p *pipeline.Pipeline, f *cluster.Finder, master, out string) (clusters int, err error) {
+	run, err := detector.Open(master, detector.Options{})
+	if err != nil {
+		return 0, err
+	}
+	defer run.Close()
+	write, finish := func(*cluster.View) error { return nil }, func() error { _, err := f.Spectrum(); return err }
+	if o := f.Options(); !o.Spectrum {
+		w, err := cluster.Create(out, cluster.Format{Size: o.Size, DType: o.DType}, cluster.WriterOptions{Force: true})
+		if err != nil {
+			return 0, err
+		}
+		defer w.Close()
+		write, finish = w.WriteView, func() error { return w.Commit(true) }
+	}
+	if err := p.Run(ctx, run, pipeline.Clusters{Finder: f, Write: func(v *cluster.View) error {
+		clusters += v.Total()
+		return write(v)
+	}}); err != nil {
+		return 0, err
+	}
+	return clusters, finish()
+}

@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/photonflow/photonflow/detector"
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/bench"
+)
+
+func newBenchCommand() *cobra.Command {
+	return newGroup("bench", "Measure photonflow beside the limits of this machine", newBenchFinderCommand())
+}
+
+// newGroup returns a command that only has subcommands.
+func newGroup(name, short string, members ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(members...)
+	return cmd
+}
+
+// newBenchmark returns a command with the flags that every measurement has. Its results go in a folder of their own.
+func newBenchmark(use, short, tag string, run func(*cobra.Command, bench.Setup, []string) error) *cobra.Command {
+	var compute computeFlags
+	var setup bench.Setup
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, args []string) (err error) {
+		if strings.ContainsAny(tag, `/\`) {
+			return usagef("--tag %q is part of a folder's name; use --output-dir for a path", tag)
+		}
+		if setup.Out = cmd.OutOrStdout(); setup.Dir == "" {
+			setup.Dir = filepath.Join("results", time.Now().Format(time.DateOnly)+"_"+tag)
+		}
+		if setup.Device, err = compute.openDevice(&console{err: cmd.ErrOrStderr()}); err != nil {
+			return err
+		}
+		defer setup.Device.Close()
+		return run(cmd, setup, args)
+	}}
+	fs := cmd.Flags()
+	fs.StringVar(&compute.device, "device", "auto", "what to measure: `auto|cpu|cuda[:N]`")
+	fs.StringVar(&tag, "tag", tag, "the results go in results/DATE_`TAG`")
+	fs.StringVar(&setup.Dir, "output-dir", "", "put the results in this `DIR` instead")
+	fs.BoolVar(&setup.AllowBusy, "allow-busy", false, "measure a GPU that others are using")
+	return cmd
+}
+
+// countsValue takes a list of positive numbers, with commas.
+func countsValue(p *[]int) pflag.Value {
+	var names []string
+	for _, n := range *p {
+		names = append(names, strconv.Itoa(n))
+	}
+	return &parsedValue{"N,…", strings.Join(names, ","), func(text string) error {
+		*p = nil
+		for word := range strings.SplitSeq(text, ",") {
+			n, err := strconv.Atoi(word)
+			if err != nil || n < 1 {
+				return errors.New("want whole numbers above 0, with commas between")
+			}
+			*p = append(*p, n)
+		}
+		return nil
+	}}
+}
+
+// benchFrames are the frames of a measurement: a run's, or simulated ones.
+type benchFrames struct {
+	dark       string
+	count      int
+	simulation detector.Simulation
+}
+
+func (f *benchFrames) add(fs *pflag.FlagSet) {
+	f.simulation = detector.DefaultSimulation()
+	fs.Var(inputValue(&f.dark, "DARK"), "dark", "the dark run of DATA")
+	fs.Var(intValue(&f.count, 1, math.MaxInt32), "frames", "frames in a pass; a shorter run is repeated (default 20000 on a GPU, 2000 on the CPU)")
+	fs.Var(shapeValue(&f.simulation.Rows, &f.simulation.Cols), "shape", "shape of the simulated frames (default 400x400)")
+	fs.Var(positiveValue(&f.simulation.Occupancy), "occupancy", "photons in a pixel of a simulated frame")
+}
+
+func (f *benchFrames) open(args []string, dev *device.Device) (dark, data frame.Source, err error) {
+	if f.count == 0 {
+		if f.count = 2000; dev.IsGPU() {
+			f.count = 20000
+		}
+	}
+	if (len(args) == 0) != (f.dark == "") {
+		return nil, nil, usagef("give DATA and --dark together, or neither for simulated frames")
+	}
+	if len(args) == 0 {
+		sim, err := detector.NewSimulator(f.simulation)
+		if err != nil {
+			return nil, nil, err
+		}
+		return sim.DarkSource(1000), sim.DataSource(f.count), nil
+	}
+	if dark, err = openUint16(f.dark, sourceFlags{}, 0); err != nil {
+		return nil, nil, err
+	}
+	if data, err = openUint16(args[0], sourceFlags{}, 0); err != nil {
+		_ = dark.Close()
+	}
+	return dark, data, err
+}
+
+func newBenchFinderCommand() *cobra.Command {
+	var frames benchFrames
+	opt := bench.FinderOptions{
+		Batch: 2000, Repeats: 3, DType: frame.Int32, Sizes: []int{3, 5, 7, 9}, Streams: []int{1, 4},
+		Threads: slices.Compact([]int{1, device.CPU().Info().Processors}), Scratch: "/dev/shm",
+	}
+	if _, err := os.Stat(opt.Scratch); err != nil {
+		opt.Scratch = os.TempDir()
+	}
+	cmd := newBenchmark("finder [DATA --dark DARK]", "Measure the cluster finder on each path from frames to clusters", "throughput",
+		func(cmd *cobra.Command, setup bench.Setup, args []string) (err error) {
+			if opt.Dark, opt.Data, err = frames.open(args, setup.Device); err != nil {
+				return err
+			}
+			defer opt.Dark.Close()
+			defer opt.Data.Close()
+			opt.Frames = frames.count
+			return bench.Finder(cmd.Context(), setup, opt)
+		})
+	cmd.Args = cobra.MaximumNArgs(1)
+	fs := cmd.Flags()
+	frames.add(fs)
+	fs.Var(countsValue(&opt.Sizes), "sizes", "cluster sizes")
+	fs.Var(countsValue(&opt.Streams), "streams", "stream counts for the paths view and copy; the others take the last")
+	fs.Var(countsValue(&opt.Threads), "threads", "thread counts for the path cpu")
+	fs.StringSliceVar(&opt.Paths, "paths", nil, "some of `"+strings.Join(bench.FinderPaths, ",")+"` (default all that the device has)")
+	fs.Var(recordTypeValue(&opt.DType), "dtype", "type of the values in a record")
+	fs.Var(intValue(&opt.Batch, 1, math.MaxInt32), "batch", "frames in each call")
+	fs.Var(intValue(&opt.Chunk, 1, math.MaxInt32), "chunk", "frames in the chunks into which a call is cut (default the finder's)")
+	fs.Var(intValue(&opt.Repeats, 1, 1000), "repeats", "timed passes, after one that is not")
+	fs.StringVar(&opt.Scratch, "scratch", opt.Scratch, "the `DIR` in which the file paths make their files")
+	return cmd
+}
