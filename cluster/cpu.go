@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"math"
 	"slices"
 	"unsafe"
 
@@ -184,11 +183,16 @@ func (e *cpuEngine) restart(mean, variance []float64, p *probes) error {
 
 // state returns a band's part of the planes, for an epoch with these levels.
 func (e *cpuEngine) state(b *cpuBand, level *levelPlane) epochArgs {
-	return epochArgs{
-		window: e.Window, level: level.levels[e.origin():][b.from:b.to], next: e.level.levels[e.origin():][b.from:b.to],
-		packed: e.packed[b.from:b.to], count: e.count[b.from:b.to], sum: e.sum[b.from:b.to],
-		quiet: e.quiet[b.from:b.to], mean: e.mean[b.from:b.to],
+	a := epochArgs{
+		window: e.Window, size: e.Size,
+		level: level.levels[e.origin():][b.from:b.to], next: e.level.levels[e.origin():][b.from:b.to],
+		packed: e.packed[b.from:b.to], count: e.count[b.from:b.to], sum: e.sum[b.from:b.to], quiet: e.quiet[b.from:b.to],
+		mean: e.mean[b.from:b.to], variance: e.variance[b.from:b.to], t: e.t[b.from:b.to], u: e.u[b.from:b.to],
 	}
+	if e.TrackNoise {
+		a.squares = e.squares[b.from:b.to]
+	}
+	return a
 }
 
 func (e *cpuEngine) drainAll() {
@@ -197,32 +201,6 @@ func (e *cpuEngine) drainAll() {
 		e.kernels.drain(&all)
 		e.pending = 0
 	}
-}
-
-// setCuts makes t and u for a band with these levels. An ignored pixel is never lit.
-func (e *cpuEngine) setCuts(b *cpuBand, level []int32, nSigma float64) {
-	t, u := e.t[b.from:b.to], e.u[b.from:b.to]
-	for i, variance := range e.variance[b.from:b.to] {
-		if level[i] == cpuIgnored {
-			t[i], u[i] = math.MaxInt32, math.MaxInt32
-		} else {
-			t[i], u[i] = track.Cuts(variance, nSigma, e.Size)
-		}
-	}
-}
-
-// foldNoise is the kernels' fold with the variance too.
-func (e *cpuEngine) foldNoise(b *cpuBand, a *epochArgs) {
-	variance, squares := e.variance[b.from:b.to], e.squares[b.from:b.to]
-	for i, mean := range a.mean {
-		k, sum, base := a.count[i], a.sum[i], track.Base(mean)
-		if s1 := sum - k*base; k > 0 {
-			s2 := int64(squares[i]) - int64(base)*(int64(sum)+int64(s1)) // Σ(raw − base)²
-			mean, variance[i] = track.Fold(mean, variance[i], k, s1, s2, e.Window)
-		}
-		a.close(i, mean)
-	}
-	clear(squares)
 }
 
 // unpadded copies the frame's pixels out of a plane.

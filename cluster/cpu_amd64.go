@@ -18,7 +18,7 @@ func fastestKernels(f Format) cpuKernels {
 	}[f.DType]
 	record := f.RecordSize()
 	gather := func(a *gatherArgs) int { return gatherAVX2(a, spill, record) }
-	return cpuKernels{"avx2", mark, listAVX2, gather, drainAVX2, foldAVX2}
+	return cpuKernels{"avx2", mark, listAVX2, gather, drainAVX2, foldAVX2, foldNoiseAVX2, cutsAVX2}
 }
 
 // gatherAVX2 is gatherGo. Spill writes past its last record, where another thread may be at work, so that one is
@@ -80,3 +80,13 @@ func drainAVX2(a *epochArgs)
 //
 //go:noescape
 func foldAVX2(a *epochArgs)
+
+// foldNoiseAVX2 is foldNoiseGo.
+//
+//go:noescape
+func foldNoiseAVX2(a *epochArgs)
+
+// cutsAVX2 is cutsGo.
+//
+//go:noescape
+func cutsAVX2(a *epochArgs)

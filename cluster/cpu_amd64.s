@@ -127,33 +127,41 @@ down:
 	MOVQ       markArgs_packed+0(AX), R15
 
 across:
-	VMOVDQU      32(R11)(DI*4), Y4
-	VPMAXSD      28(R11)(DI*4), Y4, Y4
-	VPMAXSD      36(R11)(DI*4), Y4, Y4
-	VMOVDQU      32(R12)(DI*4), Y5
-	VPADDD       28(R12)(DI*4), Y5, Y5
-	VPADDD       36(R12)(DI*4), Y5, Y5
-	VMOVDQU      (SI), Y6
-	VMOVDQU      (R13)(DI*4), Y7
-	VPCMPGTD     Y7, Y4, Y8
-	VPCMPGTD     (R14)(DI*4), Y5, Y9
-	VPOR         Y8, Y9, Y8
-	VPCMPEQD     Y6, Y4, Y4
-	VPAND        Y8, Y4, Y4
-	VMOVMSKPS    Y4, BP
-	MOVB         BP, (R9)
-	INCQ         R9
-	ADDQ         $0x00000040, SI
-	VPABSD       Y6, Y4
-	VPCMPGTD     Y7, Y4, Y4
-	VPOR         Y8, Y4, Y4
-	VPADDD       (R8)(DI*4), Y6, Y6
-	VPOR         Y1, Y6, Y7
-	VPANDN       Y7, Y4, Y4
-	VPADDD       (R15)(DI*4), Y4, Y7
-	VMOVDQU      Y7, (R15)(DI*4)
-	CMPB         markArgs_extras+0(AX), $0x00
-	JEQ          next
+	VMOVDQU   32(R11)(DI*4), Y4
+	VPMAXSD   28(R11)(DI*4), Y4, Y4
+	VPMAXSD   36(R11)(DI*4), Y4, Y4
+	VMOVDQU   32(R12)(DI*4), Y5
+	VPADDD    28(R12)(DI*4), Y5, Y5
+	VPADDD    36(R12)(DI*4), Y5, Y5
+	VMOVDQU   (SI), Y6
+	VMOVDQU   (R13)(DI*4), Y7
+	VPCMPGTD  Y7, Y4, Y8
+	VPCMPGTD  (R14)(DI*4), Y5, Y9
+	VPOR      Y8, Y9, Y8
+	VPCMPEQD  Y6, Y4, Y4
+	VPAND     Y8, Y4, Y4
+	VMOVMSKPS Y4, BP
+	MOVB      BP, (R9)
+	INCQ      R9
+	ADDQ      $0x00000040, SI
+	VPABSD    Y6, Y4
+	VPCMPGTD  Y7, Y4, Y4
+	VPOR      Y8, Y4, Y4
+	VPADDD    (R8)(DI*4), Y6, Y6
+	VPOR      Y1, Y6, Y7
+	VPANDN    Y7, Y4, Y4
+	VPADDD    (R15)(DI*4), Y4, Y7
+	VMOVDQU   Y7, (R15)(DI*4)
+	CMPB      markArgs_extras+0(AX), $0x00
+	JNE       extras
+
+next:
+	ADDQ $0x08, DI
+	CMPQ DI, R10
+	JLT  across
+	JMP  judged
+
+extras:
 	VPCMPGTD     Y2, Y6, Y6
 	VPSUBD       Y6, Y3, Y3
 	MOVQ         markArgs_totals+0(AX), BP
@@ -171,11 +179,9 @@ across:
 	VPMULUDQ     Y4, Y4, Y4
 	VPADDQ       32(BP)(DI*8), Y4, Y4
 	VMOVDQU      Y4, 32(BP)(DI*8)
+	JMP          next
 
-next:
-	ADDQ         $0x08, DI
-	CMPQ         DI, R10
-	JLT          across
+judged:
 	ADDQ         $0x01, CX
 	CMPQ         CX, markArgs_rows+0(AX)
 	JLT          row
@@ -318,37 +324,45 @@ down:
 	MOVQ       markArgs_packed+0(AX), R15
 
 across:
-	VMOVDQU      32(R11)(DI*4), Y4
-	VPMAXSD      28(R11)(DI*4), Y4, Y4
-	VPMAXSD      36(R11)(DI*4), Y4, Y4
-	VPMAXSD      24(R11)(DI*4), Y4, Y4
-	VPMAXSD      40(R11)(DI*4), Y4, Y4
-	VMOVDQU      32(R12)(DI*4), Y5
-	VPADDD       28(R12)(DI*4), Y5, Y5
-	VPADDD       36(R12)(DI*4), Y5, Y5
-	VPADDD       24(R12)(DI*4), Y5, Y5
-	VPADDD       40(R12)(DI*4), Y5, Y5
-	VMOVDQU      (SI), Y6
-	VMOVDQU      (R13)(DI*4), Y7
-	VPCMPGTD     Y7, Y4, Y8
-	VPCMPGTD     (R14)(DI*4), Y5, Y9
-	VPOR         Y8, Y9, Y8
-	VPCMPEQD     Y6, Y4, Y4
-	VPAND        Y8, Y4, Y4
-	VMOVMSKPS    Y4, BP
-	MOVB         BP, (R9)
-	INCQ         R9
-	ADDQ         $0x00000080, SI
-	VPABSD       Y6, Y4
-	VPCMPGTD     Y7, Y4, Y4
-	VPOR         Y8, Y4, Y4
-	VPADDD       (R8)(DI*4), Y6, Y6
-	VPOR         Y1, Y6, Y7
-	VPANDN       Y7, Y4, Y4
-	VPADDD       (R15)(DI*4), Y4, Y7
-	VMOVDQU      Y7, (R15)(DI*4)
-	CMPB         markArgs_extras+0(AX), $0x00
-	JEQ          next
+	VMOVDQU   32(R11)(DI*4), Y4
+	VPMAXSD   28(R11)(DI*4), Y4, Y4
+	VPMAXSD   36(R11)(DI*4), Y4, Y4
+	VPMAXSD   24(R11)(DI*4), Y4, Y4
+	VPMAXSD   40(R11)(DI*4), Y4, Y4
+	VMOVDQU   32(R12)(DI*4), Y5
+	VPADDD    28(R12)(DI*4), Y5, Y5
+	VPADDD    36(R12)(DI*4), Y5, Y5
+	VPADDD    24(R12)(DI*4), Y5, Y5
+	VPADDD    40(R12)(DI*4), Y5, Y5
+	VMOVDQU   (SI), Y6
+	VMOVDQU   (R13)(DI*4), Y7
+	VPCMPGTD  Y7, Y4, Y8
+	VPCMPGTD  (R14)(DI*4), Y5, Y9
+	VPOR      Y8, Y9, Y8
+	VPCMPEQD  Y6, Y4, Y4
+	VPAND     Y8, Y4, Y4
+	VMOVMSKPS Y4, BP
+	MOVB      BP, (R9)
+	INCQ      R9
+	ADDQ      $0x00000080, SI
+	VPABSD    Y6, Y4
+	VPCMPGTD  Y7, Y4, Y4
+	VPOR      Y8, Y4, Y4
+	VPADDD    (R8)(DI*4), Y6, Y6
+	VPOR      Y1, Y6, Y7
+	VPANDN    Y7, Y4, Y4
+	VPADDD    (R15)(DI*4), Y4, Y7
+	VMOVDQU   Y7, (R15)(DI*4)
+	CMPB      markArgs_extras+0(AX), $0x00
+	JNE       extras
+
+next:
+	ADDQ $0x08, DI
+	CMPQ DI, R10
+	JLT  across
+	JMP  judged
+
+extras:
 	VPCMPGTD     Y2, Y6, Y6
 	VPSUBD       Y6, Y3, Y3
 	MOVQ         markArgs_totals+0(AX), BP
@@ -366,11 +380,9 @@ across:
 	VPMULUDQ     Y4, Y4, Y4
 	VPADDQ       32(BP)(DI*8), Y4, Y4
 	VMOVDQU      Y4, 32(BP)(DI*8)
+	JMP          next
 
-next:
-	ADDQ         $0x08, DI
-	CMPQ         DI, R10
-	JLT          across
+judged:
 	ADDQ         $0x01, CX
 	CMPQ         CX, markArgs_rows+0(AX)
 	JLT          row
@@ -519,41 +531,49 @@ down:
 	MOVQ       markArgs_packed+0(AX), R15
 
 across:
-	VMOVDQU      32(R11)(DI*4), Y4
-	VPMAXSD      28(R11)(DI*4), Y4, Y4
-	VPMAXSD      36(R11)(DI*4), Y4, Y4
-	VPMAXSD      24(R11)(DI*4), Y4, Y4
-	VPMAXSD      40(R11)(DI*4), Y4, Y4
-	VPMAXSD      20(R11)(DI*4), Y4, Y4
-	VPMAXSD      44(R11)(DI*4), Y4, Y4
-	VMOVDQU      32(R12)(DI*4), Y5
-	VPADDD       28(R12)(DI*4), Y5, Y5
-	VPADDD       36(R12)(DI*4), Y5, Y5
-	VPADDD       24(R12)(DI*4), Y5, Y5
-	VPADDD       40(R12)(DI*4), Y5, Y5
-	VPADDD       20(R12)(DI*4), Y5, Y5
-	VPADDD       44(R12)(DI*4), Y5, Y5
-	VMOVDQU      (SI), Y6
-	VMOVDQU      (R13)(DI*4), Y7
-	VPCMPGTD     Y7, Y4, Y8
-	VPCMPGTD     (R14)(DI*4), Y5, Y9
-	VPOR         Y8, Y9, Y8
-	VPCMPEQD     Y6, Y4, Y4
-	VPAND        Y8, Y4, Y4
-	VMOVMSKPS    Y4, BP
-	MOVB         BP, (R9)
-	INCQ         R9
-	ADDQ         $0x000000c0, SI
-	VPABSD       Y6, Y4
-	VPCMPGTD     Y7, Y4, Y4
-	VPOR         Y8, Y4, Y4
-	VPADDD       (R8)(DI*4), Y6, Y6
-	VPOR         Y1, Y6, Y7
-	VPANDN       Y7, Y4, Y4
-	VPADDD       (R15)(DI*4), Y4, Y7
-	VMOVDQU      Y7, (R15)(DI*4)
-	CMPB         markArgs_extras+0(AX), $0x00
-	JEQ          next
+	VMOVDQU   32(R11)(DI*4), Y4
+	VPMAXSD   28(R11)(DI*4), Y4, Y4
+	VPMAXSD   36(R11)(DI*4), Y4, Y4
+	VPMAXSD   24(R11)(DI*4), Y4, Y4
+	VPMAXSD   40(R11)(DI*4), Y4, Y4
+	VPMAXSD   20(R11)(DI*4), Y4, Y4
+	VPMAXSD   44(R11)(DI*4), Y4, Y4
+	VMOVDQU   32(R12)(DI*4), Y5
+	VPADDD    28(R12)(DI*4), Y5, Y5
+	VPADDD    36(R12)(DI*4), Y5, Y5
+	VPADDD    24(R12)(DI*4), Y5, Y5
+	VPADDD    40(R12)(DI*4), Y5, Y5
+	VPADDD    20(R12)(DI*4), Y5, Y5
+	VPADDD    44(R12)(DI*4), Y5, Y5
+	VMOVDQU   (SI), Y6
+	VMOVDQU   (R13)(DI*4), Y7
+	VPCMPGTD  Y7, Y4, Y8
+	VPCMPGTD  (R14)(DI*4), Y5, Y9
+	VPOR      Y8, Y9, Y8
+	VPCMPEQD  Y6, Y4, Y4
+	VPAND     Y8, Y4, Y4
+	VMOVMSKPS Y4, BP
+	MOVB      BP, (R9)
+	INCQ      R9
+	ADDQ      $0x000000c0, SI
+	VPABSD    Y6, Y4
+	VPCMPGTD  Y7, Y4, Y4
+	VPOR      Y8, Y4, Y4
+	VPADDD    (R8)(DI*4), Y6, Y6
+	VPOR      Y1, Y6, Y7
+	VPANDN    Y7, Y4, Y4
+	VPADDD    (R15)(DI*4), Y4, Y7
+	VMOVDQU   Y7, (R15)(DI*4)
+	CMPB      markArgs_extras+0(AX), $0x00
+	JNE       extras
+
+next:
+	ADDQ $0x08, DI
+	CMPQ DI, R10
+	JLT  across
+	JMP  judged
+
+extras:
 	VPCMPGTD     Y2, Y6, Y6
 	VPSUBD       Y6, Y3, Y3
 	MOVQ         markArgs_totals+0(AX), BP
@@ -571,11 +591,9 @@ across:
 	VPMULUDQ     Y4, Y4, Y4
 	VPADDQ       32(BP)(DI*8), Y4, Y4
 	VMOVDQU      Y4, 32(BP)(DI*8)
+	JMP          next
 
-next:
-	ADDQ         $0x08, DI
-	CMPQ         DI, R10
-	JLT          across
+judged:
 	ADDQ         $0x01, CX
 	CMPQ         CX, markArgs_rows+0(AX)
 	JLT          row
@@ -730,49 +748,57 @@ down:
 	MOVQ       markArgs_packed+0(AX), R15
 
 across:
-	VMOVDQU      32(R11)(DI*4), Y4
-	VMOVDQU      48(R11)(DI*4), Y5
-	VPMAXSD      16(R11)(DI*4), Y4, Y6
-	VPMAXSD      Y5, Y4, Y4
-	VPMAXSD      Y5, Y6, Y5
-	VPALIGNR     $0x04, Y6, Y4, Y7
-	VPMAXSD      Y7, Y5, Y5
-	VPALIGNR     $0x08, Y6, Y4, Y7
-	VPMAXSD      Y7, Y5, Y5
-	VPALIGNR     $0x0c, Y6, Y4, Y4
-	VPMAXSD      Y4, Y5, Y4
-	VMOVDQU      32(R12)(DI*4), Y5
-	VMOVDQU      48(R12)(DI*4), Y6
-	VPADDD       16(R12)(DI*4), Y5, Y7
-	VPADDD       Y6, Y5, Y5
-	VPADDD       Y6, Y7, Y6
-	VPALIGNR     $0x04, Y7, Y5, Y8
-	VPADDD       Y8, Y6, Y6
-	VPALIGNR     $0x08, Y7, Y5, Y8
-	VPADDD       Y8, Y6, Y6
-	VPALIGNR     $0x0c, Y7, Y5, Y5
-	VPADDD       Y5, Y6, Y5
-	VMOVDQU      (SI), Y6
-	VMOVDQU      (R13)(DI*4), Y7
-	VPCMPGTD     Y7, Y4, Y8
-	VPCMPGTD     (R14)(DI*4), Y5, Y9
-	VPOR         Y8, Y9, Y8
-	VPCMPEQD     Y6, Y4, Y4
-	VPAND        Y8, Y4, Y4
-	VMOVMSKPS    Y4, BP
-	MOVB         BP, (R9)
-	INCQ         R9
-	ADDQ         $0x00000100, SI
-	VPABSD       Y6, Y4
-	VPCMPGTD     Y7, Y4, Y4
-	VPOR         Y8, Y4, Y4
-	VPADDD       (R8)(DI*4), Y6, Y6
-	VPOR         Y1, Y6, Y7
-	VPANDN       Y7, Y4, Y4
-	VPADDD       (R15)(DI*4), Y4, Y7
-	VMOVDQU      Y7, (R15)(DI*4)
-	CMPB         markArgs_extras+0(AX), $0x00
-	JEQ          next
+	VMOVDQU   32(R11)(DI*4), Y4
+	VMOVDQU   48(R11)(DI*4), Y5
+	VPMAXSD   16(R11)(DI*4), Y4, Y6
+	VPMAXSD   Y5, Y4, Y4
+	VPMAXSD   Y5, Y6, Y5
+	VPALIGNR  $0x04, Y6, Y4, Y7
+	VPMAXSD   Y7, Y5, Y5
+	VPALIGNR  $0x08, Y6, Y4, Y7
+	VPMAXSD   Y7, Y5, Y5
+	VPALIGNR  $0x0c, Y6, Y4, Y4
+	VPMAXSD   Y4, Y5, Y4
+	VMOVDQU   32(R12)(DI*4), Y5
+	VMOVDQU   48(R12)(DI*4), Y6
+	VPADDD    16(R12)(DI*4), Y5, Y7
+	VPADDD    Y6, Y5, Y5
+	VPADDD    Y6, Y7, Y6
+	VPALIGNR  $0x04, Y7, Y5, Y8
+	VPADDD    Y8, Y6, Y6
+	VPALIGNR  $0x08, Y7, Y5, Y8
+	VPADDD    Y8, Y6, Y6
+	VPALIGNR  $0x0c, Y7, Y5, Y5
+	VPADDD    Y5, Y6, Y5
+	VMOVDQU   (SI), Y6
+	VMOVDQU   (R13)(DI*4), Y7
+	VPCMPGTD  Y7, Y4, Y8
+	VPCMPGTD  (R14)(DI*4), Y5, Y9
+	VPOR      Y8, Y9, Y8
+	VPCMPEQD  Y6, Y4, Y4
+	VPAND     Y8, Y4, Y4
+	VMOVMSKPS Y4, BP
+	MOVB      BP, (R9)
+	INCQ      R9
+	ADDQ      $0x00000100, SI
+	VPABSD    Y6, Y4
+	VPCMPGTD  Y7, Y4, Y4
+	VPOR      Y8, Y4, Y4
+	VPADDD    (R8)(DI*4), Y6, Y6
+	VPOR      Y1, Y6, Y7
+	VPANDN    Y7, Y4, Y4
+	VPADDD    (R15)(DI*4), Y4, Y7
+	VMOVDQU   Y7, (R15)(DI*4)
+	CMPB      markArgs_extras+0(AX), $0x00
+	JNE       extras
+
+next:
+	ADDQ $0x08, DI
+	CMPQ DI, R10
+	JLT  across
+	JMP  judged
+
+extras:
 	VPCMPGTD     Y2, Y6, Y6
 	VPSUBD       Y6, Y3, Y3
 	MOVQ         markArgs_totals+0(AX), BP
@@ -790,11 +816,9 @@ across:
 	VPMULUDQ     Y4, Y4, Y4
 	VPADDQ       32(BP)(DI*8), Y4, Y4
 	VMOVDQU      Y4, 32(BP)(DI*8)
+	JMP          next
 
-next:
-	ADDQ         $0x08, DI
-	CMPQ         DI, R10
-	JLT          across
+judged:
 	ADDQ         $0x01, CX
 	CMPQ         CX, markArgs_rows+0(AX)
 	JLT          row
@@ -894,6 +918,7 @@ centre:
 
 row:
 	PREFETCHT1   (R13)(R10*2)
+	PREFETCHT0   1024(CX)
 	VMOVDQU      (R12), Y4
 	VPMOVZXWD    (R13), Y3
 	VPSLLD       $0x08, Y3, Y3
@@ -989,6 +1014,7 @@ centre:
 
 row:
 	PREFETCHT1 (R13)(R10*2)
+	PREFETCHT0 1024(CX)
 	VMOVDQU    (R12), Y4
 	VPMOVZXWD  (R13), Y3
 	VPSLLD     $0x08, Y3, Y3
@@ -1078,6 +1104,7 @@ centre:
 
 row:
 	PREFETCHT1 (R13)(R10*2)
+	PREFETCHT0 1024(CX)
 	VMOVDQU    (R12), Y4
 	VPMOVZXWD  (R13), Y3
 	VPSLLD     $0x08, Y3, Y3
@@ -1163,6 +1190,7 @@ centre:
 
 row:
 	PREFETCHT1   (R13)(R10*2)
+	PREFETCHT0   1024(CX)
 	VMOVDQU      (R12), Y4
 	VPMOVZXWD    (R13), Y3
 	VPSLLD       $0x08, Y3, Y3
@@ -1283,15 +1311,15 @@ pixels:
 	VMOVDQU     (DI)(R8*8), Y5
 	VCVTDQ2PD   (BX)(R8*4), Y6
 	VMOVDQU     X1, (BX)(R8*4)
-	VADDPD      Y2, Y5, Y7
-	VROUNDPD    $0x09, Y7, Y7
-	VMULPD      Y6, Y7, Y8
-	VCVTDQ2PD   (SI)(R8*4), Y9
+	VCVTDQ2PD   (SI)(R8*4), Y7
 	VMOVDQU     X1, (SI)(R8*4)
-	VSUBPD      Y8, Y9, Y8
-	VSUBPD      Y7, Y5, Y7
-	VMULPD      Y6, Y7, Y6
-	VSUBPD      Y6, Y8, Y6
+	VADDPD      Y2, Y5, Y8
+	VROUNDPD    $0x09, Y8, Y8
+	VSUBPD      Y8, Y5, Y9
+	VMULPD      Y6, Y8, Y8
+	VSUBPD      Y8, Y7, Y7
+	VMULPD      Y6, Y9, Y6
+	VSUBPD      Y6, Y7, Y6
 	VDIVPD      Y4, Y6, Y6
 	VADDPD      Y6, Y5, Y5
 	VMOVDQU     Y5, (DI)(R8*8)
@@ -1304,6 +1332,131 @@ pixels:
 	VMOVDQU     X5, (DX)(R8*4)
 	ADDQ        $0x04, R8
 	CMPQ        R8, epochArgs_level+8(AX)
+	JLT         pixels
+	VZEROUPPER
+	RET
+
+// func foldNoiseAVX2(a *struct{})
+// Requires: AVX, AVX2
+TEXT ·foldNoiseAVX2(SB), NOSPLIT, $0-8
+	MOVQ         a+0(FP), AX
+	MOVQ         epochArgs_level+0(AX), CX
+	MOVQ         epochArgs_next+0(AX), DX
+	MOVQ         epochArgs_count+0(AX), BX
+	MOVQ         epochArgs_sum+0(AX), SI
+	MOVQ         epochArgs_mean+0(AX), DI
+	MOVL         $0x80000000, R8
+	VMOVD        R8, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00000000, R8
+	VMOVD        R8, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         $0x3fe0000000000000, R8
+	VMOVQ        R8, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x4070000000000000, R8
+	VMOVQ        R8, X3
+	VPBROADCASTQ X3, Y3
+	VPBROADCASTD epochArgs_window+0(AX), Y4
+	VCVTDQ2PD    X4, Y4
+	MOVQ         $0x4330000000000000, R8
+	VMOVQ        R8, X5
+	VPBROADCASTQ X5, Y5
+	XORL         R8, R8
+
+pixels:
+	VMOVDQU     (DI)(R8*8), Y6
+	VCVTDQ2PD   (BX)(R8*4), Y7
+	VMOVDQU     X1, (BX)(R8*4)
+	VCVTDQ2PD   (SI)(R8*4), Y8
+	VMOVDQU     X1, (SI)(R8*4)
+	VADDPD      Y2, Y6, Y9
+	VROUNDPD    $0x09, Y9, Y9
+	VSUBPD      Y9, Y6, Y10
+	VMULPD      Y7, Y9, Y11
+	VSUBPD      Y11, Y8, Y11
+	VMULPD      Y7, Y10, Y12
+	VSUBPD      Y12, Y11, Y12
+	VDIVPD      Y4, Y12, Y13
+	VADDPD      Y13, Y6, Y6
+	VMOVDQU     Y6, (DI)(R8*8)
+	VMULPD      Y3, Y6, Y6
+	VADDPD      Y2, Y6, Y6
+	VROUNDPD    $0x09, Y6, Y6
+	VCVTTPD2DQY Y6, X6
+	VPCMPEQD    (CX)(R8*4), X0, X14
+	VPBLENDVB   X14, X0, X6, X6
+	VMOVDQU     X6, (DX)(R8*4)
+	MOVQ        epochArgs_squares+0(AX), R9
+	MOVQ        epochArgs_variance+0(AX), R10
+	VPCMPEQQ    Y1, Y7, Y6
+	VPANDN      (R9)(R8*8), Y6, Y6
+	VMOVDQU     Y1, (R9)(R8*8)
+	VADDPD      Y11, Y8, Y8
+	VMULPD      Y9, Y8, Y8
+	VPOR        Y5, Y6, Y6
+	VSUBPD      Y5, Y6, Y6
+	VSUBPD      Y8, Y6, Y6
+	VADDPD      Y12, Y11, Y8
+	VMULPD      Y10, Y8, Y8
+	VSUBPD      Y8, Y6, Y6
+	VMOVDQU     (R10)(R8*8), Y8
+	VMULPD      Y7, Y8, Y7
+	VSUBPD      Y7, Y6, Y6
+	VDIVPD      Y4, Y6, Y6
+	VADDPD      Y6, Y8, Y6
+	VMULPD      Y13, Y13, Y7
+	VSUBPD      Y7, Y6, Y6
+	VMAXPD      Y1, Y6, Y6
+	VMOVDQU     Y6, (R10)(R8*8)
+	ADDQ        $0x04, R8
+	CMPQ        R8, epochArgs_level+8(AX)
+	JLT         pixels
+	VZEROUPPER
+	RET
+
+// func cutsAVX2(a *struct{})
+// Requires: AVX, AVX2
+TEXT ·cutsAVX2(SB), NOSPLIT, $0-8
+	MOVQ         a+0(FP), AX
+	MOVQ         epochArgs_level+0(AX), CX
+	MOVQ         epochArgs_variance+0(AX), DX
+	MOVQ         epochArgs_t+0(AX), BX
+	MOVQ         epochArgs_u+0(AX), SI
+	MOVL         $0x80000000, DI
+	VMOVD        DI, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x7fffffff, DI
+	VMOVD        DI, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         $0x41dfffffffc00000, DI
+	VMOVQ        DI, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x4070000000000000, DI
+	VMOVQ        DI, X3
+	VPBROADCASTQ X3, Y3
+	VPBROADCASTD epochArgs_size+0(AX), Y4
+	VCVTDQ2PD    X4, Y4
+	XORL         DI, DI
+	VBROADCASTSD epochArgs_nSigma+0(AX), Y5
+
+pixels:
+	VSQRTPD     (DX)(DI*8), Y6
+	VMULPD      Y5, Y6, Y6
+	VMULPD      Y3, Y6, Y6
+	VMINPD      Y2, Y6, Y7
+	VCVTTPD2DQY Y7, X7
+	VPCMPEQD    (CX)(DI*4), X0, X8
+	VPBLENDVB   X8, X1, X7, X7
+	VMOVDQU     X7, (BX)(DI*4)
+	VMULPD      Y4, Y6, Y6
+	VMINPD      Y2, Y6, Y6
+	VCVTTPD2DQY Y6, X6
+	VPCMPEQD    (CX)(DI*4), X0, X7
+	VPBLENDVB   X7, X1, X6, X6
+	VMOVDQU     X6, (SI)(DI*4)
+	ADDQ        $0x04, DI
+	CMPQ        DI, epochArgs_level+8(AX)
 	JLT         pixels
 	VZEROUPPER
 	RET

@@ -141,16 +141,13 @@ func (j *cpuJob) searchBand(worker, band int, span track.Span, nSigma float64) {
 	e, w := j.e, &j.workers[worker]
 	b, level := &e.bands[band], j.levels[span.From]
 	w.epoch = e.state(b, level)
-	if nSigma != e.nSigma {
-		e.setCuts(b, w.epoch.level, nSigma)
+	if w.epoch.nSigma = nSigma; nSigma != e.nSigma {
+		e.kernels.cuts(&w.epoch)
 	}
 	a := &w.mark
 	a.rows = b.rows + e.Size - 1
 	a.level = level.levels[cpuLanes+b.from:][:a.rows*e.stride]
-	a.t, a.u, a.packed = e.t[b.from:b.to], e.u[b.from:b.to], w.epoch.packed
-	if e.TrackNoise {
-		a.squares = e.squares[b.from:b.to]
-	}
+	a.t, a.u, a.packed, a.squares = w.epoch.t, w.epoch.u, w.epoch.packed, w.epoch.squares
 	for i := span.From; i < span.To; i++ {
 		j.parts[band*len(j.frames)+i] = j.searchFrame(worker, b, i)
 		if (e.pending+i-span.From+1)%cpuPackedFrames == 0 {
@@ -162,8 +159,8 @@ func (j *cpuJob) searchBand(worker, band int, span track.Span, nSigma float64) {
 	}
 	e.kernels.drain(&w.epoch)
 	if e.TrackNoise {
-		e.foldNoise(b, &w.epoch)
-		e.setCuts(b, w.epoch.level, nSigma)
+		e.kernels.foldNoise(&w.epoch)
+		e.kernels.cuts(&w.epoch)
 	} else {
 		e.kernels.fold(&w.epoch)
 	}

@@ -24,99 +24,17 @@ type cpuKernels struct {
 	mark   func(*markArgs) (switched int)
 	list   func(dst []uint32, words []uint64) int
 	gather func(*gatherArgs) (saturated int)
-	drain  func(*epochArgs)
-	fold   func(*epochArgs)
+
+	drain, fold, foldNoise, cuts func(*epochArgs)
 }
 
-var portableKernels = cpuKernels{"go", markGo, listGo, gatherGo, drainGo, foldGo}
+var portableKernels = cpuKernels{"go", markGo, listGo, gatherGo, drainGo, foldGo, foldNoiseGo, cutsGo}
 
 func valueAbove(raw uint16, level int32) int32 {
 	if level == cpuIgnored {
 		return 0
 	}
 	return int32(raw)*track.Scale - level
-}
-
-// markArgs is one band of one frame. Rows are stride apart, except raw's.
-type markArgs struct {
-	size, cols, stride int
-	rows               int      // with the halo of size/2 on each side, which only raw and level have
-	raw                []uint16 // rows are cols apart, and stride pixels are read from each
-	ahead              int      // how far beyond raw to prefetch
-	level              []int32
-	t, u               []int32
-	packed             []uint32 // quiet samples are added; it is meaningless for ignored pixels
-	centres            []byte   // a bit for each pixel
-
-	extras  bool     // fill the next two, and count the pixels that have gain bits
-	totals  []int32  // of each pixel's window
-	squares []uint64 // quiet samples' squares are added, unless it is empty
-
-	ring        []int32 // scratch for size−1 rows
-	peaks, sums []int32 // scratch for one row between two vectors of zeros
-}
-
-// markGo finds the centres and sums the quiet samples. Windows are reduced down the columns, then across.
-func markGo(a *markArgs) (switched int) {
-	n, kept := a.stride, a.size-1
-	peaks, sums := a.peaks[cpuLanes:][:n], a.sums[cpuLanes:][:n]
-	for y := range a.rows {
-		raw, level, oldest := a.raw[y*a.cols:][:n], a.level[y*n:][:n], a.ring[y%kept*n:][:n]
-		for x, old := range oldest {
-			v := valueAbove(raw[x], level[x])
-			oldest[x], peaks[x], sums[x] = v, max(old, v), old+v
-		}
-		if y < kept {
-			continue
-		}
-		for back := 1; back < kept; back++ {
-			for x, v := range a.ring[(y-back)%kept*n:][:n] {
-				peaks[x], sums[x] = max(peaks[x], v), sums[x]+v
-			}
-		}
-		switched += a.judge(y - kept)
-	}
-	return switched
-}
-
-// judge takes row y of the band, whose columns are reduced in peaks and sums.
-func (a *markArgs) judge(y int) (switched int) {
-	n, half := a.stride, a.size/2
-	values, level := a.ring[(y+half)%(a.size-1)*n:][:n], a.level[(y+half)*n:][:n]
-	ts, us, packed, centres := a.t[y*n:][:n], a.u[y*n:][:n], a.packed[y*n:][:n], a.centres[y*n/8:][:n/8]
-	peaks, sums := a.peaks[cpuLanes-half:], a.sums[cpuLanes-half:]
-	clear(centres)
-	var total int32
-	for _, sum := range sums[:a.size-1] {
-		total += sum
-	}
-	for x, v := range values {
-		total += sums[x+a.size-1]
-		peak := peaks[x]
-		for _, p := range peaks[x+1 : x+a.size] {
-			peak = max(peak, p)
-		}
-		scaled, sample := v+level[x], uint32(0)
-		if peak > ts[x] || total > us[x] {
-			if v == peak {
-				centres[x/8] |= 1 << (x % 8)
-			}
-		} else if v >= -ts[x] {
-			sample = uint32(scaled) | 1
-			packed[x] += sample
-		}
-		if a.extras {
-			a.totals[y*n+x] = total
-			if scaled > (math.MaxUint16&^gainMask)*track.Scale {
-				switched++
-			}
-			if len(a.squares) > 0 {
-				a.squares[y*n+x] += uint64(sample>>8) * uint64(sample>>8)
-			}
-		}
-		total -= sums[x]
-	}
-	return switched
 }
 
 // listSlack is the room that list needs after the last position.
@@ -185,12 +103,15 @@ func gatherGo(a *gatherArgs) (saturated int) {
 
 // epochArgs is the state of one band. The slices have the same length, a whole number of vectors.
 type epochArgs struct {
-	window      int
-	level, next []int32 // of this epoch, and of the next
-	packed      []uint32
-	count, sum  []int32 // of the epoch's quiet samples, as they were read
-	quiet       []uint64
-	mean        []float64
+	window, size   int
+	nSigma         float64
+	level, next    []int32 // of this epoch, and of the next
+	packed         []uint32
+	count, sum     []int32  // of the epoch's quiet samples, as they were read
+	squares        []uint64 // of the same, if the noise is tracked; meaningless for ignored pixels
+	quiet          []uint64
+	mean, variance []float64
+	t, u           []int32
 }
 
 // drainGo empties packed into the wider sums.
@@ -210,6 +131,29 @@ func foldGo(a *epochArgs) {
 	for i, mean := range a.mean {
 		k := a.count[i]
 		a.close(i, track.FoldMean(mean, k, a.sum[i]-k*track.Base(mean), a.window))
+	}
+}
+
+// foldNoiseGo ends an epoch in which it is.
+func foldNoiseGo(a *epochArgs) {
+	for i, mean := range a.mean {
+		if k, sum, base := a.count[i], a.sum[i], track.Base(mean); k > 0 {
+			s1 := sum - k*base
+			s2 := int64(a.squares[i]) - int64(base)*(int64(sum)+int64(s1)) // Σ(raw − base)²
+			mean, a.variance[i] = track.Fold(mean, a.variance[i], k, s1, s2, a.window)
+		}
+		a.close(i, mean)
+	}
+	clear(a.squares)
+}
+
+// cutsGo makes t and u. An ignored pixel is never lit.
+func cutsGo(a *epochArgs) {
+	for i, variance := range a.variance {
+		a.t[i], a.u[i] = math.MaxInt32, math.MaxInt32
+		if a.level[i] != cpuIgnored {
+			a.t[i], a.u[i] = track.Cuts(variance, a.nSigma, a.size)
+		}
 	}
 }
 

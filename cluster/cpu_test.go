@@ -283,10 +283,14 @@ func BenchmarkCPU(b *testing.B) {
 		for _, portable := range slices.Compact([]bool{fastestKernels(Format{3, frame.Int32}).name == "go", true}) {
 			f := s.finder(b, c.opt, portable)
 			b.Run(f.Backend()+"/"+c.name, func(b *testing.B) {
-				for b.Loop() {
+				search := func() {
 					for _, err := range f.Views(b.Context(), stack) {
 						cpuMust(b, err)
 					}
+				}
+				search() // allocates
+				for b.Loop() {
+					search()
 				}
 				b.ReportMetric(float64(b.N*stack.Len())/b.Elapsed().Seconds(), "frames/s")
 			})

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"math"
+
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	. "github.com/mmcloughlin/avo/reg"
+)
+
+// list writes 4 positions for a word whether or not it has as many, so that its branch is seldom taken.
+func list() {
+	TEXT("listAVX2", NOSPLIT, "func(dst []uint32, words []uint64) (n int)")
+	dst, words := Load(Param("dst").Base(), GP64()), Load(Param("words").Base(), GP64())
+	count, i, n, first := Load(Param("words").Len(), GP64()), zero(), zero(), zero()
+	repeat("word", i, 1, count, func() {
+		word, out, set := GP64(), GP64(), GP64()
+		MOVQ(at(words, i, 8), word)
+		LEAQ(at(dst, n, 4), out)
+		POPCNTQ(word, set)
+		ADDQ(set, n)
+		Label("four")
+		for k := range 4 {
+			bit := GP64()
+			TZCNTQ(word, bit)
+			ADDL(first.As32(), bit.As32())
+			MOVL(bit.As32(), Mem{Base: out, Disp: 4 * k})
+			BLSRQ(word, word)
+		}
+		LEAQ(Mem{Base: out, Disp: 16}, out)
+		JNE(LabelRef("four"))
+		ADDQ(U8(64), first)
+	})
+	Store(n, Return("n"))
+	RET()
+}
+
+// gather writes whole vectors, each over the excess of the one before.
+func gather(dtype string) {
+	width := map[string]uint8{"Int16": 2, "Int32": 4, "Float32": 4, "Float64": 8}[dtype]
+	TEXT("gather"+dtype+"AVX2", NOSPLIT, "func(a *struct{}) (large bool)")
+	a := loadArgs("gatherArgs")
+	none, reach := splat(ignored), splat(0)
+	var factor VecVirtual
+	switch dtype {
+	case "Float32":
+		factor = splat(math.Float32bits(1.0 / 256))
+	case "Float64":
+		factor = splatFloat64(1.0 / 256)
+	default:
+		factor = splat(128)
+	}
+	store := func(v VecVirtual, out Mem) {
+		high := XMM()
+		switch dtype {
+		case "Float32":
+			VCVTDQ2PS(v, v)
+			VMULPS(factor, v, v)
+			VMOVDQU(v, out)
+		case "Float64":
+			VEXTRACTI128(U8(1), v, high)
+			for i, half := range []Register{v.AsX(), high} {
+				wide := YMM()
+				VCVTDQ2PD(half, wide)
+				VMULPD(factor, wide, wide)
+				VMOVDQU(wide, out.Offset(32*i))
+			}
+		default:
+			whole := YMM()
+			VPABSD(v, whole)
+			VPADDD(factor, whole, whole)
+			VPSRLD(U8(8), whole, whole)
+			VPSIGND(v, whole, v)
+			if dtype == "Int32" {
+				VMOVDQU(v, out)
+				return
+			}
+			VPOR(whole, reach, reach)
+			VEXTRACTI128(U8(1), v, high)
+			VPACKSSDW(high, v.AsX(), high)
+			VMOVDQU(high, out)
+		}
+	}
+
+	out, centres, size, stride, cols := a.get("dst"), a.get("centres"), a.get("size"), a.get("stride"), a.get("cols")
+	i := zero()
+	repeat("centre", i, 1, a.length("centres"), func() {
+		x, y, index := GP64(), GP64(), GP64()
+		MOVL(at(centres, i, 4), x.As32())
+		level := a.from("level", x, 4)
+		MOVQ(x, y)
+		IMULQ(a.field("inverse"), y)
+		SHRQ(U8(40), y)
+		MOVQ(y, index)
+		IMULQ(stride, index)
+		SUBQ(index, x)
+		MOVQ(y, index)
+		IMULQ(cols, index)
+		ADDQ(x, index)
+		raw := a.from("raw", index, 2)
+		ADDQ(a.field("top"), y)
+		SHLQ(U8(16), y)
+		ORQ(y, x)
+		MOVQ(x, Mem{Base: out}) // with the padding of a float64 record
+		ADDQ(U8(max(4, width)), out)
+
+		row, ahead := zero(), a.get("ahead")
+		repeat("row", row, 1, size, func() {
+			PREFETCHT1(at(raw, ahead, 2)) // over a band's clusters, this covers most of the next frame's
+			PREFETCHT0(Mem{Base: out, Disp: 1024})
+			store(values(Mem{Base: raw}, Mem{Base: level}, none), Mem{Base: out})
+			CMPQ(size, U8(lanes))
+			JLE(LabelRef("next"))
+			store(values(Mem{Base: raw, Disp: 2 * lanes}, Mem{Base: level, Disp: 4 * lanes}, none), Mem{Base: out, Disp: int(width) * lanes})
+			Label("next")
+			LEAQ(at(raw, cols, 2), raw)
+			LEAQ(at(level, stride, 4), level)
+			LEAQ(at(out, size, width), out)
+		})
+	})
+	large := GP8L()
+	VPTEST(splat(^uint32(math.MaxInt16)), reach)
+	SETNE(large)
+	Store(large, Return("large"))
+	VZEROUPPER()
+	RET()
+}
