@@ -1,0 +1,206 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"github.com/photonflow/photonflow/detector"
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/npy"
+	"github.com/photonflow/photonflow/internal/pipeline"
+	"github.com/photonflow/photonflow/internal/track"
+	"github.com/photonflow/photonflow/pedestal"
+)
+
+// pedestalFlags say where the pedestal comes from, and which pixels to ignore.
+type pedestalFlags struct {
+	dark, file, mask   string
+	darkFrames, window int
+}
+
+func (f *pedestalFlags) addTraining(fs *pflag.FlagSet) {
+	fs.Var(intValue(&f.window, 2, track.MaxWindow), "pedestal-window", "frames in the pedestal's moving average (default 1000)")
+	fs.Var(inputValue(&f.mask, "M.npy"), "mask", "ignore the pixels that are not 0 in this image")
+}
+
+func (f *pedestalFlags) add(fs *pflag.FlagSet) {
+	fs.Var(inputValue(&f.dark, "DARK"), "dark", "train the pedestal on this run")
+	fs.Var(intValue(&f.darkFrames, 2, math.MaxInt), "dark-frames", "train on the first N complete frames of DATA, and do not search them")
+	fs.Var(inputValue(&f.file, "P.npz"), "pedestal", "take a saved pedestal, and by default its window")
+	f.addTraining(fs)
+}
+
+// sources counts the flags that name a pedestal.
+func (f pedestalFlags) sources() (n int) {
+	for _, given := range []bool{f.dark != "", f.darkFrames > 0, f.file != ""} {
+		if given {
+			n++
+		}
+	}
+	return n
+}
+
+// inputs are the open runs of a command, with the mask and the pedestal that go with them.
+type inputs struct {
+	pedestalFlags
+	data, darkRun *detector.Run
+	from          int     // the first position to search
+	merged        []uint8 // --mask, and what the detector did not read out
+	pedestal      *pedestal.Pedestal
+}
+
+// openInputs does all that is quick, so that a wrong file is refused before the long work.
+func openInputs(path string, source sourceFlags, f pedestalFlags, threads int) (_ *inputs, err error) {
+	in := &inputs{pedestalFlags: f, from: source.from}
+	defer func() {
+		if err != nil {
+			in.close()
+		}
+	}()
+	if f.darkFrames > 0 {
+		if source.to > 0 && source.to <= f.darkFrames {
+			return nil, usagef("--frames ends at %d, within the %d dark frames; it counts from the start of the run", source.to, f.darkFrames)
+		}
+		source.from = 0
+	}
+	if in.data, err = openUint16(path, source, threads); err != nil {
+		return nil, err
+	}
+	info := in.data.Info()
+	masks := [][]uint8{info.Mask}
+	if f.dark != "" {
+		source.from, source.to = 0, 0
+		if in.darkRun, err = openUint16(f.dark, source, threads); err != nil {
+			return nil, err
+		}
+		dark := in.darkRun.Info()
+		if err := sameShape(f.dark, dark.Rows, dark.Cols, info); err != nil {
+			return nil, err
+		}
+		masks = append(masks, dark.Mask)
+	}
+	if f.mask != "" {
+		mask, rows, cols, err := npy.ReadMask(f.mask)
+		if err != nil {
+			return nil, err
+		}
+		if err := sameShape(f.mask, rows, cols, info); err != nil {
+			return nil, err
+		}
+		if !slices.Contains(mask, 0) {
+			return nil, fmt.Errorf("%s masks every pixel; those to ignore are the ones that are not 0", f.mask)
+		}
+		masks = append(masks, mask)
+	}
+	if in.merged, err = pipeline.MergeMasks(masks...); err != nil {
+		return nil, err
+	}
+	return in, in.newPedestal(info, threads)
+}
+
+func openUint16(path string, source sourceFlags, threads int) (*detector.Run, error) {
+	run, err := source.open(path, threads)
+	if err == nil && run.Info().DType != frame.Uint16 {
+		_ = run.Close()
+		return nil, fmt.Errorf("%s: the frames are %v, and a pedestal needs the detector's raw integers", path, run.Info().DType)
+	}
+	return run, err
+}
+
+func sameShape(path string, rows, cols int, data frame.Info) error {
+	if rows != data.Rows || cols != data.Cols {
+		return fmt.Errorf("%s has %d×%d pixels, and %s has %d×%d", path, rows, cols, data.Name, data.Rows, data.Cols)
+	}
+	return nil
+}
+
+func (in *inputs) newPedestal(info frame.Info, threads int) (err error) {
+	opt := pedestal.Options{Window: in.window, Mask: in.merged, Threads: threads}
+	if in.file == "" {
+		in.pedestal, err = pedestal.New(info.Rows, info.Cols, opt)
+		return err
+	}
+	if in.pedestal, err = pedestal.Load(in.file, opt); err != nil {
+		return err
+	}
+	rows, cols := in.pedestal.Shape()
+	return sameShape(in.file, rows, cols, info)
+}
+
+// train makes the pedestal ready, and leaves the data at the first frame to search.
+func (in *inputs) train(ctx context.Context, p *pipeline.Pipeline, c *console) error {
+	switch {
+	case in.darkRun != nil:
+		return in.trainOn(ctx, p, c, in.darkRun, pipeline.All)
+	case in.darkFrames == 0:
+		return nil
+	}
+	if err := in.trainOn(ctx, p, c, in.data, in.darkFrames); err != nil {
+		return err
+	}
+	info := in.data.Info()
+	switch start := max(in.from, in.data.Tell()); {
+	case start >= info.Frames:
+		return fmt.Errorf("%s: no frame is left to search after the %d dark frames: the search would start at %d of %d",
+			info.Name, in.darkFrames, start, info.Frames)
+	case start > in.data.Tell():
+		return in.data.Seek(start)
+	}
+	return nil
+}
+
+func (in *inputs) trainOn(ctx context.Context, p *pipeline.Pipeline, c *console, src frame.Source, count int) error {
+	total := count
+	if count == pipeline.All {
+		total = src.Info().Frames
+	}
+	defer c.startBar("pedestal", total, src.Stats())()
+	if err := p.Train(ctx, src, in.pedestal, count); err != nil {
+		return err
+	}
+	if _, err := in.pedestal.Mean(); err != nil {
+		return fmt.Errorf("%s: %w", src.Info().Name, err)
+	}
+	return nil
+}
+
+// remaining returns how many positions of the data have not been read yet.
+func (in *inputs) remaining() int {
+	end := in.data.Info().Frames
+	if in.darkFrames == 0 {
+		end += in.from
+	}
+	return end - in.data.Tell()
+}
+
+// names returns the files as they were given, by their role.
+func (in *inputs) names() map[string]string {
+	names := map[string]string{}
+	for role, path := range map[string]string{"data": in.data.Info().Name, "dark": in.dark, "pedestal": in.file, "mask": in.mask} {
+		if path != "" {
+			names[role] = path
+		}
+	}
+	return names
+}
+
+// paths returns what no output may replace.
+func (in *inputs) paths() []string {
+	paths := []string{in.data.Info().Name, in.data.Metadata().Master, in.dark, in.file, in.mask}
+	if in.darkRun != nil {
+		paths = append(paths, in.darkRun.Metadata().Master)
+	}
+	return paths
+}
+
+func (in *inputs) close() {
+	for _, run := range []*detector.Run{in.data, in.darkRun} {
+		if run != nil {
+			_ = run.Close()
+		}
+	}
+}

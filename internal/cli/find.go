@@ -1,0 +1,245 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/photonflow/photonflow/cluster"
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/internal/pipeline"
+)
+
+// findJob is the command line of find.
+type findJob struct {
+	data     string
+	source   sourceFlags
+	pedestal pedestalFlags
+	finder   finderFlags
+	compute  computeFlags
+
+	clusters, spectra, hitMaps, masks []string
+	force                             bool
+}
+
+func newFindCommand() *cobra.Command {
+	var j findJob
+	cmd := newCommand("find DATA (--dark DARK | --dark-frames N | --pedestal P.npz)", "Find photon clusters in a run", []string{"DATA"},
+		func(cmd *cobra.Command, c *console, args []string) error {
+			j.data = args[0]
+			return j.runAndReport(cmd.Context(), c)
+		})
+	cmd.Long = "Find photon clusters in a run: an slsReceiver master or data file, a JUNGFRAU .dat file, or a .npy file.\n" +
+		"The output flags may repeat. The results are the same on every device."
+	cmd.Example = "  photonflow find data_master_0.json --dark dark_master_0.json -o run.clust --spectrum run.png"
+	fs := cmd.Flags()
+	j.pedestal.add(fs)
+	fs.VarP(outputsValue(&j.clusters, "OUT.clust"), "output", "o", "write the clusters, and OUT.clust.json beside them")
+	fs.Var(outputsValue(&j.spectra, "S.csv|S.png", ".csv", ".png"), "spectrum", "write the spectrum of the clusters' totals")
+	fs.Var(outputsValue(&j.hitMaps, "H.npy|H.png", ".npy", ".png"), "hitmap", "write how often each pixel was a centre")
+	fs.Var(outputsValue(&j.masks, "M.npy", ".npy"), "write-mask", "write the bad pixels and those already masked, for --mask")
+	addForce(fs, &j.force)
+	j.finder.add(fs)
+	j.source.add(fs)
+	j.compute.add(fs)
+	return cmd
+}
+
+func (j findJob) runAndReport(ctx context.Context, c *console) error {
+	s, err := j.run(ctx, c)
+	if err != nil {
+		return err
+	}
+	if err := c.report(s, s.lines(), s.Warnings); err != nil || s.Finished {
+		return err
+	}
+	return stoppedError{fmt.Sprintf("the outputs hold the first %d frames, and are marked unfinished", s.Frames)}
+}
+
+// A search is a findJob whose files are open.
+type search struct {
+	findJob
+	in      *inputs
+	dev     *device.Device
+	pipe    *pipeline.Pipeline
+	engine  *cluster.Finder
+	writers []*cluster.Writer
+	results results
+	stats   cluster.Stats
+}
+
+// run returns a summary, and no error, also if ctx ends after some frames have been searched.
+func (j findJob) run(ctx context.Context, c *console) (*findSummary, error) {
+	begun := time.Now()
+	s := &search{findJob: j, results: results{force: j.force}}
+	defer s.close()
+	if err := s.open(c); err != nil {
+		return nil, err
+	}
+	defer j.compute.limit(s.dev)()
+	if err := s.in.train(ctx, s.pipe, c); err != nil {
+		return nil, err
+	}
+	if err := s.engine.SetPedestal(s.in.pedestal); err != nil {
+		return nil, err
+	}
+	if _, _, err := s.engine.Tracked(); err != nil { // hands the pedestal to the device
+		return nil, err
+	}
+
+	stopBar := c.startBar("find", s.in.remaining(), s.in.data.Stats())
+	started := time.Now()
+	stop := s.pipe.Run(ctx, s.in.data, pipeline.Clusters{Finder: s.engine, Write: s.write})
+	searched := time.Now()
+	stopBar()
+	if stop != nil && !errors.Is(stop, context.Canceled) {
+		return nil, stop
+	}
+
+	summary, err := s.finish(stop)
+	if err != nil {
+		return nil, err
+	}
+	summary.StartupSeconds, summary.SearchSeconds = started.Sub(begun).Seconds(), searched.Sub(started).Seconds()
+	summary.FinishSeconds, summary.FramesPerSecond = time.Since(searched).Seconds(), perSecond(summary.Frames, searched.Sub(started))
+	return summary, nil
+}
+
+func (s *search) open(c *console) (err error) {
+	switch {
+	case s.pedestal.sources() != 1:
+		return usagef("give exactly one of --dark, --dark-frames and --pedestal")
+	case s.finder.TrackNoise && s.finder.Epoch == cluster.NoTracking:
+		c.note("--track-noise has no effect, since --epoch 0 turns tracking off")
+	}
+	if s.in, err = openInputs(s.data, s.source, s.pedestal, s.compute.threads); err != nil {
+		return err
+	}
+	outputs := slices.Concat(s.spectra, s.hitMaps, s.masks)
+	for _, path := range s.clusters {
+		outputs = append(outputs, path, path+".json")
+	}
+	if err := checkOutputs(outputs, s.in.paths()); err != nil {
+		return err
+	}
+	if s.dev, err = s.compute.openDevice(c); err != nil {
+		return err
+	}
+	if s.pipe, err = s.compute.newPipeline(s.dev, s.in.data.Info(), c); err != nil {
+		return err
+	}
+	opt := s.finder.Options
+	opt.Window, opt.Mask, opt.Spectrum = s.in.pedestal.Window(), s.in.merged, len(s.spectra) > 0
+	if s.engine, err = s.pipe.NewFinder(opt, len(s.clusters) > 0); err != nil {
+		return err
+	}
+	return s.createOutputs()
+}
+
+func (s *search) createOutputs() error {
+	opt, info := s.engine.Options(), s.in.data.Info()
+	origin := cluster.Origin{Settings: s.settings(), Inputs: s.in.names()}
+	for _, path := range s.clusters {
+		w, err := cluster.Create(path, cluster.Format{Size: opt.Size, DType: opt.DType}, cluster.WriterOptions{Origin: origin, Force: s.force})
+		if err != nil {
+			return err
+		}
+		s.writers = append(s.writers, w)
+	}
+	title := func() string {
+		return fmt.Sprintf("%s: %d clusters of %d×%d in %d frames", printable(filepath.Base(s.data)), s.stats.Clusters, opt.Size, opt.Size, s.stats.Frames)
+	}
+	return errors.Join(
+		s.results.add(s.spectra, func(w io.Writer, path string) error {
+			spectrum, err := s.engine.Spectrum()
+			if err != nil {
+				return err
+			}
+			return writeSpectrum(w, path, title(), spectrum)
+		}),
+		s.results.add(s.hitMaps, func(w io.Writer, path string) error {
+			hits, err := s.engine.HitMap()
+			if err != nil {
+				return err
+			}
+			return writeHitMap(w, path, title(), hits, info)
+		}),
+		s.results.add(s.masks, func(w io.Writer, _ string) error { return writeMask(w, s.stats.BadPixels, s.in.merged, info) }))
+}
+
+// settings are all that decides the clusters, beside the inputs. The device and the batch do not.
+func (s *search) settings() map[string]any {
+	opt, info := s.engine.Options(), s.in.data.Info()
+	end := s.in.data.Tell() + s.in.remaining()
+	return map[string]any{
+		"size": opt.Size, "dtype": opt.DType, "n_sigma": opt.NSigma, "epoch": max(opt.Epoch, 0), "pedestal_window": opt.Window,
+		"track_noise": opt.TrackNoise, "dark_frames": s.pedestal.darkFrames, "frame_range": [2]int{s.source.from, end},
+		"rows": info.Rows, "cols": info.Cols,
+	}
+}
+
+func (s *search) write(v *cluster.View) error {
+	for _, w := range s.writers {
+		if err := w.WriteView(v); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finish writes the outputs of a search that ended with stop, which is nil or the end of the context.
+func (s *search) finish(stop error) (_ *findSummary, err error) {
+	if s.stats, err = s.engine.Stats(); err != nil {
+		return nil, err
+	}
+	switch {
+	case s.stats.Frames == 0 && stop != nil:
+		return nil, stop
+	case s.stats.Frames == 0:
+		return nil, fmt.Errorf("%s: all frames after the dark ones were skipped", s.data)
+	}
+	summary, err := s.summarize(stop == nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.results.fill(); err != nil {
+		return nil, err
+	}
+	for i, w := range s.writers {
+		if err := w.Commit(summary.Finished, summary.Warnings...); err != nil {
+			return nil, err
+		}
+		summary.Outputs = append(summary.Outputs, s.clusters[i], s.clusters[i]+".json")
+	}
+	for _, w := range s.writers {
+		summary.Warnings = joinWarnings(summary.Warnings, w.Warnings())
+	}
+	names, err := s.results.commit(summary.Finished)
+	summary.Outputs = append(summary.Outputs, names...)
+	return summary, err
+}
+
+func (s *search) close() {
+	s.results.abort()
+	for _, w := range s.writers {
+		_ = w.Close()
+	}
+	if s.engine != nil {
+		_ = s.engine.Close()
+	}
+	if s.pipe != nil {
+		s.pipe.Close()
+	}
+	if s.dev != nil {
+		_ = s.dev.Close()
+	}
+	if s.in != nil {
+		s.in.close()
+	}
+}

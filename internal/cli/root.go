@@ -1,0 +1,123 @@
+// Package cli is the photonflow command: one file for each subcommand, over a few shared groups of flags.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+func commands() []*cobra.Command {
+	return []*cobra.Command{
+		newFindCommand(),
+		newPedestalCommand(),
+		newInfoCommand(),
+		newConvertCommand(),
+		newSimulateCommand(),
+		newDemoCommand(),
+		newDevicesCommand(),
+		newBenchCommand(),
+	}
+}
+
+// Exit statuses. After a signal it is 128 plus the signal's number, as in a shell.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+	exitSignal = 128
+)
+
+// usageError is a command line that is wrong whatever the files hold.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// signalError is the cause of a context that a signal ended.
+type signalError struct{ syscall.Signal }
+
+func (e signalError) Error() string { return e.String() }
+
+// stoppedError is the end of a context, with word of what the command has left behind.
+type stoppedError struct{ left string }
+
+func (e stoppedError) Error() string { return e.left }
+func (stoppedError) Unwrap() error   { return context.Canceled }
+
+// Main runs the process's command line and returns its exit status.
+func Main() int {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		number, _ := (<-signals).(syscall.Signal)
+		cancel(signalError{number})
+		// A later signal kills. One that comes at once is the same request, sent to both the process and its group.
+		time.Sleep(time.Second)
+		signal.Stop(signals)
+	}()
+	return execute(ctx, os.Args[1:], os.Stdout, os.Stderr)
+}
+
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	started := false
+	root := &cobra.Command{
+		Use:              "photonflow",
+		Short:            "Find photons in the frames of X-ray pixel detectors, on a GPU or the CPU",
+		Version:          version(),
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		PersistentPreRun: func(*cobra.Command, []string) { started = true },
+	}
+	root.AddCommand(commands()...)
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+
+	if _, usage := errors.AsType[usageError](err); usage || err != nil && !started {
+		fmt.Fprintf(stderr, "error: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
+		return exitUsage
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		stopped := stoppedError{"no output was written"}
+		errors.As(err, &stopped)
+		fmt.Fprintf(stderr, "interrupted: %v\n", stopped)
+		cause := signalError{syscall.SIGINT}
+		errors.As(context.Cause(ctx), &cause)
+		return exitSignal + int(cause.Signal)
+	}
+	if err != nil {
+		fmt.Fprintf(stderr, "error: %v\n", err)
+		return exitFailed
+	}
+	return 0
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// positional checks that the arguments are exactly those named.
+func positional(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return fmt.Errorf("%s is missing", names[len(args)])
+		case len(args) > len(names):
+			return fmt.Errorf("unexpected argument %q", args[len(names)])
+		}
+		return nil
+	}
+}
