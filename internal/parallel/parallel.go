@@ -3,8 +3,8 @@ package parallel
 
 import (
 	"runtime"
-	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Threads returns n, or the number of usable cores if n is not positive.
@@ -18,18 +18,104 @@ func Threads(n int) int {
 // For calls do for each job below n and returns when all are done. Worker is below Threads(threads), and no
 // two calls run with the same one at once, so it may index scratch memory.
 func For(threads, n int, do func(worker, job int)) {
-	var next atomic.Int64
-	work := func(worker int) {
-		for job := int(next.Add(1)) - 1; job < n; job = int(next.Add(1)) - 1 {
-			do(worker, job)
+	workers := min(Threads(threads), n)
+	if workers <= 1 {
+		for job := range n {
+			do(0, job)
+		}
+		return
+	}
+	t := &task{do: do, jobs: n, done: make(chan struct{})}
+	for worker := 1; worker < workers; worker++ {
+		if takeLingerer() {
+			offers <- seat{t, worker}
+		} else {
+			go help(seat{t, worker})
 		}
 	}
-	var wg sync.WaitGroup
-	for worker := 1; worker < min(Threads(threads), n); worker++ {
-		wg.Go(func() { work(worker) })
+	t.work(0)
+	if !spin(func() bool { return int(t.finished.Load()) == n }) {
+		<-t.done
 	}
-	work(0)
-	wg.Wait()
+}
+
+type task struct {
+	do             func(worker, job int)
+	jobs           int
+	next, finished atomic.Int64
+	done           chan struct{}
+}
+
+func (t *task) work(worker int) {
+	for job := int(t.next.Add(1)) - 1; job < t.jobs; job = int(t.next.Add(1)) - 1 {
+		t.do(worker, job)
+		if int(t.finished.Add(1)) == t.jobs {
+			close(t.done)
+		}
+	}
+}
+
+type seat struct {
+	*task
+	worker int
+}
+
+// Go wakes sleeping threads one after another, which for 16 takes a good part of a batch's time. So a helper
+// stays awake for a moment after its task, and the next task takes it from there.
+const linger = 300 * time.Microsecond
+
+var (
+	lingerers atomic.Int64 // those not yet promised an offer
+	offers    = make(chan seat, 1024)
+)
+
+func takeLingerer() bool {
+	for {
+		n := lingerers.Load()
+		if n == 0 || lingerers.CompareAndSwap(n, n-1) {
+			return n > 0
+		}
+	}
+}
+
+func help(s seat) {
+	offered := func() bool {
+		select {
+		case s = <-offers:
+			return true
+		default:
+			return false
+		}
+	}
+	for {
+		s.work(s.worker)
+		if int(lingerers.Load()) >= runtime.GOMAXPROCS(0)-1 {
+			return
+		}
+		lingerers.Add(1)
+		if !spin(offered) {
+			if takeLingerer() {
+				return
+			}
+			s = <-offers
+		}
+	}
+}
+
+// spin polls ready for a moment, giving way to any goroutine that has work.
+func spin(ready func() bool) bool {
+	const yieldEvery = 5 * time.Microsecond // yielding takes the scheduler's lock
+	start, yielded := time.Now(), time.Duration(0)
+	for !ready() {
+		switch waited := time.Since(start); {
+		case waited > linger:
+			return false
+		case waited > yielded+yieldEvery:
+			runtime.Gosched()
+			yielded = waited
+		}
+	}
+	return true
 }
 
 // Copy is copy for slices of equal length, at more than one core's bandwidth.
