@@ -96,15 +96,6 @@ func TestMedianLeavesOutTheWarmUp(t *testing.T) {
 	}
 }
 
-func TestLinkLimit(t *testing.T) {
-	c := Ceilings{Upload: 50, Download: 25, TwoWay: 20}
-	for want, bytes := range map[float64][2]float64{2: {100e9, 0}, 6: {150e9, 100e9}, 9: {100e9, 200e9}} {
-		if got := c.link(bytes[0], bytes[1]).seconds; got != want {
-			t.Errorf("%v bytes: %v s, want %v", bytes, got, want)
-		}
-	}
-}
-
 func TestOtherUse(t *testing.T) {
 	for want, answers := range map[string][]string{
 		"":                               {"17", "80", "30", "0"},

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"time"
 
@@ -48,64 +49,103 @@ func timed(work func() error) func() (time.Duration, error) {
 	}
 }
 
-// MeasureCeilings times copies far larger than any cache.
-func MeasureCeilings(ctx context.Context, dev *device.Device) (c Ceilings, err error) {
-	const size, repeats = 256 << 20, 5
-	var failure error
-	alloc := func(f func(int) (*device.Buffer, error)) *device.Buffer {
-		buf, err := f(size)
-		failure = errors.Join(failure, err)
-		return buf
-	}
-	// rate queues several copies in a pass, so that the wait at its end hardly counts.
-	rate := func(copies int, queue func() error, streams ...*device.Stream) float64 {
-		t, err := median(ctx, repeats, timed(func() (err error) {
-			for range copies {
-				err = errors.Join(err, queue())
-			}
-			for _, s := range streams {
-				err = errors.Join(err, s.Synchronize())
-			}
-			return err
-		}))
-		failure = errors.Join(failure, err)
-		return float64(copies) * size / t.Seconds() / 1e9
-	}
+// A gauge times plain copies through buffers that are larger than the caches.
+type gauge struct {
+	Ceilings
+	hostIn, hostOut, gpuIn, gpuOut *device.Buffer
+	up, down                       *device.Stream
+}
 
-	hostA, hostB := alloc(dev.AllocHost), alloc(dev.AllocHost)
-	defer hostA.Release()
-	defer hostB.Release()
-	if failure != nil {
-		return c, failure
+const gaugeBytes = 512 << 20
+
+func newGauge(ctx context.Context, dev *device.Device) (*gauge, error) {
+	g := new(gauge)
+	if err := g.measure(ctx, dev); err != nil {
+		g.close()
+		return nil, fmt.Errorf("measuring the ceilings: %w", err)
 	}
-	for i, a := 0, hostA.Bytes(); i < size; i += 61 { // untouched pages would all be one page of zeros
-		a[i] = byte(i)
+	return g, nil
+}
+
+func (g *gauge) measure(ctx context.Context, dev *device.Device) error {
+	var errs [4]error
+	g.hostIn, errs[0] = dev.AllocHost(gaugeBytes)
+	g.hostOut, errs[1] = dev.AllocHost(gaugeBytes)
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
 	}
-	c.HostCopy = rate(1, func() error {
-		parallel.Copy(0, hostB.Bytes(), hostA.Bytes())
+	for i, in := 0, g.hostIn.Bytes(); i < gaugeBytes; i += 61 { // untouched pages would all be one page of zeros
+		in[i] = byte(i)
+	}
+	var failure error
+	rate := func(bytes int, queue func() error) float64 {
+		t, err := g.time(ctx, queue)
+		failure = errors.Join(failure, err)
+		return float64(bytes) / t.Seconds() / 1e9
+	}
+	g.HostCopy = rate(gaugeBytes, func() error {
+		parallel.Copy(0, g.hostOut.Bytes(), g.hostIn.Bytes())
 		return nil
 	})
 	if !dev.IsGPU() {
-		return c, failure
+		return failure
 	}
+	g.gpuIn, errs[0] = dev.Alloc(gaugeBytes)
+	g.gpuOut, errs[1] = dev.Alloc(gaugeBytes)
+	g.up, errs[2] = dev.NewStream()
+	g.down, errs[3] = dev.NewStream()
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
+	}
+	const copies = 16 // so that the wait at the end hardly counts
+	g.GPUMemory = rate(2*copies*gaugeBytes, func() (err error) {
+		for range copies {
+			err = errors.Join(err, g.up.Copy(g.gpuOut, 0, g.gpuIn, 0, gaugeBytes))
+		}
+		return err
+	})
+	g.Upload = rate(gaugeBytes, func() error { return g.cross(gaugeBytes, 0) })
+	g.Download = rate(gaugeBytes, func() error { return g.cross(0, gaugeBytes) })
+	g.TwoWay = rate(gaugeBytes, func() error { return g.cross(gaugeBytes, gaugeBytes) })
+	return failure
+}
 
-	gpuA, gpuB := alloc(dev.Alloc), alloc(dev.Alloc)
-	defer gpuA.Release()
-	defer gpuB.Release()
-	up, err1 := dev.NewStream()
-	defer up.Close()
-	down, err2 := dev.NewStream()
-	defer down.Close()
-	if err := errors.Join(failure, err1, err2); err != nil {
-		return c, err
+// time returns how long the work that queue starts takes at best, since a ceiling is what the machine can do.
+func (g *gauge) time(ctx context.Context, queue func() error) (time.Duration, error) {
+	const tries = 8
+	best := time.Duration(math.MaxInt64)
+	for range tries {
+		start := time.Now()
+		err := errors.Join(ctx.Err(), queue())
+		if g.up != nil {
+			err = errors.Join(err, g.up.Synchronize(), g.down.Synchronize())
+		}
+		if err != nil {
+			return best, err
+		}
+		best = min(best, time.Since(start))
 	}
-	upload := func() error { return up.Copy(gpuA, 0, hostA, 0, size) }
-	download := func() error { return down.Copy(hostB, 0, gpuB, 0, size) }
-	c.Upload = rate(2, upload, up)
-	c.GPUMemory = 2 * rate(32, func() error { return up.Copy(gpuB, 0, gpuA, 0, size) }, up)
-	c.Download = rate(2, download, down)
-	c.TwoWay = rate(2, func() error { return errors.Join(upload(), download()) }, up, down)
-	return c, failure
+	return best, nil
+}
+
+// cross queues an upload and a download that run side by side.
+func (g *gauge) cross(up, down int) error {
+	return errors.Join(g.up.Copy(g.gpuIn, 0, g.hostIn, 0, up), g.down.Copy(g.hostOut, 0, g.gpuOut, 0, down))
+}
+
+// link measures the limit for a frame that sends so many bytes each way. Each direction slows the other, and not
+// equally, so the copies have the same proportion.
+func (g *gauge) link(ctx context.Context, up, down float64) (limit, error) {
+	frames := (gaugeBytes - 1) / max(up, down)
+	t, err := g.time(ctx, func() error { return g.cross(int(frames*up), int(frames*down)) })
+	return limit{t.Seconds() / frames, "link"}, err
+}
+
+func (g *gauge) close() {
+	_, _ = g.up.Close(), g.down.Close()
+	for _, b := range []*device.Buffer{g.hostIn, g.hostOut, g.gpuIn, g.gpuOut} {
+		b.Release()
+	}
 }
 
 // Print states the ceilings.
@@ -128,13 +168,6 @@ func (a limit) or(b limit) limit {
 		return b
 	}
 	return a
-}
-
-// link is the limit for so many bytes each way. The smaller transfer can hide in the larger, at the two-way rate.
-func (c Ceilings) link(up, down float64) limit {
-	both := min(up, down)
-	shared := (both/c.TwoWay + (up-both)/c.Upload + (down-both)/c.Download) / 1e9
-	return limit{min(shared, (up/c.Upload+down/c.Download)/1e9), "link"}
 }
 
 func (c Ceilings) gpuMemory(bytes float64) limit {

@@ -39,8 +39,8 @@ type environment struct {
 	Ceilings Ceilings    `json:"ceilings"`
 }
 
-// begin checks that the GPU is idle, measures the ceilings and writes env.json.
-func (s Setup) begin(ctx context.Context) (c Ceilings, err error) {
+// begin checks that the GPU is idle, measures the ceilings and writes env.json. The caller closes the gauge.
+func (s Setup) begin(ctx context.Context) (*gauge, error) {
 	env := environment{
 		Time: time.Now().UTC().Truncate(time.Second), Command: os.Args, Go: runtime.Version(),
 		System: runtime.GOOS + "/" + runtime.GOARCH, CPU: device.CPU().Info(), Device: s.Device.Info(),
@@ -49,7 +49,7 @@ func (s Setup) begin(ctx context.Context) (c Ceilings, err error) {
 		env.Version = build.Main.Version
 	}
 	if err := os.MkdirAll(s.Dir, 0o777); err != nil {
-		return c, err
+		return nil, err
 	}
 	fmt.Fprintf(s.Out, "device: %v; host: %d cores of %s\n", s.Device, env.CPU.Processors, env.CPU.Name)
 	if s.Device.IsGPU() {
@@ -66,18 +66,28 @@ func (s Setup) begin(ctx context.Context) (c Ceilings, err error) {
 		case s.AllowBusy:
 			env.GPUIdle = "no: " + use
 		default:
-			return c, fmt.Errorf("%v is not idle: %s; wait, or pass --allow-busy to measure anyway", s.Device, use)
+			return nil, fmt.Errorf("%v is not idle: %s; wait, or pass --allow-busy to measure anyway", s.Device, use)
 		}
 		fmt.Fprintln(s.Out, "GPU idle:", env.GPUIdle)
 	}
-	if env.Ceilings, err = MeasureCeilings(ctx, s.Device); err != nil {
-		return c, err
+	g, err := newGauge(ctx, s.Device)
+	if err != nil {
+		return nil, err
 	}
+	env.Ceilings = g.Ceilings
 	env.Ceilings.Print(s.Out)
-	return env.Ceilings, output.WriteFile(filepath.Join(s.Dir, "env.json"), true, func(w io.Writer) error {
+	if err := s.writeJSON("env.json", env); err != nil {
+		g.close()
+		return nil, err
+	}
+	return g, nil
+}
+
+func (s Setup) writeJSON(name string, v any) error {
+	return output.WriteFile(filepath.Join(s.Dir, name), true, func(w io.Writer) error {
 		e := json.NewEncoder(w)
 		e.SetIndent("", "  ")
-		return e.Encode(env)
+		return e.Encode(v)
 	})
 }
 

@@ -40,7 +40,7 @@ type FinderOptions struct {
 type finderBench struct {
 	Setup
 	FinderOptions
-	ceilings Ceilings
+	ceilings *gauge
 	work     *workload
 	pedestal *pedestal.Pedestal
 }
@@ -54,6 +54,7 @@ func Finder(ctx context.Context, setup Setup, opt FinderOptions) (err error) {
 	if b.ceilings, err = b.begin(ctx); err != nil {
 		return err
 	}
+	defer b.ceilings.close()
 	if b.pedestal, err = train(ctx, opt.Dark, opt.Data.Info()); err != nil {
 		return err
 	}
@@ -162,7 +163,11 @@ func (b *finderBench) measure(ctx context.Context, path string, o cluster.Option
 	case path == "resident":
 		least = b.ceilings.gpuMemory(in + out)
 	default:
-		least = least.or(b.ceilings.link(in, out))
+		link, err := b.ceilings.link(ctx, in, out)
+		if err != nil {
+			return nil, err
+		}
+		least = least.or(link)
 	}
 	fmt.Fprintf(b.Out, "%-8s %-10s %10.0f %9.2f %14.1f %10.0f %5.0f%%  %s\n",
 		label, path, 1/seconds, 1e6*seconds, perFrame, 1/least.seconds, 100*least.seconds/seconds, least.name)
