@@ -12,9 +12,11 @@ import (
 
 const (
 	// cpuBandPixels keeps a band's state, about 24 bytes a pixel, in a core's own cache.
-	cpuBandPixels = 12 << 10
+	cpuBandPixels = 8 << 10
 	// cpuGrain is the least number of samples that is worth waking a thread for.
 	cpuGrain = 32 << 10
+	// cpuLine is the bytes in a cache line.
+	cpuLine = 64
 )
 
 // cpuEngine cuts the frame into bands of rows. A thread takes one band through all the frames of a span, so that the

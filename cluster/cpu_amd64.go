@@ -25,6 +25,7 @@ func fastestKernels(f Format) cpuKernels {
 // made aside.
 func gatherAVX2(a *gatherArgs, spill func(*gatherArgs) bool, record int) (saturated int) {
 	centres, dst, last := a.centres, a.dst, len(a.centres)-1
+	a.pace = min(1+2*len(a.raw)/(len(centres)*a.size), cpuLine) // so as to cover the same band of the next frame
 	a.centres = centres[:last]
 	large := last > 0 && spill(a)
 	a.centres, a.dst = centres[last:], a.spare[:]

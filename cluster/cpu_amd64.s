@@ -891,36 +891,39 @@ TEXT ·gatherInt16AVX2(SB), NOSPLIT, $0-9
 	MOVQ         gatherArgs_size+0(AX), BX
 	MOVQ         gatherArgs_stride+0(AX), SI
 	MOVQ         gatherArgs_cols+0(AX), DI
+	MOVQ         gatherArgs_ahead+0(AX), R8
+	MOVQ         gatherArgs_raw+0(AX), R9
+	LEAQ         (R9)(R8*2), R9
 	XORL         R8, R8
 
 centre:
-	MOVL  (DX)(R8*4), R9
-	MOVQ  gatherArgs_level+0(AX), R12
-	LEAQ  (R12)(R9*4), R12
-	MOVQ  R9, R10
-	IMULQ gatherArgs_inverse+0(AX), R10
-	SHRQ  $0x28, R10
+	MOVL  (DX)(R8*4), R10
+	MOVQ  gatherArgs_level+0(AX), R13
+	LEAQ  (R13)(R10*4), R13
 	MOVQ  R10, R11
-	IMULQ SI, R11
-	SUBQ  R11, R9
-	MOVQ  R10, R11
-	IMULQ DI, R11
-	ADDQ  R9, R11
-	MOVQ  gatherArgs_raw+0(AX), R13
-	LEAQ  (R13)(R11*2), R13
-	ADDQ  gatherArgs_top+0(AX), R10
-	SHLQ  $0x10, R10
-	ORQ   R10, R9
-	MOVQ  R9, (CX)
+	IMULQ gatherArgs_inverse+0(AX), R11
+	SHRQ  $0x28, R11
+	MOVQ  R11, R12
+	IMULQ SI, R12
+	SUBQ  R12, R10
+	MOVQ  R11, R12
+	IMULQ DI, R12
+	ADDQ  R10, R12
+	MOVQ  gatherArgs_raw+0(AX), R14
+	LEAQ  (R14)(R12*2), R14
+	ADDQ  gatherArgs_top+0(AX), R11
+	SHLQ  $0x10, R11
+	ORQ   R11, R10
+	MOVQ  R10, (CX)
 	ADDQ  $0x04, CX
-	XORL  R9, R9
-	MOVQ  gatherArgs_ahead+0(AX), R10
+	XORL  R10, R10
 
 row:
-	PREFETCHT1   (R13)(R10*2)
+	PREFETCHT1   (R9)
+	ADDQ         gatherArgs_pace+0(AX), R9
 	PREFETCHT0   1024(CX)
-	VMOVDQU      (R12), Y4
-	VPMOVZXWD    (R13), Y3
+	VMOVDQU      (R13), Y4
+	VPMOVZXWD    (R14), Y3
 	VPSLLD       $0x08, Y3, Y3
 	VPSUBD       Y4, Y3, Y3
 	VPCMPEQD     Y0, Y4, Y4
@@ -935,8 +938,8 @@ row:
 	VMOVDQU      X4, (CX)
 	CMPQ         BX, $0x08
 	JLE          next
-	VMOVDQU      32(R12), Y4
-	VPMOVZXWD    16(R13), Y3
+	VMOVDQU      32(R13), Y4
+	VPMOVZXWD    16(R14), Y3
 	VPSLLD       $0x08, Y3, Y3
 	VPSUBD       Y4, Y3, Y3
 	VPCMPEQD     Y0, Y4, Y4
@@ -951,11 +954,11 @@ row:
 	VMOVDQU      X4, 16(CX)
 
 next:
-	LEAQ         (R13)(DI*2), R13
-	LEAQ         (R12)(SI*4), R12
+	LEAQ         (R14)(DI*2), R14
+	LEAQ         (R13)(SI*4), R13
 	LEAQ         (CX)(BX*2), CX
-	ADDQ         $0x01, R9
-	CMPQ         R9, BX
+	ADDQ         $0x01, R10
+	CMPQ         R10, BX
 	JLT          row
 	ADDQ         $0x01, R8
 	CMPQ         R8, gatherArgs_centres+8(AX)
@@ -987,36 +990,39 @@ TEXT ·gatherInt32AVX2(SB), NOSPLIT, $0-9
 	MOVQ         gatherArgs_size+0(AX), BX
 	MOVQ         gatherArgs_stride+0(AX), SI
 	MOVQ         gatherArgs_cols+0(AX), DI
+	MOVQ         gatherArgs_ahead+0(AX), R8
+	MOVQ         gatherArgs_raw+0(AX), R9
+	LEAQ         (R9)(R8*2), R9
 	XORL         R8, R8
 
 centre:
-	MOVL  (DX)(R8*4), R9
-	MOVQ  gatherArgs_level+0(AX), R12
-	LEAQ  (R12)(R9*4), R12
-	MOVQ  R9, R10
-	IMULQ gatherArgs_inverse+0(AX), R10
-	SHRQ  $0x28, R10
+	MOVL  (DX)(R8*4), R10
+	MOVQ  gatherArgs_level+0(AX), R13
+	LEAQ  (R13)(R10*4), R13
 	MOVQ  R10, R11
-	IMULQ SI, R11
-	SUBQ  R11, R9
-	MOVQ  R10, R11
-	IMULQ DI, R11
-	ADDQ  R9, R11
-	MOVQ  gatherArgs_raw+0(AX), R13
-	LEAQ  (R13)(R11*2), R13
-	ADDQ  gatherArgs_top+0(AX), R10
-	SHLQ  $0x10, R10
-	ORQ   R10, R9
-	MOVQ  R9, (CX)
+	IMULQ gatherArgs_inverse+0(AX), R11
+	SHRQ  $0x28, R11
+	MOVQ  R11, R12
+	IMULQ SI, R12
+	SUBQ  R12, R10
+	MOVQ  R11, R12
+	IMULQ DI, R12
+	ADDQ  R10, R12
+	MOVQ  gatherArgs_raw+0(AX), R14
+	LEAQ  (R14)(R12*2), R14
+	ADDQ  gatherArgs_top+0(AX), R11
+	SHLQ  $0x10, R11
+	ORQ   R11, R10
+	MOVQ  R10, (CX)
 	ADDQ  $0x04, CX
-	XORL  R9, R9
-	MOVQ  gatherArgs_ahead+0(AX), R10
+	XORL  R10, R10
 
 row:
-	PREFETCHT1 (R13)(R10*2)
+	PREFETCHT1 (R9)
+	ADDQ       gatherArgs_pace+0(AX), R9
 	PREFETCHT0 1024(CX)
-	VMOVDQU    (R12), Y4
-	VPMOVZXWD  (R13), Y3
+	VMOVDQU    (R13), Y4
+	VPMOVZXWD  (R14), Y3
 	VPSLLD     $0x08, Y3, Y3
 	VPSUBD     Y4, Y3, Y3
 	VPCMPEQD   Y0, Y4, Y4
@@ -1028,8 +1034,8 @@ row:
 	VMOVDQU    Y3, (CX)
 	CMPQ       BX, $0x08
 	JLE        next
-	VMOVDQU    32(R12), Y4
-	VPMOVZXWD  16(R13), Y3
+	VMOVDQU    32(R13), Y4
+	VPMOVZXWD  16(R14), Y3
 	VPSLLD     $0x08, Y3, Y3
 	VPSUBD     Y4, Y3, Y3
 	VPCMPEQD   Y0, Y4, Y4
@@ -1041,11 +1047,11 @@ row:
 	VMOVDQU    Y3, 32(CX)
 
 next:
-	LEAQ         (R13)(DI*2), R13
-	LEAQ         (R12)(SI*4), R12
+	LEAQ         (R14)(DI*2), R14
+	LEAQ         (R13)(SI*4), R13
 	LEAQ         (CX)(BX*4), CX
-	ADDQ         $0x01, R9
-	CMPQ         R9, BX
+	ADDQ         $0x01, R10
+	CMPQ         R10, BX
 	JLT          row
 	ADDQ         $0x01, R8
 	CMPQ         R8, gatherArgs_centres+8(AX)
@@ -1077,36 +1083,39 @@ TEXT ·gatherFloat32AVX2(SB), NOSPLIT, $0-9
 	MOVQ         gatherArgs_size+0(AX), BX
 	MOVQ         gatherArgs_stride+0(AX), SI
 	MOVQ         gatherArgs_cols+0(AX), DI
+	MOVQ         gatherArgs_ahead+0(AX), R8
+	MOVQ         gatherArgs_raw+0(AX), R9
+	LEAQ         (R9)(R8*2), R9
 	XORL         R8, R8
 
 centre:
-	MOVL  (DX)(R8*4), R9
-	MOVQ  gatherArgs_level+0(AX), R12
-	LEAQ  (R12)(R9*4), R12
-	MOVQ  R9, R10
-	IMULQ gatherArgs_inverse+0(AX), R10
-	SHRQ  $0x28, R10
+	MOVL  (DX)(R8*4), R10
+	MOVQ  gatherArgs_level+0(AX), R13
+	LEAQ  (R13)(R10*4), R13
 	MOVQ  R10, R11
-	IMULQ SI, R11
-	SUBQ  R11, R9
-	MOVQ  R10, R11
-	IMULQ DI, R11
-	ADDQ  R9, R11
-	MOVQ  gatherArgs_raw+0(AX), R13
-	LEAQ  (R13)(R11*2), R13
-	ADDQ  gatherArgs_top+0(AX), R10
-	SHLQ  $0x10, R10
-	ORQ   R10, R9
-	MOVQ  R9, (CX)
+	IMULQ gatherArgs_inverse+0(AX), R11
+	SHRQ  $0x28, R11
+	MOVQ  R11, R12
+	IMULQ SI, R12
+	SUBQ  R12, R10
+	MOVQ  R11, R12
+	IMULQ DI, R12
+	ADDQ  R10, R12
+	MOVQ  gatherArgs_raw+0(AX), R14
+	LEAQ  (R14)(R12*2), R14
+	ADDQ  gatherArgs_top+0(AX), R11
+	SHLQ  $0x10, R11
+	ORQ   R11, R10
+	MOVQ  R10, (CX)
 	ADDQ  $0x04, CX
-	XORL  R9, R9
-	MOVQ  gatherArgs_ahead+0(AX), R10
+	XORL  R10, R10
 
 row:
-	PREFETCHT1 (R13)(R10*2)
+	PREFETCHT1 (R9)
+	ADDQ       gatherArgs_pace+0(AX), R9
 	PREFETCHT0 1024(CX)
-	VMOVDQU    (R12), Y4
-	VPMOVZXWD  (R13), Y3
+	VMOVDQU    (R13), Y4
+	VPMOVZXWD  (R14), Y3
 	VPSLLD     $0x08, Y3, Y3
 	VPSUBD     Y4, Y3, Y3
 	VPCMPEQD   Y0, Y4, Y4
@@ -1116,8 +1125,8 @@ row:
 	VMOVDQU    Y3, (CX)
 	CMPQ       BX, $0x08
 	JLE        next
-	VMOVDQU    32(R12), Y4
-	VPMOVZXWD  16(R13), Y3
+	VMOVDQU    32(R13), Y4
+	VPMOVZXWD  16(R14), Y3
 	VPSLLD     $0x08, Y3, Y3
 	VPSUBD     Y4, Y3, Y3
 	VPCMPEQD   Y0, Y4, Y4
@@ -1127,11 +1136,11 @@ row:
 	VMOVDQU    Y3, 32(CX)
 
 next:
-	LEAQ         (R13)(DI*2), R13
-	LEAQ         (R12)(SI*4), R12
+	LEAQ         (R14)(DI*2), R14
+	LEAQ         (R13)(SI*4), R13
 	LEAQ         (CX)(BX*4), CX
-	ADDQ         $0x01, R9
-	CMPQ         R9, BX
+	ADDQ         $0x01, R10
+	CMPQ         R10, BX
 	JLT          row
 	ADDQ         $0x01, R8
 	CMPQ         R8, gatherArgs_centres+8(AX)
@@ -1163,36 +1172,39 @@ TEXT ·gatherFloat64AVX2(SB), NOSPLIT, $0-9
 	MOVQ         gatherArgs_size+0(AX), BX
 	MOVQ         gatherArgs_stride+0(AX), SI
 	MOVQ         gatherArgs_cols+0(AX), DI
+	MOVQ         gatherArgs_ahead+0(AX), R8
+	MOVQ         gatherArgs_raw+0(AX), R9
+	LEAQ         (R9)(R8*2), R9
 	XORL         R8, R8
 
 centre:
-	MOVL  (DX)(R8*4), R9
-	MOVQ  gatherArgs_level+0(AX), R12
-	LEAQ  (R12)(R9*4), R12
-	MOVQ  R9, R10
-	IMULQ gatherArgs_inverse+0(AX), R10
-	SHRQ  $0x28, R10
+	MOVL  (DX)(R8*4), R10
+	MOVQ  gatherArgs_level+0(AX), R13
+	LEAQ  (R13)(R10*4), R13
 	MOVQ  R10, R11
-	IMULQ SI, R11
-	SUBQ  R11, R9
-	MOVQ  R10, R11
-	IMULQ DI, R11
-	ADDQ  R9, R11
-	MOVQ  gatherArgs_raw+0(AX), R13
-	LEAQ  (R13)(R11*2), R13
-	ADDQ  gatherArgs_top+0(AX), R10
-	SHLQ  $0x10, R10
-	ORQ   R10, R9
-	MOVQ  R9, (CX)
+	IMULQ gatherArgs_inverse+0(AX), R11
+	SHRQ  $0x28, R11
+	MOVQ  R11, R12
+	IMULQ SI, R12
+	SUBQ  R12, R10
+	MOVQ  R11, R12
+	IMULQ DI, R12
+	ADDQ  R10, R12
+	MOVQ  gatherArgs_raw+0(AX), R14
+	LEAQ  (R14)(R12*2), R14
+	ADDQ  gatherArgs_top+0(AX), R11
+	SHLQ  $0x10, R11
+	ORQ   R11, R10
+	MOVQ  R10, (CX)
 	ADDQ  $0x08, CX
-	XORL  R9, R9
-	MOVQ  gatherArgs_ahead+0(AX), R10
+	XORL  R10, R10
 
 row:
-	PREFETCHT1   (R13)(R10*2)
+	PREFETCHT1   (R9)
+	ADDQ         gatherArgs_pace+0(AX), R9
 	PREFETCHT0   1024(CX)
-	VMOVDQU      (R12), Y4
-	VPMOVZXWD    (R13), Y3
+	VMOVDQU      (R13), Y4
+	VPMOVZXWD    (R14), Y3
 	VPSLLD       $0x08, Y3, Y3
 	VPSUBD       Y4, Y3, Y3
 	VPCMPEQD     Y0, Y4, Y4
@@ -1206,8 +1218,8 @@ row:
 	VMOVDQU      Y3, 32(CX)
 	CMPQ         BX, $0x08
 	JLE          next
-	VMOVDQU      32(R12), Y4
-	VPMOVZXWD    16(R13), Y3
+	VMOVDQU      32(R13), Y4
+	VPMOVZXWD    16(R14), Y3
 	VPSLLD       $0x08, Y3, Y3
 	VPSUBD       Y4, Y3, Y3
 	VPCMPEQD     Y0, Y4, Y4
@@ -1221,11 +1233,11 @@ row:
 	VMOVDQU      Y3, 96(CX)
 
 next:
-	LEAQ         (R13)(DI*2), R13
-	LEAQ         (R12)(SI*4), R12
+	LEAQ         (R14)(DI*2), R14
+	LEAQ         (R13)(SI*4), R13
 	LEAQ         (CX)(BX*8), CX
-	ADDQ         $0x01, R9
-	CMPQ         R9, BX
+	ADDQ         $0x01, R10
+	CMPQ         R10, BX
 	JLT          row
 	ADDQ         $0x01, R8
 	CMPQ         R8, gatherArgs_centres+8(AX)

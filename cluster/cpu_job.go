@@ -10,7 +10,7 @@ import (
 )
 
 // cpuGatherFrames is the most frames in one task of a gather. They share a band's levels while those are cached.
-const cpuGatherFrames = 16
+const cpuGatherFrames = 64
 
 type cpuJob struct {
 	e       *cpuEngine
@@ -35,7 +35,7 @@ type cpuWorker struct {
 	list      []uint32
 	edge      []uint16
 	saturated int
-	_         [64]byte // keeps the next worker off this cache line
+	_         [cpuLine]byte // keeps the next worker off this cache line
 }
 
 func (e *cpuEngine) newJob() (job, error) {

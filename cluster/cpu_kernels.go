@@ -59,7 +59,7 @@ type gatherArgs struct {
 	inverse            int // 2⁴⁰/stride, rounded up
 	top                int // the band's first row
 	raw                []uint16
-	ahead              int // how far beyond raw to prefetch
+	ahead, pace        int // how far beyond raw to start prefetching, and by how many bytes for each row of a window
 	level              []int32
 	centres            []uint32 // at least one, as y·stride + x within the band
 	dst                []byte   // which their records fill exactly

@@ -134,7 +134,7 @@ func (a *markArgs) addExtras(at int, quiet, totals, values, level []int32) (swit
 			switched++
 		}
 		if len(a.squares) > 0 {
-			sample := uint64(raw & quiet[x] & 0xFFFFFF)
+			sample := uint64(raw & quiet[x] & 0xFFFFFF) // what packed has above its count
 			a.squares[at+x] += sample * sample
 		}
 	}

@@ -83,7 +83,7 @@ func gather(dtype string) {
 	}
 
 	out, centres, size, stride, cols := a.get("dst"), a.get("centres"), a.get("size"), a.get("stride"), a.get("cols")
-	i := zero()
+	ahead, i := a.from("raw", a.get("ahead"), 2), zero()
 	repeat("centre", i, 1, a.length("centres"), func() {
 		x, y, index := GP64(), GP64(), GP64()
 		MOVL(at(centres, i, 4), x.As32())
@@ -104,9 +104,10 @@ func gather(dtype string) {
 		MOVQ(x, Mem{Base: out}) // with the padding of a float64 record
 		ADDQ(U8(max(4, width)), out)
 
-		row, ahead := zero(), a.get("ahead")
+		row := zero()
 		repeat("row", row, 1, size, func() {
-			PREFETCHT1(at(raw, ahead, 2)) // over a band's clusters, this covers most of the next frame's
+			PREFETCHT1(Mem{Base: ahead})
+			ADDQ(a.field("pace"), ahead)
 			PREFETCHT0(Mem{Base: out, Disp: 1024})
 			store(values(Mem{Base: raw}, Mem{Base: level}, none), Mem{Base: out})
 			CMPQ(size, U8(lanes))
