@@ -198,7 +198,7 @@ func TestTiming(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 		ok(t, f.ResetTiming())
-		if got := must(f.Timing()); got != (cluster.Timing{}) {
+		if got := must(f.Timing()); got != (device.Timing{}) {
 			t.Errorf("after a reset: %+v", got)
 		}
 	})

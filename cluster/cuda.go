@@ -22,7 +22,7 @@ type cudaEngine struct {
 	*config
 	dev     *device.Device
 	streams streams
-	timers  timers
+	timers  stage.Timers
 	module  *device.Module
 	kernels struct{ prepare, mark, markGeneral, count, spectrum, place, gather *device.Kernel }
 	memory  *stage.Memory
@@ -35,7 +35,7 @@ type cudaEngine struct {
 	phase                                   int // frames in the open epoch
 }
 
-func newCUDA(c *config, dev *device.Device, s streams, t timers) (engine, error) {
+func newCUDA(c *config, dev *device.Device, s streams, t stage.Timers) (engine, error) {
 	e := &cudaEngine{config: c, dev: dev, streams: s, timers: t, memory: stage.NewMemory(dev, s.search), scratch: stage.NewPool(dev.Alloc)}
 	if err := e.start(); err != nil {
 		e.close()

@@ -186,7 +186,7 @@ func (j *cudaJob) gather(from, to int, dst *device.Buffer) (err error) {
 		out = j.records
 	}
 	s, down := e.streams.gather, e.streams.download
-	err = e.timers.kernel.Time(s, func() error {
+	err = e.timers.Kernel.Time(s, func() error {
 		return errors.Join(
 			s.Launch(e.kernels.place, stage.Line(1, countThreads), j.counts.Arg()+device.Arg(4*from), device.Arg(to-from), j.starts.Arg(), j.saturated.Arg()),
 			j.launch(s, e.kernels.gather, stage.Line(j.gatherBlocks(to-from), 32*gatherWarps),
@@ -194,7 +194,7 @@ func (j *cudaJob) gather(from, to int, dst *device.Buffer) (err error) {
 	})
 	err = errors.Join(err, s.Record(j.written), down.After(j.written))
 	if err == nil && out != dst {
-		err = e.timers.download.Time(down, func() error { return down.Copy(dst, 0, out, 0, dst.Len()) })
+		err = e.timers.Download.Time(down, func() error { return down.Copy(dst, 0, out, 0, dst.Len()) })
 	}
 	if err == nil && e.DType == frame.Int16 {
 		err = down.Copy(j.saturatedOnHost, 0, j.saturated, 0, 8)

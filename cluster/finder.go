@@ -36,7 +36,7 @@ type Finder struct {
 	dev      *device.Device
 	engine   engine
 	streams  streams
-	timers   timers
+	timers   stage.Timers
 	uploader *stage.Uploader
 	records  *stage.Pool
 
@@ -62,7 +62,7 @@ func NewFinder(dev *device.Device, rows, cols int, opt Options) (*Finder, error)
 	if err != nil {
 		return nil, err
 	}
-	f := &Finder{cfg: cfg, dev: dev, nSigma: cfg.NSigma, chunk: cfg.Chunk, timers: newTimers(dev, cfg.Timing)}
+	f := &Finder{cfg: cfg, dev: dev, nSigma: cfg.NSigma, chunk: cfg.Chunk, timers: stage.NewTimers(dev, cfg.Timing)}
 	if f.trained, err = pedestal.New(rows, cols, pedestal.Options{Window: cfg.Window, Mask: cfg.Mask, Threads: cfg.Threads}); err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func (f *Finder) start() (err error) {
 		return err
 	}
 	f.uploader = stage.NewUploader(f.dev, f.streams.upload, f.cfg.Threads)
-	f.uploader.Timer = f.timers.upload
+	f.uploader.Timer = f.timers.Upload
 	f.records = stage.NewPool(f.dev.AllocHost)
 	if f.cfg.Records == OnDevice {
 		f.records = stage.NewPool(f.dev.Alloc)
@@ -263,6 +263,6 @@ func (f *Finder) Close() error {
 		f.engine.close()
 	}
 	f.records.Close()
-	f.timers.close()
+	f.timers.Close()
 	return f.streams.close()
 }

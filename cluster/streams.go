@@ -2,10 +2,8 @@ package cluster
 
 import (
 	"errors"
-	"time"
 
 	"github.com/photonflow/photonflow/device"
-	"github.com/photonflow/photonflow/internal/stage"
 )
 
 // streams gives each step its CUDA stream. They are nil on the CPU.
@@ -29,35 +27,9 @@ func (s *streams) close() error {
 	return errors.Join(s.upload.Close(), s.search.Close(), s.gather.Close(), s.download.Close())
 }
 
-// timers are nil without Options.Timing.
-type timers struct{ upload, kernel, download *stage.Timer }
-
-func newTimers(dev *device.Device, on bool) timers {
-	return timers{stage.NewTimer(dev, on), stage.NewTimer(dev, on), stage.NewTimer(dev, on)}
-}
-
-func (t timers) read(reset bool) (Timing, error) {
-	upload, err1 := t.upload.Total(reset)
-	kernel, err2 := t.kernel.Total(reset)
-	download, err3 := t.download.Total(reset)
-	return Timing{Upload: upload, Kernel: kernel, Download: download}, errors.Join(err1, err2, err3)
-}
-
-func (t timers) close() {
-	t.upload.Close()
-	t.kernel.Close()
-	t.download.Close()
-}
-
-// Timing is how long each step was busy with some frames. The steps overlap, and kernels on different streams
-// slow each other, so one stream gives the truest kernel time.
-type Timing struct {
-	Frames                   int
-	Upload, Kernel, Download time.Duration
-}
-
-// Timing returns the times since the last ResetTiming. It needs Options.Timing.
-func (f *Finder) Timing() (Timing, error) { return f.timing(false) }
+// Timing returns the times since the last ResetTiming. It needs Options.Timing. Kernels on different streams slow
+// each other, so one stream gives the truest kernel time.
+func (f *Finder) Timing() (device.Timing, error) { return f.timing(false) }
 
 // ResetTiming starts the times again from zero.
 func (f *Finder) ResetTiming() error {
@@ -65,12 +37,12 @@ func (f *Finder) ResetTiming() error {
 	return err
 }
 
-func (f *Finder) timing(reset bool) (t Timing, err error) {
+func (f *Finder) timing(reset bool) (t device.Timing, err error) {
 	if !f.cfg.Timing {
 		return t, errors.New("cluster: the finder was made without Options.Timing")
 	}
 	err = f.whenIdle(func() error {
-		t, err = f.timers.read(reset)
+		t, err = f.timers.Read(reset)
 		if t.Frames = f.timedFrames; reset {
 			f.timedFrames = 0
 		}

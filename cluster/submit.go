@@ -117,7 +117,7 @@ func (f *Finder) search(s *slot, frames frame.Stack) (err error) {
 		err = s.frames.Buffer().Ready().Wait(context.Background())
 	}
 	if err == nil {
-		err = f.timers.kernel.Time(f.streams.search, func() error { return s.job.search(s.frames.Array, s.spans, f.nSigma) })
+		err = f.timers.Kernel.Time(f.streams.search, func() error { return s.job.search(s.frames.Array, s.spans, f.nSigma) })
 	}
 	if err != nil {
 		s.frames.Release()
@@ -159,7 +159,7 @@ func (s *slot) fetch(from, to int) (*device.Buffer, error) {
 	if f.dev.IsGPU() {
 		err = s.job.gather(from, to, buf)
 	} else {
-		err = f.timers.kernel.Time(nil, func() error { return s.job.gather(from, to, buf) })
+		err = f.timers.Kernel.Time(nil, func() error { return s.job.gather(from, to, buf) })
 	}
 	if err != nil {
 		_, _ = s.job.gathered()

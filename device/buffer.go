@@ -90,6 +90,7 @@ func allocPlain(n int) (*Buffer, error) {
 	}
 	data := make([]byte, n+line)
 	skip := int(-uintptr(unsafe.Pointer(&data[0])) % line)
+	preferHugePages(data)
 	return Wrap(data[skip : skip+n : skip+n]), nil
 }
 

@@ -185,3 +185,9 @@ func (e *Event) Close() error {
 	}
 	return e.close()
 }
+
+// Timing is how long each step of some work was busy with some frames. The steps overlap.
+type Timing struct {
+	Frames                   int
+	Upload, Kernel, Download time.Duration
+}

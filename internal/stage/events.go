@@ -2,10 +2,11 @@ package stage
 
 import (
 	"context"
+	"errors"
 	"sync"
-	"time"
 
 	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
 )
 
 // events keeps spare events for reuse.
@@ -59,89 +60,61 @@ func (p *events) close() {
 	p.spare, p.closed = nil, true
 }
 
-// Timer adds up the time that chosen work takes. A nil Timer only does the work.
-type Timer struct {
+// A Keeper holds arrays for as long as queued work reads them, and no longer.
+type Keeper struct {
 	events events
-	mu     sync.Mutex
-	open   [][2]*device.Event
-	total  time.Duration
+	queue  chan kept
+	held   sync.WaitGroup
 }
 
-// NewTimer returns a timer for dev, or nil if on is false.
-func NewTimer(dev *device.Device, on bool) *Timer {
-	if !on {
-		return nil
-	}
-	return &Timer{events: events{create: dev.NewTimingEvent}}
+type kept struct {
+	array frame.Array
+	until *device.Event
 }
 
-// Time times what work queues on s. With no stream, as on the CPU, it times the call.
-func (t *Timer) Time(s *device.Stream, work func() error) error {
-	if t == nil {
-		return work()
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if s == nil {
-		defer func(start time.Time) { t.total += time.Since(start) }(time.Now())
-		return work()
-	}
-	start, err := t.events.record(s)
-	if err != nil {
+// NewKeeper returns a keeper for a GPU that holds about depth arrays at most.
+func NewKeeper(dev *device.Device, depth int) *Keeper {
+	k := &Keeper{events: events{create: dev.NewEvent}, queue: make(chan kept, depth)}
+	go func() {
+		for item := range k.queue {
+			_ = item.until.Wait(context.Background()) // the stream's owner learns of a fault from its next call
+			item.array.Release()
+			k.events.put(item.until)
+			k.held.Done()
+		}
+	}()
+	return k
+}
+
+// While holds a until the work that queue puts on s is done. It blocks while the keeper is full.
+func (k *Keeper) While(a frame.Array, s *device.Stream, queue func() error) error {
+	if err := a.Retain(); err != nil {
 		return err
 	}
-	var end *device.Event
-	if err = work(); err == nil {
-		end, err = t.events.record(s)
-	}
+	queueErr := queue()
+	until, err := k.events.record(s)
 	if err != nil {
-		t.events.put(start)
-		return err
+		_ = s.Synchronize()
+		a.Release()
+		return errors.Join(queueErr, err)
 	}
-	t.open = append(t.open, [2]*device.Event{start, end})
-	const most = 64 // far more than are ever in flight, so this does not wait
-	return t.settle(len(t.open) - most)
+	k.held.Add(1)
+	k.queue <- kept{a, until}
+	return queueErr
 }
 
-// settle adds the oldest n spans to the total.
-func (t *Timer) settle(n int) error {
-	for ; n > 0; n-- {
-		start, end := t.open[0][0], t.open[0][1]
-		t.open = t.open[1:]
-		var d time.Duration
-		err := end.Wait(context.Background())
-		if err == nil {
-			d, err = end.Since(start)
-		}
-		t.events.put(start)
-		t.events.put(end)
-		if err != nil {
-			return err
-		}
-		t.total += d
+// Wait returns when nothing is held. The keeper may be nil.
+func (k *Keeper) Wait() {
+	if k != nil {
+		k.held.Wait()
 	}
-	return nil
 }
 
-// Total waits for the timed work and returns its time. With reset, the next total starts from zero.
-func (t *Timer) Total(reset bool) (time.Duration, error) {
-	if t == nil {
-		return 0, nil
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	err := t.settle(len(t.open))
-	total := t.total
-	if reset {
-		t.total = 0
-	}
-	return total, err
-}
-
-// Close frees the timer's events.
-func (t *Timer) Close() {
-	if t != nil {
-		_, _ = t.Total(true)
-		t.events.close()
+// Close waits, and frees the keeper, which may be nil.
+func (k *Keeper) Close() {
+	if k != nil {
+		k.held.Wait()
+		close(k.queue)
+		k.events.close()
 	}
 }

@@ -120,22 +120,14 @@ func (u *Uploader) toGPU(a frame.Array) (*device.Buffer, error) {
 	return buf, nil
 }
 
-// Direct reports whether Copy would read a after it returns, rather than before.
-func (u *Uploader) Direct(a frame.Array) bool { return a.OnGPU() || u.dev.IsPinned(a.Bytes()) }
-
-// Copy queues the copy of a into GPU memory.
+// Copy queues the copy of a into GPU memory. Only pageable memory has been read when it returns.
 func (u *Uploader) Copy(dst *device.Buffer, offset int, a frame.Array) error {
-	if u.Direct(a) {
+	if a.OnGPU() || u.dev.IsPinned(a.Bytes()) {
 		if err := u.stream.After(a.Buffer().Ready()); err != nil {
 			return err
 		}
 		return u.send(dst, offset, a.Buffer(), a.Offset(), a.ByteSize())
 	}
-	return u.CopyNow(dst, offset, a)
-}
-
-// CopyNow is Copy for a host array that is free to change as soon as the call returns.
-func (u *Uploader) CopyNow(dst *device.Buffer, offset int, a frame.Array) error {
 	if err := a.Buffer().Ready().Wait(context.Background()); err != nil {
 		return err
 	}
