@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -180,7 +181,7 @@ func (r *Reader) damaged(verdict, format string, args ...any) error {
 
 // failed never wraps io.EOF, which would pass for a clean end.
 func (r *Reader) failed(err error) error {
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
 	return fmt.Errorf("%s: frame %d, at byte %d: %w", r.path, r.frames, r.offset, err)
