@@ -171,7 +171,7 @@ extern "C" __global__ void __launch_bounds__(GATHER_WARPS * 32)
                     if (column + step < SIZE) total += next;
                 }
                 if (!active || column != 0) continue;
-                const int slot = axis.slot(total * (1.0 / track::SCALE));
+                const int slot = axis.slot(total * (1.0 / track::SCALE), bins);
                 if (n_local) atomicAdd(&local[slot], 1);
                 else atomicAdd(&slots[slot], 1ull);
             }
