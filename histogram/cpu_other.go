@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package histogram
+
+func fastestKernels(c *config) cpuKernels { return portableKernels(c) }
