@@ -43,7 +43,7 @@ func newCUDA(c *config, dev *device.Device, stream *device.Stream, counts *devic
 	e := &cudaEngine{config: c, stream: stream, counts: counts, memory: stage.NewMemory(dev, stream), planes: 1}
 	const mostSlots = 1152 // three blocks fit a multiprocessor of an H100
 	groups := stage.Ceil(c.Bins, slotGroup) + 1
-	e.windows = stage.Ceil(groups, min(mostSlots, dev.Info().SharedMemory/slotBytes)/slotGroup)
+	e.windows = stage.Ceil(groups, min(mostSlots, dev.Info().SharedMemory/slotBytes-2)/slotGroup)
 	e.window = stage.Ceil(groups, e.windows) * slotGroup
 	e.axis = [3]device.Arg{device.Float32(c.axis32.Lo), device.Float32(c.axis32.Hi), device.Float32(c.axis32.Scale)}
 	if c.DType == frame.Float64 {
@@ -88,7 +88,7 @@ func (e *cudaEngine) restart(mean, variance []float64) error {
 
 func (e *cudaEngine) fill(frames frame.Array, nSigma float64) error {
 	grid := stage.Line(stage.Ceil(e.pixels(), blockPixels)*e.windows, blockThreads)
-	grid.Shared = e.window * slotBytes
+	grid.Shared = (e.window + 2) * slotBytes
 	pixels, epoch := device.Arg(e.pixels()), e.epoch()
 	for at, left := frames.Arg(), frames.Shape()[0]; left > 0; {
 		n, phase := min(left, launchFrames), device.Arg(e.phase)

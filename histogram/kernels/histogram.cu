@@ -16,6 +16,7 @@ constexpr int AHEAD = 32; // frames that a lane loads at once
 constexpr int GROUP = 8;  // counters that are added to the result at once
 
 // Word [slot / 2][lane] has two slots. The bins come first, and then, in a group of their own, the three totals.
+// One more row of words, which is never read, takes what belongs to other windows.
 extern __shared__ u32 words[];
 
 template <typename C> __device__ inline C saturating_sum(C a, u32 b) {
@@ -68,7 +69,8 @@ __device__ inline void fill(const T *frames, int pixels, int n, Axis<F> axis, in
 
     auto enter = [&](T sample, int f) {
         const u32 slot = axis.template slot<sizeof(T) != 2>(less(number(sample), f), totals) - first_slot;
-        if (slot < window) atomicAdd(&words[slot / 2 * 32 + lane], slot % 2 * 0xffff + 1);
+        const u32 held = min(slot, window); // cheaper than a branch
+        atomicAdd(&words[lane] + (held & ~1) * 16, held % 2 * 0xffff + 1);
     };
     for (int first = warp * AHEAD; first < n; first += WARPS * AHEAD) {
         const T *at = frames + size_t(first) * pixels + pixel;

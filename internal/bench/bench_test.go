@@ -7,7 +7,9 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,7 +66,7 @@ func TestFinderPathsDoTheSameWork(t *testing.T) {
 	gputest.Each(t, func(t *testing.T, dev *device.Device) {
 		dir, scratch := t.TempDir(), t.TempDir()
 		if err := Finder(t.Context(), Setup{Device: dev, Dir: dir, AllowBusy: true, Out: io.Discard}, FinderOptions{
-			Dark: sim.DarkSource(200), Data: sim.DataSource(100), Frames: frames, Batch: 70, Repeats: 1, DType: frame.Int32,
+			Input: Input{sim.DarkSource(200), sim.DataSource(100), frames}, Batch: 70, Repeats: 1, DType: frame.Int32,
 			Sizes: []int{3}, Streams: []int{1, 4}, Threads: []int{2}, Scratch: scratch,
 		}); err != nil {
 			t.Fatal(err)
@@ -112,5 +114,59 @@ func TestOtherUse(t *testing.T) {
 		if got != want || err != nil {
 			t.Errorf("got %q and %v, want %q", got, err, want)
 		}
+	}
+}
+
+// Hist itself fails unless every value was counted.
+func TestHistRunsEveryCase(t *testing.T) {
+	sim := smallSimulator()
+	gputest.Each(t, func(t *testing.T, dev *device.Device) {
+		dir := t.TempDir()
+		if err := Hist(t.Context(), Setup{Device: dev, Dir: dir, AllowBusy: true, Out: io.Discard}, HistOptions{
+			Input: Input{sim.DarkSource(50), sim.DataSource(101), 101}, Batch: 70, Bins: 50, Repeats: 1, Threads: []int{2},
+		}); err != nil {
+			t.Fatal(err)
+		}
+		if got, want := len(readTable(t, filepath.Join(dir, "histogram.csv"))), map[bool]int{false: 2, true: 11}[dev.IsGPU()]; got != want {
+			t.Errorf("%d rows, want %d", got, want)
+		}
+		if got := readTable(t, filepath.Join(dir, "readout.csv"))[0]["bytes"]; got != "307200" {
+			t.Errorf("a readout of %s bytes", got)
+		}
+	})
+}
+
+func TestProbeReplacesOnlyItsOwnRows(t *testing.T) {
+	sim := smallSimulator()
+	gputest.Each(t, func(t *testing.T, dev *device.Device) {
+		setup := Setup{Device: dev, Dir: t.TempDir(), AllowBusy: true, Out: io.Discard}
+		run := func(kind string, frames int, only ...string) error {
+			return Probe(t.Context(), setup, kind, ProbeOptions{Input{sim.DarkSource(50), sim.DataSource(40), frames}, 40, only})
+		}
+		if err := errors.Join(run("hist", 90), run("finder", 70, "9x9"), run("hist", 55, "f32_b1000_bs64")); err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		path := filepath.Join(setup.Dir, "probes.csv")
+		for _, r := range readTable(t, path) {
+			got = append(got, r["label"]+" "+r["n_frames"])
+		}
+		if want := []string{"u16_b1000_bs64 90", "f32_b1000_bs64 55", "u16_b100_bs64 90", "u16_b1000_bs512 90", "9x9 70"}; !slices.Equal(got, want) {
+			t.Errorf("rows %q, want %q", got, want)
+		}
+		if err := os.WriteFile(path, []byte("my,notes\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if run("hist", 10) == nil || run("finder", 10, "4x4") == nil || string(must(os.ReadFile(path))) != "my,notes\n" {
+			t.Error("a foreign file or an unknown label was accepted")
+		}
+	})
+}
+
+func TestRoofline(t *testing.T) {
+	busy := device.Timing{Frames: 1000, Upload: 5 * time.Millisecond, Kernel: time.Millisecond, Download: 8 * time.Millisecond}
+	r, _ := trace{busy, device.Timing{Download: 10 * time.Millisecond}, 10 * time.Millisecond, 500e6}.report(probe{label: "x", dtype: frame.Uint16})
+	if got, want := strings.Join(r.cells(1)[6:], " "), "5 50 1 10 8 80 download 8 125000 100000 0 10 500 50"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/pipeline"
-	"github.com/photonflow/photonflow/pedestal"
 )
 
 // FinderPaths are the ways from frames to clusters that Finder times. The first four need a GPU.
@@ -24,45 +23,33 @@ const gpuPaths = 4
 
 // FinderOptions say what Finder measures.
 type FinderOptions struct {
-	Dark, Data frame.Source
-	Frames     int
-	Batch      int // frames in each call
-	Chunk      int // 0 is the finder's default
-	Repeats    int
-	DType      frame.DType
-	Sizes      []int
-	Streams    []int    // for the paths view and copy; the others take the last
-	Threads    []int    // for the path cpu
-	Paths      []string // none is all that the device has
-	Scratch    string   // where the file paths put their files
+	Input
+	Batch   int // frames in each call
+	Chunk   int // 0 is the finder's default
+	Repeats int
+	DType   frame.DType
+	Sizes   []int
+	Streams []int    // for the paths view and copy; the others take the last
+	Threads []int    // for the path cpu
+	Paths   []string // none is all that the device has
+	Scratch string   // where the file paths put their files
 }
 
 type finderBench struct {
-	Setup
+	*session
 	FinderOptions
-	ceilings *gauge
-	work     *workload
-	pedestal *pedestal.Pedestal
 }
 
 // Finder times the cluster finder on each path, prints a table and writes throughput.csv.
 func Finder(ctx context.Context, setup Setup, opt FinderOptions) (err error) {
-	b := &finderBench{Setup: setup, FinderOptions: opt}
-	if err := b.check(); err != nil {
+	if err := opt.check(setup.Device); err != nil {
 		return err
 	}
-	if b.ceilings, err = b.begin(ctx); err != nil {
+	b := &finderBench{FinderOptions: opt}
+	if b.session, err = setup.start(ctx, opt.Input); err != nil {
 		return err
 	}
-	defer b.ceilings.close()
-	if b.pedestal, err = train(ctx, opt.Dark, opt.Data.Info()); err != nil {
-		return err
-	}
-	b.work = &workload{dev: b.Device}
-	defer b.work.close()
-	if b.work.pinned, err = load(ctx, b.Device, opt.Data, opt.Frames); err != nil {
-		return err
-	}
+	defer b.close()
 	fmt.Fprintf(b.Out, "%d frames of %d×%d, %v records, median of %d passes\n\n", opt.Frames, opt.Data.Info().Rows, opt.Data.Info().Cols, opt.DType, opt.Repeats)
 	fmt.Fprintf(b.Out, "%-8s %-10s %10s %9s %14s %10s %6s  %s\n", "config", "path", "frames/s", "µs/frame", "clusters/frame", "ceiling", "share", "set by")
 	var rows []row
@@ -80,9 +67,9 @@ func Finder(ctx context.Context, setup Setup, opt FinderOptions) (err error) {
 	return b.writeCSV("throughput.csv", table(rows))
 }
 
-func (b *finderBench) check() error {
+func (b *FinderOptions) check(dev *device.Device) error {
 	usable := FinderPaths
-	if !b.Device.IsGPU() {
+	if !dev.IsGPU() {
 		usable = usable[gpuPaths:]
 	}
 	if len(b.Paths) == 0 {
@@ -90,7 +77,7 @@ func (b *finderBench) check() error {
 	}
 	for _, path := range b.Paths {
 		if !slices.Contains(usable, path) {
-			return fmt.Errorf("path %q: %v has %s", path, b.Device, strings.Join(usable, ", "))
+			return fmt.Errorf("path %q: %v has %s", path, dev, strings.Join(usable, ", "))
 		}
 	}
 	for _, size := range b.Sizes { // a bad size should not wait for the good ones
@@ -101,19 +88,6 @@ func (b *finderBench) check() error {
 		_ = f.Close()
 	}
 	return nil
-}
-
-func train(ctx context.Context, dark frame.Source, data frame.Info) (*pedestal.Pedestal, error) {
-	ped, err := pedestal.New(data.Rows, data.Cols, pedestal.Options{Mask: data.Mask})
-	if err != nil {
-		return nil, err
-	}
-	p, err := pipeline.New(device.CPU(), data, pipeline.Options{})
-	if err != nil {
-		return nil, err
-	}
-	defer p.Close()
-	return ped, p.Train(ctx, dark, ped, pipeline.All)
 }
 
 // variants returns the settings with which a path is run.
@@ -180,17 +154,7 @@ func (b *finderBench) measure(ctx context.Context, path string, o cluster.Option
 
 // inMemory times a path that starts from frames in host or GPU memory.
 func (b *finderBench) inMemory(ctx context.Context, path string, o cluster.Options) (t time.Duration, n, clusters int, err error) {
-	dev, frames, batch := b.Device, b.work.pinned, b.Batch
-	switch path {
-	case "pageable":
-		frames, err = b.work.inPageableMemory()
-	case "resident":
-		frames, err = b.work.onDevice()
-	case "cpu":
-		const framesPerThread = 2000 // about a second's work
-		dev = device.CPU()
-		frames, err = frames.Slice(0, min(frames.Len(), framesPerThread*o.Threads))
-	}
+	dev, frames, err := b.work.take(path, o.Threads)
 	if err != nil {
 		return 0, 0, 0, err
 	}
@@ -204,24 +168,30 @@ func (b *finderBench) inMemory(ctx context.Context, path string, o cluster.Optio
 	}
 	t, err = median(ctx, b.Repeats, timed(func() error {
 		clusters = 0
-		return inBatches(frames, batch, func(part frame.Stack) error {
-			if path == "copy" {
-				found, err := f.Find(ctx, part)
-				for _, c := range found {
-					clusters += c.Len()
-				}
+		return inBatches(frames, b.Batch, func(part frame.Stack) error {
+			if path != "copy" {
+				n, err := countClusters(ctx, f, part)
+				clusters += n
 				return err
 			}
-			for v, err := range f.Views(ctx, part) {
-				if err != nil {
-					return err
-				}
-				clusters += v.Total()
+			found, err := f.Find(ctx, part)
+			for _, c := range found {
+				clusters += c.Len()
 			}
-			return nil
+			return err
 		})
 	}))
 	return t, frames.Len(), clusters, err
+}
+
+func countClusters(ctx context.Context, f *cluster.Finder, frames frame.Stack) (n int, err error) {
+	for v, err := range f.Views(ctx, frames) {
+		if err != nil {
+			return n, err
+		}
+		n += v.Total()
+	}
+	return n, nil
 }
 
 // fromFiles times what the find command does once it has started: from raw files to a spectrum or a .clust file.

@@ -12,7 +12,57 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/parallel"
+	"github.com/photonflow/photonflow/internal/pipeline"
+	"github.com/photonflow/photonflow/pedestal"
 )
+
+// Input is the frames of a measurement.
+type Input struct {
+	Dark, Data frame.Source
+	Frames     int // in a pass
+}
+
+// A session has what the measurements of frames share.
+type session struct {
+	Setup
+	info     frame.Info
+	ceilings *gauge
+	pedestal *pedestal.Pedestal
+	work     workload
+}
+
+func (s Setup) start(ctx context.Context, in Input) (_ *session, err error) {
+	b := &session{Setup: s, info: in.Data.Info(), work: workload{dev: s.Device}}
+	if b.ceilings, err = s.begin(ctx); err != nil {
+		return nil, err
+	}
+	if b.pedestal, err = train(ctx, in.Dark, b.info); err == nil {
+		b.work.pinned, err = load(ctx, s.Device, in.Data, in.Frames)
+	}
+	if err != nil {
+		b.close()
+		return nil, err
+	}
+	return b, nil
+}
+
+func (b *session) close() {
+	b.work.close()
+	b.ceilings.close()
+}
+
+func train(ctx context.Context, dark frame.Source, data frame.Info) (*pedestal.Pedestal, error) {
+	ped, err := pedestal.New(data.Rows, data.Cols, pedestal.Options{Mask: data.Mask})
+	if err != nil {
+		return nil, err
+	}
+	p, err := pipeline.New(device.CPU(), data, pipeline.Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer p.Close()
+	return ped, p.Train(ctx, dark, ped, pipeline.All)
+}
 
 // load reads n frames into host memory that dev copies at full speed. A shorter run is repeated.
 func load(ctx context.Context, dev *device.Device, src frame.Source, n int) (frame.Stack, error) {
@@ -51,10 +101,25 @@ type workload struct {
 
 func (w *workload) frameBytes() float64 { return float64(w.pinned.ByteSize() / w.pinned.Len()) }
 
-func (w *workload) inPageableMemory() (frame.Stack, error) {
-	return w.copyTo(&w.pageable, device.CPU())
+// take returns the device on which a path works, and its frames.
+func (w *workload) take(path string, threads int) (dev *device.Device, frames frame.Stack, err error) {
+	dev, frames = w.dev, w.pinned
+	switch path {
+	case "resident":
+		frames, err = w.copyTo(&w.resident, dev)
+	case "pageable":
+		frames, err = w.copyTo(&w.pageable, device.CPU())
+	case "cpu":
+		if dev.IsGPU() {
+			frames, err = w.copyTo(&w.pageable, device.CPU())
+		}
+		const framesPerThread = 2000 // under a second's work
+		if dev = device.CPU(); err == nil {
+			frames, err = frames.Slice(0, min(frames.Len(), framesPerThread*threads))
+		}
+	}
+	return dev, frames, err
 }
-func (w *workload) onDevice() (frame.Stack, error) { return w.copyTo(&w.resident, w.dev) }
 
 func (w *workload) copyTo(kept *frame.Stack, dev *device.Device) (_ frame.Stack, err error) {
 	if kept.Err() != nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"math"
 	"os"
@@ -16,11 +17,12 @@ import (
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/histogram"
 	"github.com/photonflow/photonflow/internal/bench"
 )
 
 func newBenchCommand() *cobra.Command {
-	return newGroup("bench", "Measure photonflow beside the limits of this machine", newBenchFinderCommand())
+	return newGroup("bench", "Measure photonflow beside the limits of this machine", newBenchFinderCommand(), newBenchHistCommand())
 }
 
 // newGroup returns a command that only has subcommands.
@@ -89,6 +91,22 @@ func (f *benchFrames) add(fs *pflag.FlagSet) {
 	fs.Var(positiveValue(&f.simulation.Occupancy), "occupancy", "photons in a pixel of a simulated frame")
 }
 
+// command returns a measurement that runs on these frames.
+func (f *benchFrames) command(name, short, tag string, run func(context.Context, bench.Setup, bench.Input) error) *cobra.Command {
+	cmd := newBenchmark(name+" [DATA --dark DARK]", short, tag, func(cmd *cobra.Command, setup bench.Setup, args []string) error {
+		dark, data, err := f.open(args, setup.Device)
+		if err != nil {
+			return err
+		}
+		defer dark.Close()
+		defer data.Close()
+		return run(cmd.Context(), setup, bench.Input{Dark: dark, Data: data, Frames: f.count})
+	})
+	cmd.Args = cobra.MaximumNArgs(1)
+	f.add(cmd.Flags())
+	return cmd
+}
+
 func (f *benchFrames) open(args []string, dev *device.Device) (dark, data frame.Source, err error) {
 	if f.count == 0 {
 		if f.count = 2000; dev.IsGPU() {
@@ -118,24 +136,17 @@ func newBenchFinderCommand() *cobra.Command {
 	var frames benchFrames
 	opt := bench.FinderOptions{
 		Batch: 2000, Repeats: 3, DType: frame.Int32, Sizes: []int{3, 5, 7, 9}, Streams: []int{1, 4},
-		Threads: slices.Compact([]int{1, device.CPU().Info().Processors}), Scratch: "/dev/shm",
+		Threads: oneAndAllCores(), Scratch: "/dev/shm",
 	}
 	if _, err := os.Stat(opt.Scratch); err != nil {
 		opt.Scratch = os.TempDir()
 	}
-	cmd := newBenchmark("finder [DATA --dark DARK]", "Measure the cluster finder on each path from frames to clusters", "throughput",
-		func(cmd *cobra.Command, setup bench.Setup, args []string) (err error) {
-			if opt.Dark, opt.Data, err = frames.open(args, setup.Device); err != nil {
-				return err
-			}
-			defer opt.Dark.Close()
-			defer opt.Data.Close()
-			opt.Frames = frames.count
-			return bench.Finder(cmd.Context(), setup, opt)
+	cmd := frames.command("finder", "Measure the cluster finder on each path from frames to clusters", "throughput",
+		func(ctx context.Context, setup bench.Setup, in bench.Input) error {
+			opt.Input = in
+			return bench.Finder(ctx, setup, opt)
 		})
-	cmd.Args = cobra.MaximumNArgs(1)
 	fs := cmd.Flags()
-	frames.add(fs)
 	fs.Var(countsValue(&opt.Sizes), "sizes", "cluster sizes")
 	fs.Var(countsValue(&opt.Streams), "streams", "stream counts for the paths view and copy; the others take the last")
 	fs.Var(countsValue(&opt.Threads), "threads", "thread counts for the path cpu")
@@ -146,4 +157,38 @@ func newBenchFinderCommand() *cobra.Command {
 	fs.Var(intValue(&opt.Repeats, 1, 1000), "repeats", "timed passes, after one that is not")
 	fs.StringVar(&opt.Scratch, "scratch", opt.Scratch, "the `DIR` in which the file paths make their files")
 	return cmd
+}
+
+func oneAndAllCores() []int { return slices.Compact([]int{1, device.CPU().Info().Processors}) }
+
+func newBenchHistCommand() *cobra.Command {
+	var frames benchFrames
+	opt := bench.HistOptions{Batch: 2000, Bins: 1000, Repeats: 3, Threads: oneAndAllCores()}
+	cmd := frames.command("hist", "Measure the filling and the readout of pixel histograms", "hist",
+		func(ctx context.Context, setup bench.Setup, in bench.Input) error {
+			opt.Input = in
+			return bench.Hist(ctx, setup, opt)
+		})
+	fs := cmd.Flags()
+	fs.Var(intValue(&opt.Bins, 1, histogram.MaxBins), "bins", "bins for each pixel")
+	fs.Var(countsValue(&opt.Threads), "threads", "thread counts for the path cpu")
+	fs.Var(intValue(&opt.Batch, 1, math.MaxInt32), "batch", "frames in each fill")
+	fs.Var(intValue(&opt.Repeats, 1, 1000), "repeats", "timed passes, after one that is not")
+	return cmd
+}
+
+func newProbeCommand() *cobra.Command {
+	probe := func(kind, short string) *cobra.Command {
+		var frames benchFrames
+		opt := bench.ProbeOptions{Chunk: 2000}
+		cmd := frames.command(kind, short, "probe", func(ctx context.Context, setup bench.Setup, in bench.Input) error {
+			opt.Input = in
+			return bench.Probe(ctx, setup, kind, opt)
+		})
+		cmd.Flags().Var(intValue(&opt.Chunk, 1, math.MaxInt32), "chunk", "frames held in memory, and sent again until there have been --frames")
+		cmd.Flags().StringSliceVar(&opt.Only, "only", nil, "some of `"+strings.Join(bench.ProbeLabels(kind), ",")+"`")
+		return cmd
+	}
+	return newGroup("probe", "Show how busy upload, kernels and download are, and which of them sets the rate",
+		probe("finder", "Probe the cluster finder at each size"), probe("hist", "Probe the filling and the readout of pixel histograms"))
 }

@@ -25,6 +25,7 @@ func commands() []*cobra.Command {
 		newDemoCommand(),
 		newDevicesCommand(),
 		newBenchCommand(),
+		newProbeCommand(),
 	}
 }
 
