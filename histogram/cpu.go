@@ -141,7 +141,8 @@ func (e *cpuEngine) countStrip(w *cpuWorker, strip int, samples []byte) {
 			e.kernels.fold(a.pedestal, float64(e.Window))
 		}
 	}
-	e.kernels.add(e.counts[strip*cpuLanes*e.pixelBytes():], w.offsets[:n])
+	size := cpuLanes * e.pixelBytes()
+	e.kernels.add(e.counts[strip*size:min((strip+1)*size, len(e.counts))], w.offsets[:n])
 }
 
 func (e *cpuEngine) tracked() ([]float64, error) {

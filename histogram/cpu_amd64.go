@@ -13,7 +13,16 @@ func fastestKernels(c *config) cpuKernels {
 		gather: gatherAVX2,
 		list:   chooseList(c, listUint16AVX2, listTrackedAVX2, listFloat32AVX2, listFloat64AVX2),
 		fold:   foldAVX2,
-		add:    chooseAdd(c, add8, add16, add32, add64),
+		add:    chooseAdd(c, paced(add8), paced(add16), paced(add32), paced(add64)),
+	}
+}
+
+const offsetsPerPrefetch = 4
+
+// paced has add fetch all of the next strip's counts as it goes: that stream costs less than a miss for each photon.
+func paced(add func(counts []byte, offsets []uint32, pace int)) func([]byte, []uint32) {
+	return func(counts []byte, offsets []uint32) {
+		add(counts, offsets, len(counts)/(len(offsets)/offsetsPerPrefetch+1)+1)
 	}
 }
 
@@ -54,16 +63,17 @@ func listFloat64AVX2(a *listArgs) (n int)
 //go:noescape
 func foldAVX2(p *stripPedestal, window float64)
 
-// add8 and the next three are addGo, each for counts of that many bits.
+// add8 and the next three are addGo, each for counts of that many bits. They prefetch what follows counts,
+// pace bytes on for every offsetsPerPrefetch. If that would skip lines, they prefetch their own counters instead.
 //
 //go:noescape
-func add8(counts []byte, offsets []uint32)
+func add8(counts []byte, offsets []uint32, pace int)
 
 //go:noescape
-func add16(counts []byte, offsets []uint32)
+func add16(counts []byte, offsets []uint32, pace int)
 
 //go:noescape
-func add32(counts []byte, offsets []uint32)
+func add32(counts []byte, offsets []uint32, pace int)
 
 //go:noescape
-func add64(counts []byte, offsets []uint32)
+func add64(counts []byte, offsets []uint32, pace int)

@@ -403,426 +403,866 @@ TEXT ·foldAVX2(SB), NOSPLIT, $0-16
 	VZEROUPPER
 	RET
 
-// func add8(counts []byte, offsets []uint32)
-TEXT ·add8(SB), NOSPLIT, $0-48
+// func add8(counts []byte, offsets []uint32, pace int)
+// Requires: MMX+
+TEXT ·add8(SB), NOSPLIT, $0-56
 	MOVQ counts_base+0(FP), AX
 	MOVQ offsets_base+24(FP), CX
 	MOVQ offsets_len+32(FP), DX
-	JMP  test0of8
+	MOVQ pace+48(FP), BX
+	MOVQ counts_len+8(FP), SI
+	ADDQ AX, SI
+	CMPQ BX, $0x40
+	JLE  dense
+	XORQ BX, BX
+	JMP  sparseTest
 
-full0of8:
-	DECB (AX)(BX*1)
-	JMP  added0of8
+sparseFull0:
+	DECB (AX)(DI*1)
+	JMP  sparseAdded0
 
-full1of8:
-	DECB (AX)(BX*1)
-	JMP  added1of8
+sparseFull1:
+	DECB (AX)(DI*1)
+	JMP  sparseAdded1
 
-full2of8:
-	DECB (AX)(BX*1)
-	JMP  added2of8
+sparseFull2:
+	DECB (AX)(DI*1)
+	JMP  sparseAdded2
 
-full3of8:
-	DECB (AX)(BX*1)
-	JMP  added3of8
+sparseFull3:
+	DECB (AX)(DI*1)
+	JMP  sparseAdded3
 
-full4of8:
-	DECB (AX)(BX*1)
-	JMP  added4of8
+sparseFull4:
+	DECB (AX)(DI*1)
+	JMP  sparseAdded4
 
-full5of8:
-	DECB (AX)(BX*1)
-	JMP  added5of8
+sparseFull5:
+	DECB (AX)(DI*1)
+	JMP  sparseAdded5
 
-full6of8:
-	DECB (AX)(BX*1)
-	JMP  added6of8
+sparseFull6:
+	DECB (AX)(DI*1)
+	JMP  sparseAdded6
 
-full7of8:
-	DECB (AX)(BX*1)
-	JMP  added7of8
+sparseFull7:
+	DECB (AX)(DI*1)
+	JMP  sparseAdded7
 
-add0of8:
-	MOVL (CX), BX
-	ADDB $0x01, (AX)(BX*1)
-	JCS  full0of8
+sparseAdd:
+	MOVL       1536(CX), DI
+	PREFETCHT0 (AX)(DI*1)
+	MOVL       (CX), DI
+	ADDB       $0x01, (AX)(DI*1)
+	JCS        sparseFull0
 
-added0of8:
-	MOVL 4(CX), BX
-	ADDB $0x01, (AX)(BX*1)
-	JCS  full1of8
+sparseAdded0:
+	MOVL       1540(CX), DI
+	PREFETCHT0 (AX)(DI*1)
+	MOVL       4(CX), DI
+	ADDB       $0x01, (AX)(DI*1)
+	JCS        sparseFull1
 
-added1of8:
-	MOVL 8(CX), BX
-	ADDB $0x01, (AX)(BX*1)
-	JCS  full2of8
+sparseAdded1:
+	MOVL       1544(CX), DI
+	PREFETCHT0 (AX)(DI*1)
+	MOVL       8(CX), DI
+	ADDB       $0x01, (AX)(DI*1)
+	JCS        sparseFull2
 
-added2of8:
-	MOVL 12(CX), BX
-	ADDB $0x01, (AX)(BX*1)
-	JCS  full3of8
+sparseAdded2:
+	MOVL       1548(CX), DI
+	PREFETCHT0 (AX)(DI*1)
+	MOVL       12(CX), DI
+	ADDB       $0x01, (AX)(DI*1)
+	JCS        sparseFull3
 
-added3of8:
-	MOVL 16(CX), BX
-	ADDB $0x01, (AX)(BX*1)
-	JCS  full4of8
+sparseAdded3:
+	MOVL       1552(CX), DI
+	PREFETCHT0 (AX)(DI*1)
+	MOVL       16(CX), DI
+	ADDB       $0x01, (AX)(DI*1)
+	JCS        sparseFull4
 
-added4of8:
-	MOVL 20(CX), BX
-	ADDB $0x01, (AX)(BX*1)
-	JCS  full5of8
+sparseAdded4:
+	MOVL       1556(CX), DI
+	PREFETCHT0 (AX)(DI*1)
+	MOVL       20(CX), DI
+	ADDB       $0x01, (AX)(DI*1)
+	JCS        sparseFull5
 
-added5of8:
-	MOVL 24(CX), BX
-	ADDB $0x01, (AX)(BX*1)
-	JCS  full6of8
+sparseAdded5:
+	MOVL       1560(CX), DI
+	PREFETCHT0 (AX)(DI*1)
+	MOVL       24(CX), DI
+	ADDB       $0x01, (AX)(DI*1)
+	JCS        sparseFull6
 
-added6of8:
-	MOVL 28(CX), BX
-	ADDB $0x01, (AX)(BX*1)
-	JCS  full7of8
+sparseAdded6:
+	MOVL       1564(CX), DI
+	PREFETCHT0 (AX)(DI*1)
+	MOVL       28(CX), DI
+	ADDB       $0x01, (AX)(DI*1)
+	JCS        sparseFull7
 
-added7of8:
+sparseAdded7:
 	ADDQ $0x20, CX
 	SUBQ $0x08, DX
 
-test0of8:
-	CMPQ DX, $0x08
-	JGE  add0of8
-	JMP  test0of1
+sparseTest:
+	CMPQ DX, $0x00000188
+	JGE  sparseAdd
 
-full0of1:
-	DECB (AX)(BX*1)
-	JMP  added0of1
+dense:
+	JMP denseTest
 
-add0of1:
-	MOVL (CX), BX
-	ADDB $0x01, (AX)(BX*1)
-	JCS  full0of1
+denseFull0:
+	DECB (AX)(DI*1)
+	JMP  denseAdded0
 
-added0of1:
+denseFull1:
+	DECB (AX)(DI*1)
+	JMP  denseAdded1
+
+denseFull2:
+	DECB (AX)(DI*1)
+	JMP  denseAdded2
+
+denseFull3:
+	DECB (AX)(DI*1)
+	JMP  denseAdded3
+
+denseFull4:
+	DECB (AX)(DI*1)
+	JMP  denseAdded4
+
+denseFull5:
+	DECB (AX)(DI*1)
+	JMP  denseAdded5
+
+denseFull6:
+	DECB (AX)(DI*1)
+	JMP  denseAdded6
+
+denseFull7:
+	DECB (AX)(DI*1)
+	JMP  denseAdded7
+
+denseAdd:
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVL       (CX), DI
+	ADDB       $0x01, (AX)(DI*1)
+	JCS        denseFull0
+
+denseAdded0:
+	MOVL 4(CX), DI
+	ADDB $0x01, (AX)(DI*1)
+	JCS  denseFull1
+
+denseAdded1:
+	MOVL 8(CX), DI
+	ADDB $0x01, (AX)(DI*1)
+	JCS  denseFull2
+
+denseAdded2:
+	MOVL 12(CX), DI
+	ADDB $0x01, (AX)(DI*1)
+	JCS  denseFull3
+
+denseAdded3:
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVL       16(CX), DI
+	ADDB       $0x01, (AX)(DI*1)
+	JCS        denseFull4
+
+denseAdded4:
+	MOVL 20(CX), DI
+	ADDB $0x01, (AX)(DI*1)
+	JCS  denseFull5
+
+denseAdded5:
+	MOVL 24(CX), DI
+	ADDB $0x01, (AX)(DI*1)
+	JCS  denseFull6
+
+denseAdded6:
+	MOVL 28(CX), DI
+	ADDB $0x01, (AX)(DI*1)
+	JCS  denseFull7
+
+denseAdded7:
+	ADDQ $0x20, CX
+	SUBQ $0x08, DX
+
+denseTest:
+	CMPQ DX, $0x00000008
+	JGE  denseAdd
+	JMP  restTest
+
+restFull0:
+	DECB (AX)(DI*1)
+	JMP  restAdded0
+
+restAdd:
+	MOVL (CX), DI
+	ADDB $0x01, (AX)(DI*1)
+	JCS  restFull0
+
+restAdded0:
 	ADDQ $0x04, CX
 	SUBQ $0x01, DX
 
-test0of1:
-	CMPQ DX, $0x01
-	JGE  add0of1
+restTest:
+	CMPQ DX, $0x00000001
+	JGE  restAdd
 	RET
 
-// func add16(counts []byte, offsets []uint32)
-TEXT ·add16(SB), NOSPLIT, $0-48
+// func add16(counts []byte, offsets []uint32, pace int)
+// Requires: MMX+
+TEXT ·add16(SB), NOSPLIT, $0-56
 	MOVQ counts_base+0(FP), AX
 	MOVQ offsets_base+24(FP), CX
 	MOVQ offsets_len+32(FP), DX
-	JMP  test0of8
+	MOVQ pace+48(FP), BX
+	MOVQ counts_len+8(FP), SI
+	ADDQ AX, SI
+	CMPQ BX, $0x40
+	JLE  dense
+	XORQ BX, BX
+	JMP  sparseTest
 
-full0of8:
-	DECW (AX)(BX*2)
-	JMP  added0of8
+sparseFull0:
+	DECW (AX)(DI*2)
+	JMP  sparseAdded0
 
-full1of8:
-	DECW (AX)(BX*2)
-	JMP  added1of8
+sparseFull1:
+	DECW (AX)(DI*2)
+	JMP  sparseAdded1
 
-full2of8:
-	DECW (AX)(BX*2)
-	JMP  added2of8
+sparseFull2:
+	DECW (AX)(DI*2)
+	JMP  sparseAdded2
 
-full3of8:
-	DECW (AX)(BX*2)
-	JMP  added3of8
+sparseFull3:
+	DECW (AX)(DI*2)
+	JMP  sparseAdded3
 
-full4of8:
-	DECW (AX)(BX*2)
-	JMP  added4of8
+sparseFull4:
+	DECW (AX)(DI*2)
+	JMP  sparseAdded4
 
-full5of8:
-	DECW (AX)(BX*2)
-	JMP  added5of8
+sparseFull5:
+	DECW (AX)(DI*2)
+	JMP  sparseAdded5
 
-full6of8:
-	DECW (AX)(BX*2)
-	JMP  added6of8
+sparseFull6:
+	DECW (AX)(DI*2)
+	JMP  sparseAdded6
 
-full7of8:
-	DECW (AX)(BX*2)
-	JMP  added7of8
+sparseFull7:
+	DECW (AX)(DI*2)
+	JMP  sparseAdded7
 
-add0of8:
-	MOVL (CX), BX
-	ADDW $0x01, (AX)(BX*2)
-	JCS  full0of8
+sparseAdd:
+	MOVL       1536(CX), DI
+	PREFETCHT0 (AX)(DI*2)
+	MOVL       (CX), DI
+	ADDW       $0x01, (AX)(DI*2)
+	JCS        sparseFull0
 
-added0of8:
-	MOVL 4(CX), BX
-	ADDW $0x01, (AX)(BX*2)
-	JCS  full1of8
+sparseAdded0:
+	MOVL       1540(CX), DI
+	PREFETCHT0 (AX)(DI*2)
+	MOVL       4(CX), DI
+	ADDW       $0x01, (AX)(DI*2)
+	JCS        sparseFull1
 
-added1of8:
-	MOVL 8(CX), BX
-	ADDW $0x01, (AX)(BX*2)
-	JCS  full2of8
+sparseAdded1:
+	MOVL       1544(CX), DI
+	PREFETCHT0 (AX)(DI*2)
+	MOVL       8(CX), DI
+	ADDW       $0x01, (AX)(DI*2)
+	JCS        sparseFull2
 
-added2of8:
-	MOVL 12(CX), BX
-	ADDW $0x01, (AX)(BX*2)
-	JCS  full3of8
+sparseAdded2:
+	MOVL       1548(CX), DI
+	PREFETCHT0 (AX)(DI*2)
+	MOVL       12(CX), DI
+	ADDW       $0x01, (AX)(DI*2)
+	JCS        sparseFull3
 
-added3of8:
-	MOVL 16(CX), BX
-	ADDW $0x01, (AX)(BX*2)
-	JCS  full4of8
+sparseAdded3:
+	MOVL       1552(CX), DI
+	PREFETCHT0 (AX)(DI*2)
+	MOVL       16(CX), DI
+	ADDW       $0x01, (AX)(DI*2)
+	JCS        sparseFull4
 
-added4of8:
-	MOVL 20(CX), BX
-	ADDW $0x01, (AX)(BX*2)
-	JCS  full5of8
+sparseAdded4:
+	MOVL       1556(CX), DI
+	PREFETCHT0 (AX)(DI*2)
+	MOVL       20(CX), DI
+	ADDW       $0x01, (AX)(DI*2)
+	JCS        sparseFull5
 
-added5of8:
-	MOVL 24(CX), BX
-	ADDW $0x01, (AX)(BX*2)
-	JCS  full6of8
+sparseAdded5:
+	MOVL       1560(CX), DI
+	PREFETCHT0 (AX)(DI*2)
+	MOVL       24(CX), DI
+	ADDW       $0x01, (AX)(DI*2)
+	JCS        sparseFull6
 
-added6of8:
-	MOVL 28(CX), BX
-	ADDW $0x01, (AX)(BX*2)
-	JCS  full7of8
+sparseAdded6:
+	MOVL       1564(CX), DI
+	PREFETCHT0 (AX)(DI*2)
+	MOVL       28(CX), DI
+	ADDW       $0x01, (AX)(DI*2)
+	JCS        sparseFull7
 
-added7of8:
+sparseAdded7:
 	ADDQ $0x20, CX
 	SUBQ $0x08, DX
 
-test0of8:
-	CMPQ DX, $0x08
-	JGE  add0of8
-	JMP  test0of1
+sparseTest:
+	CMPQ DX, $0x00000188
+	JGE  sparseAdd
 
-full0of1:
-	DECW (AX)(BX*2)
-	JMP  added0of1
+dense:
+	JMP denseTest
 
-add0of1:
-	MOVL (CX), BX
-	ADDW $0x01, (AX)(BX*2)
-	JCS  full0of1
+denseFull0:
+	DECW (AX)(DI*2)
+	JMP  denseAdded0
 
-added0of1:
+denseFull1:
+	DECW (AX)(DI*2)
+	JMP  denseAdded1
+
+denseFull2:
+	DECW (AX)(DI*2)
+	JMP  denseAdded2
+
+denseFull3:
+	DECW (AX)(DI*2)
+	JMP  denseAdded3
+
+denseFull4:
+	DECW (AX)(DI*2)
+	JMP  denseAdded4
+
+denseFull5:
+	DECW (AX)(DI*2)
+	JMP  denseAdded5
+
+denseFull6:
+	DECW (AX)(DI*2)
+	JMP  denseAdded6
+
+denseFull7:
+	DECW (AX)(DI*2)
+	JMP  denseAdded7
+
+denseAdd:
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVL       (CX), DI
+	ADDW       $0x01, (AX)(DI*2)
+	JCS        denseFull0
+
+denseAdded0:
+	MOVL 4(CX), DI
+	ADDW $0x01, (AX)(DI*2)
+	JCS  denseFull1
+
+denseAdded1:
+	MOVL 8(CX), DI
+	ADDW $0x01, (AX)(DI*2)
+	JCS  denseFull2
+
+denseAdded2:
+	MOVL 12(CX), DI
+	ADDW $0x01, (AX)(DI*2)
+	JCS  denseFull3
+
+denseAdded3:
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVL       16(CX), DI
+	ADDW       $0x01, (AX)(DI*2)
+	JCS        denseFull4
+
+denseAdded4:
+	MOVL 20(CX), DI
+	ADDW $0x01, (AX)(DI*2)
+	JCS  denseFull5
+
+denseAdded5:
+	MOVL 24(CX), DI
+	ADDW $0x01, (AX)(DI*2)
+	JCS  denseFull6
+
+denseAdded6:
+	MOVL 28(CX), DI
+	ADDW $0x01, (AX)(DI*2)
+	JCS  denseFull7
+
+denseAdded7:
+	ADDQ $0x20, CX
+	SUBQ $0x08, DX
+
+denseTest:
+	CMPQ DX, $0x00000008
+	JGE  denseAdd
+	JMP  restTest
+
+restFull0:
+	DECW (AX)(DI*2)
+	JMP  restAdded0
+
+restAdd:
+	MOVL (CX), DI
+	ADDW $0x01, (AX)(DI*2)
+	JCS  restFull0
+
+restAdded0:
 	ADDQ $0x04, CX
 	SUBQ $0x01, DX
 
-test0of1:
-	CMPQ DX, $0x01
-	JGE  add0of1
+restTest:
+	CMPQ DX, $0x00000001
+	JGE  restAdd
 	RET
 
-// func add32(counts []byte, offsets []uint32)
-TEXT ·add32(SB), NOSPLIT, $0-48
+// func add32(counts []byte, offsets []uint32, pace int)
+// Requires: MMX+
+TEXT ·add32(SB), NOSPLIT, $0-56
 	MOVQ counts_base+0(FP), AX
 	MOVQ offsets_base+24(FP), CX
 	MOVQ offsets_len+32(FP), DX
-	JMP  test0of8
+	MOVQ pace+48(FP), BX
+	MOVQ counts_len+8(FP), SI
+	ADDQ AX, SI
+	CMPQ BX, $0x40
+	JLE  dense
+	XORQ BX, BX
+	JMP  sparseTest
 
-full0of8:
-	DECL (AX)(BX*4)
-	JMP  added0of8
+sparseFull0:
+	DECL (AX)(DI*4)
+	JMP  sparseAdded0
 
-full1of8:
-	DECL (AX)(BX*4)
-	JMP  added1of8
+sparseFull1:
+	DECL (AX)(DI*4)
+	JMP  sparseAdded1
 
-full2of8:
-	DECL (AX)(BX*4)
-	JMP  added2of8
+sparseFull2:
+	DECL (AX)(DI*4)
+	JMP  sparseAdded2
 
-full3of8:
-	DECL (AX)(BX*4)
-	JMP  added3of8
+sparseFull3:
+	DECL (AX)(DI*4)
+	JMP  sparseAdded3
 
-full4of8:
-	DECL (AX)(BX*4)
-	JMP  added4of8
+sparseFull4:
+	DECL (AX)(DI*4)
+	JMP  sparseAdded4
 
-full5of8:
-	DECL (AX)(BX*4)
-	JMP  added5of8
+sparseFull5:
+	DECL (AX)(DI*4)
+	JMP  sparseAdded5
 
-full6of8:
-	DECL (AX)(BX*4)
-	JMP  added6of8
+sparseFull6:
+	DECL (AX)(DI*4)
+	JMP  sparseAdded6
 
-full7of8:
-	DECL (AX)(BX*4)
-	JMP  added7of8
+sparseFull7:
+	DECL (AX)(DI*4)
+	JMP  sparseAdded7
 
-add0of8:
-	MOVL (CX), BX
-	ADDL $0x01, (AX)(BX*4)
-	JCS  full0of8
+sparseAdd:
+	MOVL       1536(CX), DI
+	PREFETCHT0 (AX)(DI*4)
+	MOVL       (CX), DI
+	ADDL       $0x01, (AX)(DI*4)
+	JCS        sparseFull0
 
-added0of8:
-	MOVL 4(CX), BX
-	ADDL $0x01, (AX)(BX*4)
-	JCS  full1of8
+sparseAdded0:
+	MOVL       1540(CX), DI
+	PREFETCHT0 (AX)(DI*4)
+	MOVL       4(CX), DI
+	ADDL       $0x01, (AX)(DI*4)
+	JCS        sparseFull1
 
-added1of8:
-	MOVL 8(CX), BX
-	ADDL $0x01, (AX)(BX*4)
-	JCS  full2of8
+sparseAdded1:
+	MOVL       1544(CX), DI
+	PREFETCHT0 (AX)(DI*4)
+	MOVL       8(CX), DI
+	ADDL       $0x01, (AX)(DI*4)
+	JCS        sparseFull2
 
-added2of8:
-	MOVL 12(CX), BX
-	ADDL $0x01, (AX)(BX*4)
-	JCS  full3of8
+sparseAdded2:
+	MOVL       1548(CX), DI
+	PREFETCHT0 (AX)(DI*4)
+	MOVL       12(CX), DI
+	ADDL       $0x01, (AX)(DI*4)
+	JCS        sparseFull3
 
-added3of8:
-	MOVL 16(CX), BX
-	ADDL $0x01, (AX)(BX*4)
-	JCS  full4of8
+sparseAdded3:
+	MOVL       1552(CX), DI
+	PREFETCHT0 (AX)(DI*4)
+	MOVL       16(CX), DI
+	ADDL       $0x01, (AX)(DI*4)
+	JCS        sparseFull4
 
-added4of8:
-	MOVL 20(CX), BX
-	ADDL $0x01, (AX)(BX*4)
-	JCS  full5of8
+sparseAdded4:
+	MOVL       1556(CX), DI
+	PREFETCHT0 (AX)(DI*4)
+	MOVL       20(CX), DI
+	ADDL       $0x01, (AX)(DI*4)
+	JCS        sparseFull5
 
-added5of8:
-	MOVL 24(CX), BX
-	ADDL $0x01, (AX)(BX*4)
-	JCS  full6of8
+sparseAdded5:
+	MOVL       1560(CX), DI
+	PREFETCHT0 (AX)(DI*4)
+	MOVL       24(CX), DI
+	ADDL       $0x01, (AX)(DI*4)
+	JCS        sparseFull6
 
-added6of8:
-	MOVL 28(CX), BX
-	ADDL $0x01, (AX)(BX*4)
-	JCS  full7of8
+sparseAdded6:
+	MOVL       1564(CX), DI
+	PREFETCHT0 (AX)(DI*4)
+	MOVL       28(CX), DI
+	ADDL       $0x01, (AX)(DI*4)
+	JCS        sparseFull7
 
-added7of8:
+sparseAdded7:
 	ADDQ $0x20, CX
 	SUBQ $0x08, DX
 
-test0of8:
-	CMPQ DX, $0x08
-	JGE  add0of8
-	JMP  test0of1
+sparseTest:
+	CMPQ DX, $0x00000188
+	JGE  sparseAdd
 
-full0of1:
-	DECL (AX)(BX*4)
-	JMP  added0of1
+dense:
+	JMP denseTest
 
-add0of1:
-	MOVL (CX), BX
-	ADDL $0x01, (AX)(BX*4)
-	JCS  full0of1
+denseFull0:
+	DECL (AX)(DI*4)
+	JMP  denseAdded0
 
-added0of1:
+denseFull1:
+	DECL (AX)(DI*4)
+	JMP  denseAdded1
+
+denseFull2:
+	DECL (AX)(DI*4)
+	JMP  denseAdded2
+
+denseFull3:
+	DECL (AX)(DI*4)
+	JMP  denseAdded3
+
+denseFull4:
+	DECL (AX)(DI*4)
+	JMP  denseAdded4
+
+denseFull5:
+	DECL (AX)(DI*4)
+	JMP  denseAdded5
+
+denseFull6:
+	DECL (AX)(DI*4)
+	JMP  denseAdded6
+
+denseFull7:
+	DECL (AX)(DI*4)
+	JMP  denseAdded7
+
+denseAdd:
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVL       (CX), DI
+	ADDL       $0x01, (AX)(DI*4)
+	JCS        denseFull0
+
+denseAdded0:
+	MOVL 4(CX), DI
+	ADDL $0x01, (AX)(DI*4)
+	JCS  denseFull1
+
+denseAdded1:
+	MOVL 8(CX), DI
+	ADDL $0x01, (AX)(DI*4)
+	JCS  denseFull2
+
+denseAdded2:
+	MOVL 12(CX), DI
+	ADDL $0x01, (AX)(DI*4)
+	JCS  denseFull3
+
+denseAdded3:
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVL       16(CX), DI
+	ADDL       $0x01, (AX)(DI*4)
+	JCS        denseFull4
+
+denseAdded4:
+	MOVL 20(CX), DI
+	ADDL $0x01, (AX)(DI*4)
+	JCS  denseFull5
+
+denseAdded5:
+	MOVL 24(CX), DI
+	ADDL $0x01, (AX)(DI*4)
+	JCS  denseFull6
+
+denseAdded6:
+	MOVL 28(CX), DI
+	ADDL $0x01, (AX)(DI*4)
+	JCS  denseFull7
+
+denseAdded7:
+	ADDQ $0x20, CX
+	SUBQ $0x08, DX
+
+denseTest:
+	CMPQ DX, $0x00000008
+	JGE  denseAdd
+	JMP  restTest
+
+restFull0:
+	DECL (AX)(DI*4)
+	JMP  restAdded0
+
+restAdd:
+	MOVL (CX), DI
+	ADDL $0x01, (AX)(DI*4)
+	JCS  restFull0
+
+restAdded0:
 	ADDQ $0x04, CX
 	SUBQ $0x01, DX
 
-test0of1:
-	CMPQ DX, $0x01
-	JGE  add0of1
+restTest:
+	CMPQ DX, $0x00000001
+	JGE  restAdd
 	RET
 
-// func add64(counts []byte, offsets []uint32)
-TEXT ·add64(SB), NOSPLIT, $0-48
+// func add64(counts []byte, offsets []uint32, pace int)
+// Requires: MMX+
+TEXT ·add64(SB), NOSPLIT, $0-56
 	MOVQ counts_base+0(FP), AX
 	MOVQ offsets_base+24(FP), CX
 	MOVQ offsets_len+32(FP), DX
-	JMP  test0of8
+	MOVQ pace+48(FP), BX
+	MOVQ counts_len+8(FP), SI
+	ADDQ AX, SI
+	CMPQ BX, $0x40
+	JLE  dense
+	XORQ BX, BX
+	JMP  sparseTest
 
-full0of8:
-	DECQ (AX)(BX*8)
-	JMP  added0of8
+sparseFull0:
+	DECQ (AX)(DI*8)
+	JMP  sparseAdded0
 
-full1of8:
-	DECQ (AX)(BX*8)
-	JMP  added1of8
+sparseFull1:
+	DECQ (AX)(DI*8)
+	JMP  sparseAdded1
 
-full2of8:
-	DECQ (AX)(BX*8)
-	JMP  added2of8
+sparseFull2:
+	DECQ (AX)(DI*8)
+	JMP  sparseAdded2
 
-full3of8:
-	DECQ (AX)(BX*8)
-	JMP  added3of8
+sparseFull3:
+	DECQ (AX)(DI*8)
+	JMP  sparseAdded3
 
-full4of8:
-	DECQ (AX)(BX*8)
-	JMP  added4of8
+sparseFull4:
+	DECQ (AX)(DI*8)
+	JMP  sparseAdded4
 
-full5of8:
-	DECQ (AX)(BX*8)
-	JMP  added5of8
+sparseFull5:
+	DECQ (AX)(DI*8)
+	JMP  sparseAdded5
 
-full6of8:
-	DECQ (AX)(BX*8)
-	JMP  added6of8
+sparseFull6:
+	DECQ (AX)(DI*8)
+	JMP  sparseAdded6
 
-full7of8:
-	DECQ (AX)(BX*8)
-	JMP  added7of8
+sparseFull7:
+	DECQ (AX)(DI*8)
+	JMP  sparseAdded7
 
-add0of8:
-	MOVL (CX), BX
-	ADDQ $0x01, (AX)(BX*8)
-	JCS  full0of8
+sparseAdd:
+	MOVL       1536(CX), DI
+	PREFETCHT0 (AX)(DI*8)
+	MOVL       (CX), DI
+	ADDQ       $0x01, (AX)(DI*8)
+	JCS        sparseFull0
 
-added0of8:
-	MOVL 4(CX), BX
-	ADDQ $0x01, (AX)(BX*8)
-	JCS  full1of8
+sparseAdded0:
+	MOVL       1540(CX), DI
+	PREFETCHT0 (AX)(DI*8)
+	MOVL       4(CX), DI
+	ADDQ       $0x01, (AX)(DI*8)
+	JCS        sparseFull1
 
-added1of8:
-	MOVL 8(CX), BX
-	ADDQ $0x01, (AX)(BX*8)
-	JCS  full2of8
+sparseAdded1:
+	MOVL       1544(CX), DI
+	PREFETCHT0 (AX)(DI*8)
+	MOVL       8(CX), DI
+	ADDQ       $0x01, (AX)(DI*8)
+	JCS        sparseFull2
 
-added2of8:
-	MOVL 12(CX), BX
-	ADDQ $0x01, (AX)(BX*8)
-	JCS  full3of8
+sparseAdded2:
+	MOVL       1548(CX), DI
+	PREFETCHT0 (AX)(DI*8)
+	MOVL       12(CX), DI
+	ADDQ       $0x01, (AX)(DI*8)
+	JCS        sparseFull3
 
-added3of8:
-	MOVL 16(CX), BX
-	ADDQ $0x01, (AX)(BX*8)
-	JCS  full4of8
+sparseAdded3:
+	MOVL       1552(CX), DI
+	PREFETCHT0 (AX)(DI*8)
+	MOVL       16(CX), DI
+	ADDQ       $0x01, (AX)(DI*8)
+	JCS        sparseFull4
 
-added4of8:
-	MOVL 20(CX), BX
-	ADDQ $0x01, (AX)(BX*8)
-	JCS  full5of8
+sparseAdded4:
+	MOVL       1556(CX), DI
+	PREFETCHT0 (AX)(DI*8)
+	MOVL       20(CX), DI
+	ADDQ       $0x01, (AX)(DI*8)
+	JCS        sparseFull5
 
-added5of8:
-	MOVL 24(CX), BX
-	ADDQ $0x01, (AX)(BX*8)
-	JCS  full6of8
+sparseAdded5:
+	MOVL       1560(CX), DI
+	PREFETCHT0 (AX)(DI*8)
+	MOVL       24(CX), DI
+	ADDQ       $0x01, (AX)(DI*8)
+	JCS        sparseFull6
 
-added6of8:
-	MOVL 28(CX), BX
-	ADDQ $0x01, (AX)(BX*8)
-	JCS  full7of8
+sparseAdded6:
+	MOVL       1564(CX), DI
+	PREFETCHT0 (AX)(DI*8)
+	MOVL       28(CX), DI
+	ADDQ       $0x01, (AX)(DI*8)
+	JCS        sparseFull7
 
-added7of8:
+sparseAdded7:
 	ADDQ $0x20, CX
 	SUBQ $0x08, DX
 
-test0of8:
-	CMPQ DX, $0x08
-	JGE  add0of8
-	JMP  test0of1
+sparseTest:
+	CMPQ DX, $0x00000188
+	JGE  sparseAdd
 
-full0of1:
-	DECQ (AX)(BX*8)
-	JMP  added0of1
+dense:
+	JMP denseTest
 
-add0of1:
-	MOVL (CX), BX
-	ADDQ $0x01, (AX)(BX*8)
-	JCS  full0of1
+denseFull0:
+	DECQ (AX)(DI*8)
+	JMP  denseAdded0
 
-added0of1:
+denseFull1:
+	DECQ (AX)(DI*8)
+	JMP  denseAdded1
+
+denseFull2:
+	DECQ (AX)(DI*8)
+	JMP  denseAdded2
+
+denseFull3:
+	DECQ (AX)(DI*8)
+	JMP  denseAdded3
+
+denseFull4:
+	DECQ (AX)(DI*8)
+	JMP  denseAdded4
+
+denseFull5:
+	DECQ (AX)(DI*8)
+	JMP  denseAdded5
+
+denseFull6:
+	DECQ (AX)(DI*8)
+	JMP  denseAdded6
+
+denseFull7:
+	DECQ (AX)(DI*8)
+	JMP  denseAdded7
+
+denseAdd:
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVL       (CX), DI
+	ADDQ       $0x01, (AX)(DI*8)
+	JCS        denseFull0
+
+denseAdded0:
+	MOVL 4(CX), DI
+	ADDQ $0x01, (AX)(DI*8)
+	JCS  denseFull1
+
+denseAdded1:
+	MOVL 8(CX), DI
+	ADDQ $0x01, (AX)(DI*8)
+	JCS  denseFull2
+
+denseAdded2:
+	MOVL 12(CX), DI
+	ADDQ $0x01, (AX)(DI*8)
+	JCS  denseFull3
+
+denseAdded3:
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVL       16(CX), DI
+	ADDQ       $0x01, (AX)(DI*8)
+	JCS        denseFull4
+
+denseAdded4:
+	MOVL 20(CX), DI
+	ADDQ $0x01, (AX)(DI*8)
+	JCS  denseFull5
+
+denseAdded5:
+	MOVL 24(CX), DI
+	ADDQ $0x01, (AX)(DI*8)
+	JCS  denseFull6
+
+denseAdded6:
+	MOVL 28(CX), DI
+	ADDQ $0x01, (AX)(DI*8)
+	JCS  denseFull7
+
+denseAdded7:
+	ADDQ $0x20, CX
+	SUBQ $0x08, DX
+
+denseTest:
+	CMPQ DX, $0x00000008
+	JGE  denseAdd
+	JMP  restTest
+
+restFull0:
+	DECQ (AX)(DI*8)
+	JMP  restAdded0
+
+restAdd:
+	MOVL (CX), DI
+	ADDQ $0x01, (AX)(DI*8)
+	JCS  restFull0
+
+restAdded0:
 	ADDQ $0x04, CX
 	SUBQ $0x01, DX
 
-test0of1:
-	CMPQ DX, $0x01
-	JGE  add0of1
+restTest:
+	CMPQ DX, $0x00000001
+	JGE  restAdd
 	RET

@@ -127,31 +127,50 @@ func fold() {
 
 // add lets a full counter wrap, and takes that back out of line.
 func add(size uint8, plus func(a, b Op), decrement func(Op)) {
-	const unroll = 8
-	TEXT(fmt.Sprint("add", 8*size), NOSPLIT, "func(counts []byte, offsets []uint32)")
+	const unroll, lookAhead = 8, 384
+	TEXT(fmt.Sprint("add", 8*size), NOSPLIT, "func(counts []byte, offsets []uint32, pace int)")
 	counts, offsets := Load(Param("counts").Base(), GP64()), Load(Param("offsets").Base(), GP64())
-	left, offset := Load(Param("offsets").Len(), GP64()), GP64()
+	left, pace, next := Load(Param("offsets").Len(), GP64()), Load(Param("pace"), GP64()), Load(Param("counts").Len(), GP64())
+	offset := GP64()
 	counter := Mem{Base: counts, Index: offset, Scale: size}
-	for _, n := range []int{unroll, 1} {
-		label := func(name string, i int) string { return fmt.Sprintf("%s%dof%d", name, i, n) }
-		JMP(LabelRef(label("test", 0)))
+	ADDQ(counts, next)
+	// loop takes n offsets at a time, and leaves at least spare of them.
+	loop := func(name string, n, spare int, prefetch func(i int)) {
+		label := func(part string, i int) string { return fmt.Sprint(name, part, i) }
+		Label(name)
+		JMP(LabelRef(name + "Test"))
 		for i := range n {
-			Label(label("full", i))
+			Label(label("Full", i))
 			decrement(counter)
-			JMP(LabelRef(label("added", i)))
+			JMP(LabelRef(label("Added", i)))
 		}
-		Label(label("add", 0))
+		Label(name + "Add")
 		for i := range n {
+			prefetch(i)
 			MOVL(Mem{Base: offsets, Disp: 4 * i}, offset.As32())
 			plus(U8(1), counter)
-			JCS(LabelRef(label("full", i)))
-			Label(label("added", i))
+			JCS(LabelRef(label("Full", i)))
+			Label(label("Added", i))
 		}
 		ADDQ(U8(4*n), offsets)
 		SUBQ(U8(n), left)
-		Label(label("test", 0))
-		CMPQ(left, U8(n))
-		JGE(LabelRef(label("add", 0)))
+		Label(name + "Test")
+		CMPQ(left, U32(n+spare))
+		JGE(LabelRef(name + "Add"))
 	}
+	CMPQ(pace, U8(line))
+	JLE(LabelRef("dense"))
+	XORQ(pace, pace)
+	loop("sparse", unroll, lookAhead, func(i int) {
+		MOVL(Mem{Base: offsets, Disp: 4 * (i + lookAhead)}, offset.As32())
+		PREFETCHT0(counter)
+	})
+	loop("dense", unroll, 0, func(i int) {
+		if i%4 == 0 { // offsetsPerPrefetch
+			PREFETCHT1(Mem{Base: next})
+			ADDQ(pace, next)
+		}
+	})
+	loop("rest", 1, 0, func(int) {})
 	RET()
 }
