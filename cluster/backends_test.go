@@ -79,6 +79,19 @@ func TestKernelLongestEpoch(t *testing.T) {
 	}
 }
 
+func TestKernelNoticesAPixelThatGoesBad(t *testing.T) {
+	s := flatScene(4, 8, 1700)
+	for f := 1000; f < s.frames(); f++ {
+		*s.at(f, 2, 1) = 0
+	}
+	eachBackend(t, func(t *testing.T, dev *device.Device, opt cluster.Options) {
+		opt.Epoch = 7
+		if got := s.run(t, dev, opt, 500, 30).Stats; got.NeverQuietPixels != 1 || got.BadPixels[10] == 0 {
+			t.Errorf("%d pixels are never quiet: %v", got.NeverQuietPixels, got.BadPixels)
+		}
+	})
+}
+
 func TestKernelPaddedFrames(t *testing.T) {
 	s := flatScene(40, 60, 5)
 	pad := func(frame, from, n int) { copy(s.data[frame*s.pixels()+from:], slices.Repeat([]uint16{0xFFFF}, n)) }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/photonflow/photonflow/cluster"
@@ -263,4 +264,30 @@ func TestBadInput(t *testing.T) {
 			t.Errorf("a search without darks gave %v", err)
 		}
 	})
+}
+
+func TestCallsOfFindTakeTurns(t *testing.T) {
+	s := roughScene(1, 8, 16, 200)
+	gputest.Each(t, func(t *testing.T, dev *device.Device) {
+		f := s.finder(t, dev, cluster.Options{Chunk: 5, InFlight: 2})
+		var wg sync.WaitGroup
+		for range 8 {
+			wg.Go(func() {
+				if found, err := f.Find(t.Context(), s.stack()); err != nil || len(found) != 200 {
+					t.Errorf("%d frames, and error %v", len(found), err)
+				}
+			})
+		}
+		wg.Wait()
+	})
+}
+
+func TestRefusedTrainingKeepsTheTrackedPedestal(t *testing.T) {
+	s := roughScene(1, 8, 16, 200)
+	f := s.finder(t, device.CPU(), cluster.Options{})
+	before := outcomeOf(f, must(f.Find(t.Context(), s.stack())))
+	if f.Train(t.Context(), must(frame.StackOf(s.dark, 16, 8, 0))) == nil || f.SetPedestal(nil) == nil {
+		t.Error("darks of another shape, or no pedestal, gave no error")
+	}
+	same(t, outcomeOf(f, before.Found), before)
 }

@@ -123,8 +123,17 @@ func (f *Finder) collect(ctx context.Context, t Ticket, limit int) (v *View, mor
 //
 // If ctx ends, or a chunk is refused, the chunks in flight are still yielded, and then the error: every frame that
 // has moved the pedestal has been seen. Leaving the loop early drops them.
+//
+// Calls of Views and Find take turns, so the loop's body must not make one.
 func (f *Finder) Views(ctx context.Context, frames frame.Stack) iter.Seq2[*View, error] {
 	return func(yield func(*View, error) bool) {
+		select {
+		case f.turn <- struct{}{}:
+			defer func() { <-f.turn }()
+		case <-ctx.Done():
+			yield(nil, ctx.Err())
+			return
+		}
 		chunk := f.ChunkFor(frames)
 		var flying []Ticket
 		defer func() {

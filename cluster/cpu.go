@@ -46,7 +46,8 @@ type cpuEngine struct {
 	count, sum     []int32
 	squares        []uint64 // nil unless TrackNoise
 	hits, quiet    []uint64
-	spectra        [][]uint64 // one for each worker
+	laps           [2][]uint64 // quiet when the last two laps ended, the earlier first
+	spectra        [][]uint64  // one for each worker
 }
 
 type cpuBand struct {
@@ -80,6 +81,7 @@ func newCPU(c *config) (engine, error) {
 	e.t, e.u = zeroed[int32](&mem, n), zeroed[int32](&mem, n)
 	e.packed, e.count, e.sum = zeroed[uint32](&mem, n), zeroed[int32](&mem, n), zeroed[int32](&mem, n)
 	e.hits, e.quiet = zeroed[uint64](&mem, n), zeroed[uint64](&mem, n)
+	e.laps = [2][]uint64{zeroed[uint64](&mem, n), zeroed[uint64](&mem, n)}
 	if c.TrackNoise {
 		e.squares = zeroed[uint64](&mem, n)
 	}
@@ -220,7 +222,7 @@ func (e *cpuEngine) tracked() (mean, variance []float64, err error) {
 
 func (e *cpuEngine) sums() (sums, error) {
 	e.drainAll()
-	s := sums{hits: unpadded(e, e.hits), quiet: unpadded(e, e.quiet)}
+	s := sums{hits: unpadded(e, e.hits), quiet: unpadded(e, e.quiet), earlier: unpadded(e, e.laps[0])}
 	if e.Spectrum {
 		s.spectrum = make([]uint64, e.spectrum.Bins+2)
 	}
@@ -236,6 +238,8 @@ func (e *cpuEngine) resetSums() error {
 	e.drainAll()
 	clear(e.hits)
 	clear(e.quiet)
+	clear(e.laps[0])
+	clear(e.laps[1])
 	for _, spectrum := range e.spectra {
 		clear(spectrum)
 	}

@@ -119,9 +119,12 @@ func (j *cpuJob) search(frames frame.Array, spans []track.Span, nSigma float64) 
 		if span.Closes {
 			e.nextPlane()
 		}
+		if span.Lap {
+			e.laps[0], e.laps[1] = e.laps[1], e.laps[0]
+		}
 		e.spread(span.To-span.From, len(e.bands), do)
 		e.nSigma, e.pending = nSigma, (e.pending+span.To-span.From)%cpuPackedFrames
-		if span.Closes {
+		if span.Closes || span.Lap {
 			e.pending = 0
 		}
 	}
@@ -154,10 +157,15 @@ func (j *cpuJob) searchBand(worker, band int, span track.Span, nSigma float64) {
 			e.kernels.drain(&w.epoch)
 		}
 	}
+	if span.Closes || span.Lap {
+		e.kernels.drain(&w.epoch)
+	}
+	if span.Lap {
+		copy(e.laps[1][b.from:b.to], w.epoch.quiet)
+	}
 	if !span.Closes {
 		return
 	}
-	e.kernels.drain(&w.epoch)
 	if e.TrackNoise {
 		e.kernels.foldNoise(&w.epoch)
 		e.kernels.cuts(&w.epoch)
@@ -210,6 +218,8 @@ func (s *summary) merge(part *summary) {
 	s.switched += part.switched
 	s.low += part.low
 	s.high += part.high
+	s.under += part.under
+	s.depth += part.depth
 	for i := range s.count {
 		s.count[i] += part.count[i]
 		s.sum[i] += part.sum[i]

@@ -31,6 +31,7 @@ type cudaEngine struct {
 	mask, mean, variance, cuts, open, open2 *device.Buffer
 	hits, quiet, slots                      *device.Buffer
 	probePixels, probeGates, paddingPixels  *device.Buffer
+	laps                                    [2]*device.Buffer // quiet when the last two laps ended, the earlier first
 	probes                                  *probes
 	phase                                   int // frames in the open epoch
 }
@@ -59,6 +60,7 @@ func (e *cudaEngine) start() error {
 	m, plane := e.memory, 8*e.pixels()
 	e.mean, e.variance, e.cuts, e.open = m.Zeros(plane), m.Zeros(plane), m.Zeros(plane), m.Zeros(plane)
 	e.hits, e.quiet, e.slots = m.Zeros(plane), m.Zeros(plane), m.Zeros(8*(e.spectrum.Bins+2))
+	e.laps = [2]*device.Buffer{m.Zeros(plane), m.Zeros(plane)}
 	e.probePixels, e.probeGates = m.Zeros(4*maxProbes), m.Zeros(4*maxProbes)
 	if e.TrackNoise {
 		e.open2 = m.Zeros(plane)
@@ -87,12 +89,18 @@ func (e *cudaEngine) tracked() (mean, variance []float64, err error) {
 
 func (e *cudaEngine) sums() (sums, error) {
 	s := newSums(e.config)
-	return s, errors.Join(e.memory.Wait(), stage.Read(s.hits, e.hits), stage.Read(s.quiet, e.quiet), stage.Read(s.spectrum, e.slots))
+	return s, errors.Join(e.memory.Wait(), stage.Read(s.hits, e.hits), stage.Read(s.quiet, e.quiet),
+		stage.Read(s.earlier, e.laps[0]), stage.Read(s.spectrum, e.slots))
 }
 
 func (e *cudaEngine) resetSums() error {
 	s := e.streams.search
-	return errors.Join(s.Zero(e.hits), s.Zero(e.quiet), s.Zero(e.slots))
+	return errors.Join(s.Zero(e.hits), s.Zero(e.quiet), s.Zero(e.laps[0]), s.Zero(e.laps[1]), s.Zero(e.slots))
+}
+
+// reserve makes room on the GPU for the records of every batch in flight, on their way to the host.
+func (e *cudaEngine) reserve(recordBytes int) error {
+	return e.scratch.Reserve(e.InFlight, recordBytes)
 }
 
 func (e *cudaEngine) close() {

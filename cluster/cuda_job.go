@@ -17,10 +17,12 @@ const (
 	tileSide     = 4
 	tilesPerWarp = 30
 	markWarps    = 4
-	markFrames   = 512 // in one launch: a warp's packed sums have room for 255
 	gatherWarps  = 8
 	countThreads = 1024
 )
+
+// A warp's packed sums have room for 255 frames, so this fails to compile if a span could give it more.
+const _ = uint8(lapFrames / markWarps)
 
 func (e *cudaEngine) bands() int { return stage.Ceil(e.rows, tileSide) }
 func (e *cudaEngine) tiles() int { return stage.Ceil(e.cols, tileSide) }
@@ -143,21 +145,24 @@ func (j *cudaJob) mark(spans []track.Span, nSigma float64) error {
 		if span.Closes && i+1 < len(spans) {
 			nextLevels = levels + device.Arg(4*e.pixels())
 		}
-		for from := span.From; from < span.To; from += markFrames {
-			to, flags := min(from+markFrames, span.To), 0
-			if e.epoch() > 0 {
-				flags = span.Flags(from, to)
-			}
-			if e.TrackNoise {
-				flags |= track.Noise
-			}
-			if err := e.streams.search.Launch(kernel, grid, device.Arg(e.rows), device.Arg(e.cols),
-				j.frames.Arg()+device.Arg(2*from*e.pixels()), device.Arg(to-from), stage.Flag(j.aligned()),
-				levels, nextLevels, j.centres.Arg()+device.Arg(from*e.centreBytes()),
-				e.mean.Arg(), e.variance.Arg(), e.cuts.Arg(), e.open.Arg(), e.open2.Arg(), e.quiet.Arg(),
-				device.Float64(nSigma), device.Float64(float64(e.Window)), device.Arg(flags)); err != nil {
-				return err
-			}
+		flags := 0
+		if e.epoch() > 0 {
+			flags = span.Flags()
+		}
+		if e.TrackNoise {
+			flags |= track.Noise
+		}
+		err := e.streams.search.Launch(kernel, grid, device.Arg(e.rows), device.Arg(e.cols),
+			j.frames.Arg()+device.Arg(2*span.From*e.pixels()), device.Arg(span.To-span.From), stage.Flag(j.aligned()),
+			levels, nextLevels, j.centres.Arg()+device.Arg(span.From*e.centreBytes()),
+			e.mean.Arg(), e.variance.Arg(), e.cuts.Arg(), e.open.Arg(), e.open2.Arg(), e.quiet.Arg(),
+			device.Float64(nSigma), device.Float64(float64(e.Window)), device.Arg(flags))
+		if err == nil && span.Lap {
+			e.laps[0], e.laps[1] = e.laps[1], e.laps[0]
+			err = e.streams.search.Copy(e.laps[1], 0, e.quiet, 0, e.quiet.Len())
+		}
+		if err != nil {
+			return err
 		}
 		if span.Closes {
 			levels = nextLevels

@@ -51,16 +51,21 @@ type summary struct {
 type sums struct {
 	hits     []uint64 // frames in which the pixel was a centre
 	quiet    []uint64 // frames in which it was quiet, with or without tracking
+	earlier  []uint64 // quiet as it was when the lap before the last one ended
 	spectrum []uint64 // nil unless config.Spectrum
 }
 
 func newSums(c *config) sums {
-	s := sums{hits: make([]uint64, c.pixels()), quiet: make([]uint64, c.pixels())}
+	s := sums{hits: make([]uint64, c.pixels()), quiet: make([]uint64, c.pixels()), earlier: make([]uint64, c.pixels())}
 	if c.Spectrum {
 		s.spectrum = make([]uint64, c.spectrum.Bins+2)
 	}
 	return s
 }
+
+// lapFrames is how often an engine sets the quiet counts aside, which shows the pixels that stop being quiet during
+// a run. It also bounds a span.
+const lapFrames = 512
 
 // gainMask has the two gain bits of a JUNGFRAU pixel. They are 0 in G0.
 const gainMask = 0xC000

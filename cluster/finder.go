@@ -42,6 +42,7 @@ type Finder struct {
 
 	mu       sync.Mutex // guards the engine and the rest of this group
 	closed   bool
+	broken   error // a search that failed part-way, after which no result could be trusted
 	trained  *pedestal.Pedestal
 	tracking bool // the engine has started from the trained pedestal as it now is
 	nSigma   float64
@@ -51,7 +52,8 @@ type Finder struct {
 
 	timedFrames int
 
-	queue     chan *slot // to the goroutine that settles a GPU's batches
+	turn      chan struct{} // held by the one Views that runs
+	queue     chan *slot    // to the goroutine that settles a GPU's batches
 	unsettled sync.WaitGroup
 	monitor   monitor
 }
@@ -62,8 +64,13 @@ func NewFinder(dev *device.Device, rows, cols int, opt Options) (*Finder, error)
 	if err != nil {
 		return nil, err
 	}
+	if dev == nil {
+		return nil, errors.New("cluster: no device")
+	}
 	f := &Finder{cfg: cfg, dev: dev, nSigma: cfg.NSigma, chunk: cfg.Chunk, timers: stage.NewTimers(dev, cfg.Timing)}
-	if f.trained, err = pedestal.New(rows, cols, pedestal.Options{Window: cfg.Window, Mask: cfg.Mask, Threads: cfg.Threads}); err != nil {
+	f.clock, f.turn = track.Clock{Epoch: cfg.epoch(), Lap: lapFrames}, make(chan struct{}, 1)
+	checks := pedestal.Options{Window: cfg.Window, Mask: cfg.Mask, GainBits: cfg.GainBits, Threads: cfg.Threads}
+	if f.trained, err = pedestal.New(rows, cols, checks); err != nil {
 		return nil, err
 	}
 	if err := f.start(); err != nil {
@@ -175,8 +182,10 @@ func (f *Finder) ChunkFor(frames frame.Stack) int {
 // Train adds dark frames to the pedestal. Like every change to the pedestal, it restarts tracking.
 func (f *Finder) Train(ctx context.Context, darks frame.Stack) error {
 	return f.whenIdle(func() error {
-		f.tracking = false
-		return f.trained.Train(ctx, darks)
+		before := f.trained.Frames()
+		err := f.trained.Train(ctx, darks)
+		f.tracking = f.tracking && f.trained.Frames() == before
+		return err
 	})
 }
 
@@ -189,14 +198,21 @@ func (f *Finder) ClearPedestal() error {
 	})
 }
 
-// SetPedestal takes a copy of p as the trained pedestal. Tracking uses the finder's window, whatever p's was.
+// SetPedestal takes a copy of p as the trained pedestal. Tracking uses the finder's window, whatever p's was, and
+// the checks use the finder's mask if it has one.
 func (f *Finder) SetPedestal(p *pedestal.Pedestal) error {
+	if p == nil {
+		return errors.New("cluster: no pedestal")
+	}
 	if rows, cols := p.Shape(); rows != f.cfg.rows || cols != f.cfg.cols {
 		return fmt.Errorf("the pedestal has %d×%d pixels, and the frames have %d×%d", rows, cols, f.cfg.rows, f.cfg.cols)
 	}
 	return f.whenIdle(func() error {
 		f.tracking, f.trained = false, p.Clone()
-		return nil
+		if f.cfg.Mask == nil {
+			return nil
+		}
+		return f.trained.SetMask(f.cfg.Mask)
 	})
 }
 
@@ -224,8 +240,8 @@ func (f *Finder) Tracked() (mean, noise []float64, err error) {
 
 // startTracking hands the trained pedestal to the engine, if it has changed.
 func (f *Finder) startTracking() error {
-	if f.tracking {
-		return nil
+	if f.tracking || f.broken != nil {
+		return f.broken
 	}
 	mean, err := f.trained.Mean()
 	if err != nil {
@@ -240,7 +256,7 @@ func (f *Finder) startTracking() error {
 		return err
 	}
 	f.monitor.restart(probes)
-	f.tracking, f.clock = true, track.Clock{Epoch: f.cfg.epoch()}
+	f.tracking, f.clock.Phase = true, 0
 	return nil
 }
 

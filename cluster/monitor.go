@@ -29,6 +29,9 @@ type evidence struct {
 	firstMisfit   int     // frames before the first such block
 	worstOffset   float64 // of any block, in ADU
 
+	noiseMisfits int     // frames in blocks whose noise was not the trained one
+	worstNoise   float64 // of those blocks, in ADU
+
 	// Sums over blocks of the centred products of the two halves' means, and their degrees of freedom.
 	aa, bb, ab float64
 	freedom    int
@@ -36,7 +39,8 @@ type evidence struct {
 
 type block struct {
 	frames, low, high, inside int
-	sum                       float64
+	under                     int
+	sum, depth                float64
 	pairs                     int
 	a, b, aa, bb, ab          float64
 }
@@ -74,6 +78,8 @@ func (k *block) add(r reading) {
 	k.frames++
 	k.low += int(r.low)
 	k.high += int(r.high)
+	k.under += int(r.under)
+	k.depth += 2 * float64(r.depth) / track.Scale
 	k.inside += int(r.count[0] + r.count[1])
 	k.sum += (float64(r.sum[0]) + float64(r.sum[1])) / track.Scale
 	if r.count[0] > 0 && r.count[1] > 0 {
@@ -101,6 +107,11 @@ func (e *evidence) closeBlock(p *probes) {
 		}
 		e.misfits += k.frames
 		e.misfitAtStart = e.misfitAtStart || e.blocks == 0
+	} else if noise, misfit := k.noise(p.noise); misfit {
+		if e.noiseMisfits == 0 || math.Abs(noise-p.noise) > math.Abs(e.worstNoise-p.noise) {
+			e.worstNoise = noise
+		}
+		e.noiseMisfits += k.frames
 	}
 	e.blocks++
 	if n := float64(k.pairs); n > 1 {
@@ -125,6 +136,20 @@ func (k *block) misfits(offset, noise float64, first bool) bool {
 	// Nothing physical lowers a pixel, and photons on half of them leave no cluster apart from its neighbours.
 	return share(k.low) > 0.05+chance(all) || share(k.high) > 0.5+chance(all) ||
 		math.Abs(offset) > noise*(limit+chance(k.inside))
+}
+
+// noise returns the block's noise in ADU, and whether that is too far from the trained one. It is that of a Gaussian
+// with the same share of values under 0, and the same mean depth there, so an offset does not change it.
+func (k *block) noise(trained float64) (noise float64, misfit bool) {
+	const leastUnder, leastNoise, mostRatio = 50, 2, 1.35 // under 2 ADU, rounding would show
+	share := float64(k.under) / float64(k.low+k.high+k.inside)
+	if k.under < leastUnder || trained < leastNoise || share > 0.99 {
+		return trained, false
+	}
+	z := math.Sqrt2 * math.Erfinv(1-2*share)
+	noise = k.depth / float64(k.under) / (math.Exp(-z*z/2)/math.Sqrt(2*math.Pi)/share - z)
+	limit := mostRatio * (1 + 4/math.Sqrt(float64(k.under)))
+	return noise, noise > trained*limit || noise < trained/limit
 }
 
 // commonMode returns the rms, in ADU, of the shift that a frame's pixels share, or 0 if chance could explain it.

@@ -26,8 +26,11 @@ type probes struct {
 // whose covariance is the common mode, free of the pixels' own noise.
 type reading struct {
 	low, high int32
-	count     [2]int32
-	sum       [2]int32
+	// Those under their pedestal, where photons do not reach, show the noise. Depth sums half of how far under they
+	// are, up to their gates.
+	under, depth int32
+	count        [2]int32
+	sum          [2]int32
 }
 
 func newProbes(c *config, variance []float64) *probes {
@@ -52,6 +55,10 @@ func newProbes(c *config, variance []float64) *probes {
 
 // add takes probe i, whose value is v.
 func (r *reading) add(p *probes, i int, v int32) {
+	if v < 0 {
+		r.under++
+		r.depth += min(-v, p.gates[i]) / 2
+	}
 	switch {
 	case v < -p.gates[i]:
 		r.low++

@@ -19,9 +19,12 @@ type reference struct {
 	k, s1          []int32
 	s2             []int64
 	total          sums
+	lap            []uint64 // total.quiet when the last lap ended
 }
 
-func newReference(c *config) *reference { return &reference{config: c, total: newSums(c)} }
+func newReference(c *config) *reference {
+	return &reference{config: c, total: newSums(c), lap: make([]uint64, c.pixels())}
+}
 
 func (e *reference) name() string { return "reference" }
 
@@ -36,11 +39,12 @@ func (e *reference) tracked() (mean, variance []float64, err error) {
 }
 
 func (e *reference) sums() (sums, error) {
-	return sums{slices.Clone(e.total.hits), slices.Clone(e.total.quiet), slices.Clone(e.total.spectrum)}, nil
+	return sums{slices.Clone(e.total.hits), slices.Clone(e.total.quiet), slices.Clone(e.total.earlier), slices.Clone(e.total.spectrum)}, nil
 }
 
 func (e *reference) resetSums() error {
 	e.total = newSums(e.config)
+	clear(e.lap)
 	return nil
 }
 
@@ -148,6 +152,9 @@ func (j *referenceJob) search(frames frame.Array, spans []track.Span, nSigma flo
 		}
 		if span.Closes {
 			j.e.fold()
+		}
+		if span.Lap {
+			j.e.total.earlier, j.e.lap = j.e.lap, slices.Clone(j.e.total.quiet)
 		}
 	}
 	return nil

@@ -82,11 +82,11 @@ func (f *Finder) drift() (float64, error) {
 }
 
 func (s *Stats) judgePixels(c *config, sums sums) {
-	var quiet uint64
+	var quiet, lately uint64
 	live := 0
 	for i, n := range sums.quiet {
 		if !c.masked(i) {
-			quiet, live = quiet+n, live+1
+			quiet, lately, live = quiet+n, lately+n-sums.earlier[i], live+1
 		}
 	}
 	s.QuietShare = float64(quiet) / float64(live) / float64(s.Frames)
@@ -96,9 +96,18 @@ func (s *Stats) judgePixels(c *config, sums sums) {
 
 	// With fewer frames or quiet samples than this, a good pixel could pass either test by chance.
 	const enoughFrames, enoughQuiet = 32, 30
+	// A pixel may go bad at any time, so it is judged by its last lap or two.
+	recent := s.Frames - max(s.Frames/lapFrames-1, 0)*lapFrames
+	// A photon can lift a pixel that is far too low to just about its pedestal, so "never" has some slack.
+	const rarely = 20
+	usual := lately / uint64(live)
+	stuck := func(i int) bool {
+		return usual >= enoughQuiet && sums.quiet[i]-sums.earlier[i] <= usual/rarely && !c.masked(i)
+	}
 	excused := make([]bool, c.pixels()) // a firing pixel keeps its whole window lit; masking it cures them all
 	for i, hits := range sums.hits {
-		if s.Frames < enoughFrames || 2*hits <= uint64(s.Frames) {
+		firing := 2*int(hits) > s.Frames || stuck(i) && int(hits) > 2*s.Clusters/live+recent/2
+		if s.Frames < enoughFrames || !firing {
 			continue
 		}
 		s.BadPixels[i] |= pedestal.AlwaysFiring
@@ -110,8 +119,8 @@ func (s *Stats) judgePixels(c *config, sums sums) {
 			}
 		}
 	}
-	for i, n := range sums.quiet {
-		if n == 0 && quiet >= enoughQuiet*uint64(live) && !c.masked(i) && !excused[i] {
+	for i := range sums.quiet {
+		if stuck(i) && !excused[i] {
 			s.BadPixels[i] |= pedestal.NeverQuiet
 			s.NeverQuietPixels++
 		}
@@ -135,12 +144,12 @@ func (s *Stats) warnOfFrames() {
 		s.warn("saturated_values", "%d values did not fit an int16 and were held at its limit; use int32 records", s.SaturatedValues)
 	}
 	if s.AlwaysFiringPixels > 0 {
-		s.warn("always_firing_pixels", "%d pixels are a cluster's centre in most frames, which adds false clusters; "+
+		s.warn("always_firing_pixels", "%d pixels are, or have become, a cluster's centre in most frames, which adds false clusters; "+
 			"save the bad pixels (--write-mask) and search again with that mask", s.AlwaysFiringPixels)
 	}
 	if s.NeverQuietPixels > 0 {
-		s.warn("never_quiet_pixels", "%d pixels were never quiet, so their pedestal is wrong or cannot be followed; "+
-			"save the bad pixels (--write-mask) and search again with that mask", s.NeverQuietPixels)
+		s.warn("never_quiet_pixels", "%d pixels are never quiet, or no longer, so their pedestal is wrong and cannot be followed; "+
+			"save the bad pixels (--write-mask) and search again with that mask, or take new darks if they are a whole region", s.NeverQuietPixels)
 	}
 }
 
@@ -161,6 +170,10 @@ func (s *Stats) warnOfPedestal(c *config, e evidence, noise float64) {
 	case noise > 0 && math.Abs(s.Drift) > mostDrift*noise:
 		s.warn("large_drift", "the pedestal drifted by %+.1f ADU, %.1f times the noise, and energies lag such a drift; "+
 			"let the detector settle, and take a new dark run", s.Drift, math.Abs(s.Drift)/noise)
+	}
+	if e.noiseMisfits > 0 {
+		s.warn("noise_mismatch", "the dark run does not fit the data: its noise is %.1f ADU, and that of %d of %d frames goes to %.1f ADU, "+
+			"so the cut loses clusters or adds false ones; take a dark run with the data's settings", noise, e.noiseMisfits, s.Frames, e.worstNoise)
 	}
 	if s.CommonMode > noise/5 {
 		s.warn("common_mode", "the frames shift as a whole by %.1f ADU rms, against a noise of %.1f ADU, which widens the spectrum's peaks; "+

@@ -34,7 +34,7 @@ func TestCleanDataGivesNoWarning(t *testing.T) {
 	for _, c := range []struct {
 		side, frames int
 		occupancy    float64
-	}{{32, 20000, 0.0156}, {64, 1, 0.0156}, {64, 40, 0.0156}, {64, 500, 0.0015}, {4, 3000, 0.0156}} {
+	}{{32, 20000, 0.0156}, {64, 1, 0.0156}, {64, 40, 0.0156}, {64, 500, 0.0015}, {4, 3000, 0.0156}, {32, 2000, 0.03}} {
 		s := simulated(c.side, c.frames, c.occupancy)
 		for _, opt := range []cluster.Options{{}, {Size: 9}, {Epoch: cluster.NoTracking}, {NSigma: 3}} {
 			if got := s.run(t, device.CPU(), opt).Stats; len(got.Warnings) > 0 {
@@ -44,7 +44,7 @@ func TestCleanDataGivesNoWarning(t *testing.T) {
 	}
 }
 
-var cleanScene = sync.OnceValue(func() scene { return simulated(48, 1500, 0.0156) })
+var cleanScene = sync.OnceValue(func() scene { return simulated(48, 2200, 0.0156) })
 
 // shifted returns the clean scene with something added to its data. Its noise is 45 ADU.
 func shifted(by func(frame, pixel int) float64) scene {
@@ -81,6 +81,10 @@ func TestWarnings(t *testing.T) {
 		{"common_mode", cluster.Options{}, func(f, _ int) float64 { return 17 * math.Sin(float64(f)) }},
 		{"", cluster.Options{}, func(f, _ int) float64 { return 8 * math.Sin(float64(f)) }},
 		{"always_firing_pixels", cluster.Options{}, func(_, p int) float64 { return when(p == 500, 2000) }},
+		{"always_firing_pixels", cluster.Options{}, func(f, p int) float64 { return when(p == 500 && f > 1500, 1000) }},
+		{"never_quiet_pixels", cluster.Options{}, func(f, p int) float64 { return when(p < 400 && f > 1500, 300) }},
+		{"never_quiet_pixels", cluster.Options{Epoch: cluster.NoTracking}, func(f, p int) float64 { return when(p == 9 && f > 1500, -1000) }},
+		{"noise_mismatch", cluster.Options{}, func(f, p int) float64 { return 80 * math.Sin(float64(f*p)) }},
 		{"never_quiet_pixels", cluster.Options{}, func(_, p int) float64 { return when(p == 500, -2000) }},
 	} {
 		t.Run(fmt.Sprint(i, c.want), func(t *testing.T) {
@@ -89,6 +93,30 @@ func TestWarnings(t *testing.T) {
 				t.Errorf("got %v from %.2f quiet, offset %.1f, common mode %.1f", got.Warnings, got.QuietShare, got.Offset, got.CommonMode)
 			}
 		})
+	}
+}
+
+func TestDarksNoisierThanTheData(t *testing.T) {
+	s := cleanScene()
+	f := s.finder(t, device.CPU(), cluster.Options{})
+	mean, variance := must(f.Pedestal().Mean()), must(f.Pedestal().Variance())
+	for i := range variance {
+		variance[i] *= 4
+	}
+	ok(t, f.SetPedestal(must(pedestal.FromArrays(mean, variance, s.rows, s.cols, 1000, pedestal.Options{}))))
+	must(f.Find(t.Context(), s.stack()))
+	if got := codes(must(f.Stats())); !slices.Equal(got, []string{"noise_mismatch"}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestForcedGainDarksAreLeftOut(t *testing.T) {
+	s := cleanScene()
+	want := s.run(t, device.CPU(), cluster.Options{GainBits: true})
+	s.dark = append(slices.Repeat([]uint16{0x4000 | 15000}, s.pixels()), s.dark...)
+	got := s.run(t, device.CPU(), cluster.Options{GainBits: true})
+	if !slices.Equal(codes(got.Stats), []string{"forced_gain_darks"}) || !slices.Equal(got.HitMap, want.HitMap) {
+		t.Errorf("got %v, or other clusters", got.Stats.Warnings)
 	}
 }
 

@@ -121,6 +121,7 @@ func (f *Finder) search(s *slot, frames frame.Stack) (err error) {
 	}
 	if err != nil {
 		s.frames.Release()
+		f.broken = fmt.Errorf("cluster: an earlier search failed, so close this finder: %w", err)
 		return err
 	}
 	f.clock = clock
@@ -189,8 +190,9 @@ func (s *slot) close() {
 	s.job.close()
 }
 
-// Reserve allocates now what batches of that many frames, with that many clusters in each frame, would allocate
-// when first submitted. It changes no result and sets no limit.
+// Reserve allocates now the room for the search and the records of batches of that many frames, with that many
+// clusters in each frame. It changes no result and sets no limit. Room for an upload is still made on first use,
+// since frames on the GPU need none.
 func (f *Finder) Reserve(frames, clustersPerFrame int) error {
 	records, err := frame.ByteSize(frame.Uint8, frames, min(clustersPerFrame, f.cfg.pixels()), f.cfg.format.RecordSize())
 	if err == nil {
@@ -205,9 +207,9 @@ func (f *Finder) Reserve(frames, clustersPerFrame int) error {
 				return err
 			}
 		}
-		spans := 2 + frames/track.MaxEpoch
+		spans := 2 + frames/lapFrames
 		if epoch := f.cfg.epoch(); epoch > 0 {
-			spans = min(frames, 2+frames/epoch)
+			spans = min(frames, spans+1+frames/epoch)
 		}
 		for _, s := range f.slots {
 			if s.users.Load() == 0 {
@@ -218,6 +220,11 @@ func (f *Finder) Reserve(frames, clustersPerFrame int) error {
 		}
 		if f.cfg.Records == Nowhere {
 			return nil
+		}
+		if gpu, ok := f.engine.(*cudaEngine); ok && f.cfg.Records == OnHost {
+			if err := gpu.reserve(records); err != nil {
+				return err
+			}
 		}
 		return f.records.Reserve(f.cfg.InFlight, records)
 	})

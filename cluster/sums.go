@@ -50,6 +50,7 @@ func (f *Finder) HitMap() ([]uint64, error) {
 func (f *Finder) ResetSums() error {
 	return f.whenIdle(func() error {
 		f.monitor.reset()
+		f.clock.Frames = 0
 		return f.engine.resetSums()
 	})
 }

@@ -53,6 +53,8 @@ func (v *View) check(needHost bool) error {
 		return errViewReleased
 	case v.records == nil:
 		return errNoRecords
+	case v.records.Released():
+		return errViewReleased
 	case needHost && v.records.GPU() != nil:
 		return errOnDevice
 	}

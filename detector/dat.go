@@ -45,6 +45,9 @@ func (r *Run) loadDat(path string) error {
 		return fmt.Errorf("%s: the file is empty", path)
 	}
 	rows, cols := r.opt.Rows, r.opt.Cols
+	if rows > jungfrauRows && cols < jungfrauCols {
+		return fmt.Errorf("%s: %w", path, errSwappedShape(rows, cols))
+	}
 	fits := func(rows, cols int) bool { return size%int64(datHeaderBytes+2*rows*cols) == 0 }
 	for _, shape := range [][2]int{{jungfrauRows, jungfrauCols}, {256, jungfrauCols}, {256, 256}} {
 		// A shape that was given yields only if it does not fit and this does; load then refuses it.
@@ -61,4 +64,10 @@ func (r *Run) loadDat(path string) error {
 		return err
 	}
 	return r.start(&layout{rows: rows, cols: cols, tiles: []tile{s.tile}}, []*series{s})
+}
+
+// errSwappedShape refuses a shape that may fit the files' sizes, but would scramble the pixels.
+func errSwappedShape(rows, cols int) error {
+	return fmt.Errorf("the shape %dx%d does not fit JUNGFRAU modules of %d rows and %d columns; rows come first, so try %dx%d",
+		rows, cols, jungfrauRows, jungfrauCols, cols, rows)
 }

@@ -24,6 +24,7 @@ func TestDat(t *testing.T) {
 		r := open(t, first, Options{})
 		expect(t, r, 2, upTo(4, 6), pixel)
 		expectSummary(t, r, "3 0 0 0")
+		refused(t, first, Options{Rows: 1024, Cols: 512}, "try 512x1024")
 		refused(t, first, Options{Rows: 400, Cols: 400}, "not the 400x400")
 
 		cut := write(t, filepath.Join(dir, "cut.dat"), datRecords(rows, cols, 1, 2)[:3*rows*cols])

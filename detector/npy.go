@@ -113,6 +113,9 @@ func (n *npyReader) read(dst []byte, numbers []uint64, at int, _ *tally) (positi
 		}
 		return nil
 	})
+	if err != nil && frames > 1 { // the frames before a bad one are still delivered
+		return n.read(dst, numbers[:frames/2], at, nil)
+	}
 	if err != nil {
 		return 0, 0, err
 	}

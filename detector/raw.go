@@ -194,6 +194,9 @@ func (m *master) guess(files map[int][]numberedFile, rows, cols int) error {
 	}
 	m.Detector, m.DType, m.DynamicRange = cmp.Or(m.Detector, Moench), frame.Uint16, 16
 	m.PortRows, m.PortCols = rows/m.PortsDown, cols/m.PortsAcross
+	if m.Detector == Jungfrau && cols%jungfrauCols != 0 && rows%jungfrauCols == 0 {
+		return errSwappedShape(rows, cols)
+	}
 	if m.Detector == Moench && m.PortRows == moenchSide && m.PortCols == moenchSide {
 		// The old kind sends 40 or 239 packets. The new sends 50, or central ones if it reads fewer rows.
 		heads = append(heads, firstHeaders(first, probe, headerBytes+2*moenchSide*moenchSide)...)

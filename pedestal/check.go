@@ -20,30 +20,34 @@ const enoughFrames = 100
 
 // Stats says how fit the dark frames were. Masked pixels have no part in it.
 type Stats struct {
-	Frames       int     `json:"frames"`        // used
-	PaddedFrames int     `json:"padded_frames"` // left out
-	MedianNoise  float64 `json:"median_noise"`  // ADU
-	DeadPixels   int     `json:"dead_pixels"`
-	NoisyPixels  int     `json:"noisy_pixels"`
+	Frames       int `json:"frames"`        // used
+	PaddedFrames int `json:"padded_frames"` // left out
+	// ForcedGainFrames were left out too, with Options.GainBits.
+	ForcedGainFrames int     `json:"forced_gain_frames"`
+	MedianNoise      float64 `json:"median_noise"` // ADU
+	DeadPixels       int     `json:"dead_pixels"`
+	NoisyPixels      int     `json:"noisy_pixels"`
 	// TailPixels is how many more pixels have a long tail above their mean than below it, the mark of photons.
 	// It is 0 if chance explains the difference.
 	TailPixels int `json:"tail_pixels"`
 	// CommonMode is the standard deviation, in ADU, of an offset that all pixels of a frame share. It is 0 if the
 	// pixels' own noise explains what is seen.
 	CommonMode float64 `json:"common_mode"`
-	// Warnings have the codes few_darks, padded_darks, photons_in_darks, dead_pixels, noisy_pixels and common_mode.
+	// Warnings have the codes few_darks, padded_darks, forced_gain_darks, photons_in_darks, dead_pixels,
+	// noisy_pixels and common_mode.
 	Warnings []frame.Warning `json:"-"`
 }
 
 // findings are the parts of Stats that a mean and a variance cannot give back.
 type findings struct {
-	padded, tail int
-	commonMode   float64
+	padded, forced, tail int
+	commonMode           float64
 }
 
 func (p *Pedestal) findings() findings {
 	return findings{
 		padded:     p.prior.padded + p.darks.padded,
+		forced:     p.prior.forced + p.darks.forced,
 		tail:       max(p.prior.tail, p.tailPixels()),
 		commonMode: max(p.prior.commonMode, p.commonMode()),
 	}
@@ -52,7 +56,7 @@ func (p *Pedestal) findings() findings {
 // Stats checks the training so far.
 func (p *Pedestal) Stats() Stats {
 	f := p.findings()
-	s := Stats{Frames: p.Frames(), PaddedFrames: f.padded, TailPixels: f.tail, CommonMode: f.commonMode}
+	s := Stats{Frames: p.Frames(), PaddedFrames: f.padded, ForcedGainFrames: f.forced, TailPixels: f.tail, CommonMode: f.commonMode}
 	var flags []uint8
 	flags, s.MedianNoise = p.classify()
 	for _, flag := range flags {
@@ -76,6 +80,8 @@ func (p *Pedestal) Stats() Stats {
 	warn(s.PaddedFrames > 0, "padded_darks",
 		"%d of %d dark frames were padded with 0xFFFF for lost packets and were left out; "+
 			"check the network and the receiver's buffers", s.PaddedFrames, s.PaddedFrames+s.Frames)
+	warn(s.ForcedGainFrames > 0, "forced_gain_darks",
+		"%d dark frames were taken in forced gain G1 or G2 and were left out; only G0 is searched, so see that enough are left", s.ForcedGainFrames)
 	warn(s.TailPixels > 0, "photons_in_darks",
 		"the dark frames seem to hold photons: %d pixels have a one-sided tail, which raises their pedestal and noise and "+
 			"loses clusters; take darks with the shutter closed, or turn on noise tracking", s.TailPixels)

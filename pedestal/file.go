@@ -14,17 +14,18 @@ import (
 const formatVersion = 1
 
 // Save writes a NumPy .npz archive. It has the float64 arrays mean, variance and noise, of shape (rows, cols); the
-// int64 scalars format_version, frames, window, padded_frames and tail_pixels; and the float64 scalar common_mode.
-// The last three are as in Stats.
+// int64 scalars format_version, frames, window, padded_frames, forced_gain_frames and tail_pixels; and the float64
+// scalar common_mode. The last four are as in Stats.
 func (p *Pedestal) Save(w io.Writer) error {
 	f := p.findings()
 	arrays := map[string]frame.Array{
-		"format_version": scalar[int64](formatVersion),
-		"frames":         scalar(int64(p.Frames())),
-		"window":         scalar(int64(p.window)),
-		"padded_frames":  scalar(int64(f.padded)),
-		"tail_pixels":    scalar(int64(f.tail)),
-		"common_mode":    scalar(f.commonMode),
+		"format_version":     scalar[int64](formatVersion),
+		"frames":             scalar(int64(p.Frames())),
+		"window":             scalar(int64(p.window)),
+		"padded_frames":      scalar(int64(f.padded)),
+		"forced_gain_frames": scalar(int64(f.forced)),
+		"tail_pixels":        scalar(int64(f.tail)),
+		"common_mode":        scalar(f.commonMode),
 	}
 	if p.uncounted {
 		arrays["frames"] = scalar[int64](0)
@@ -51,7 +52,7 @@ func scalar[T int64 | float64](x T) frame.Array {
 // as after FromArrays.
 func Load(path string, opt Options) (*Pedestal, error) {
 	arrays, err := npy.ReadZip(path, "format_version", "mean", "variance", "noise",
-		"frames", "window", "padded_frames", "tail_pixels", "common_mode")
+		"frames", "window", "padded_frames", "forced_gain_frames", "tail_pixels", "common_mode")
 	if err != nil {
 		return nil, prefix(err)
 	}
@@ -75,7 +76,7 @@ func (a *archive) pedestal(opt Options) (*Pedestal, error) {
 	shape := a.arrays["mean"].Shape()
 	mean, variance, noise := a.image("mean", shape), a.image("variance", shape), a.image("noise", shape)
 	frames, window := a.count("frames"), a.count("window")
-	prior := findings{a.count("padded_frames"), a.count("tail_pixels"), a.number("common_mode")}
+	prior := findings{a.count("padded_frames"), a.count("forced_gain_frames"), a.count("tail_pixels"), a.number("common_mode")}
 	switch {
 	case a.err != nil:
 		return nil, a.err

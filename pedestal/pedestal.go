@@ -22,6 +22,8 @@ type Options struct {
 	// Mask is nil, or has a byte for each pixel. The checks pass over the pixels where it is not 0; the mean and
 	// the variance are trained for all.
 	Mask []uint8
+	// GainBits says that the frames are JUNGFRAU's, so that those taken in forced G1 or G2 can be left out.
+	GainBits bool
 	// Threads is how many threads train. 0 means all cores.
 	Threads int
 }
@@ -31,9 +33,10 @@ type Options struct {
 type Pedestal struct {
 	rows, cols, window, threads int
 
-	mask    []uint8
-	masked  []int32 // the indices where mask is set
-	padding *padding.Detector
+	gainBits bool
+	mask     []uint8
+	masked   []int32 // the indices where mask is set
+	padding  *padding.Detector
 
 	darks darks // those that Train has taken in
 	// Both are nil while the sums of the darks give them exactly: up to the end of the window.
@@ -64,19 +67,28 @@ func newPedestal(rows, cols int, opt Options) (*Pedestal, error) {
 	switch err := cmp.Or(track.CheckShape(rows, cols), track.CheckWindow(opt.Window)); {
 	case err != nil:
 		return nil, err
-	case opt.Mask != nil && len(opt.Mask) != rows*cols:
-		return nil, fmt.Errorf("the mask has %d pixels, and the frames have %d×%d", len(opt.Mask), rows, cols)
 	case opt.Threads < 0:
 		return nil, fmt.Errorf("%d threads: must be 0 (all cores) or more", opt.Threads)
 	}
-	p := &Pedestal{rows: rows, cols: cols, window: opt.Window, threads: opt.Threads, mask: slices.Clone(opt.Mask)}
-	p.padding = padding.New(rows*cols, p.mask)
+	p := &Pedestal{rows: rows, cols: cols, window: opt.Window, threads: opt.Threads, gainBits: opt.GainBits}
+	if err := p.SetMask(opt.Mask); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// SetMask replaces Options.Mask. Like Train, it must not run at the same time as another method.
+func (p *Pedestal) SetMask(mask []uint8) error {
+	if mask != nil && len(mask) != p.rows*p.cols {
+		return fmt.Errorf("the mask has %d pixels, and the frames have %d×%d", len(mask), p.rows, p.cols)
+	}
+	p.mask, p.masked, p.padding = slices.Clone(mask), nil, padding.New(p.rows*p.cols, mask)
 	for i, m := range p.mask {
 		if m != 0 {
 			p.masked = append(p.masked, int32(i))
 		}
 	}
-	return p, nil
+	return nil
 }
 
 // FromArrays returns a pedestal with a copy of this mean and variance, row by row. Frames is the number of darks
@@ -159,6 +171,8 @@ func (p *Pedestal) values(moving []float64, exact func(*pixel, int) float64) ([]
 	case n < 2 && p.darks.padded > 0:
 		return nil, fmt.Errorf("pedestal: at least 2 dark frames are needed, and %d of the %d given were padded for lost packets",
 			p.darks.padded, p.darks.padded+n)
+	case n < 2 && p.darks.forced > 0:
+		return nil, fmt.Errorf("pedestal: at least 2 dark frames in gain G0 are needed, and %d were taken in forced G1 or G2", p.darks.forced)
 	case n < 2:
 		return nil, errors.New("pedestal: at least 2 dark frames are needed, and it has " + [...]string{"none", "1"}[n])
 	}

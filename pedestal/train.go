@@ -20,8 +20,8 @@ const (
 
 // darks sums up the frames that Train has seen.
 type darks struct {
-	frames, padded int
-	pixels         []pixel
+	frames, padded, forced int
+	pixels                 []pixel
 	// The mean of the frames' averages, and the sum of their squared deviations, by Welford's method.
 	level, spread float64
 }
@@ -77,9 +77,12 @@ func (p *Pedestal) take(data []uint16) {
 	pixels := p.rows * p.cols
 	frames := make([][]uint16, 0, len(data)/pixels)
 	for ; len(data) > 0; data = data[pixels:] {
-		if p.padding.Padded(data[:pixels]) {
+		switch {
+		case p.padding.Padded(data[:pixels]):
 			p.darks.padded++
-		} else {
+		case p.gainBits && p.forcedGain(data[:pixels]):
+			p.darks.forced++
+		default:
 			frames = append(frames, data[:pixels])
 		}
 	}
@@ -97,6 +100,23 @@ func (p *Pedestal) take(data []uint16) {
 		p.mean = mean
 	}
 	p.add(frames)
+}
+
+// forcedGain reports whether most of a sample of the unmasked pixels have a gain bit set. Only a run's frame headers
+// say so outright, and .dat files have none.
+func (p *Pedestal) forcedGain(dark []uint16) bool {
+	const samples, gainBits = 256, 0xC000
+	votes := 0
+	for i := 0; i < len(dark); i += len(dark)/samples | 1 {
+		switch {
+		case p.mask != nil && p.mask[i] != 0:
+		case dark[i]&gainBits != 0:
+			votes++
+		default:
+			votes--
+		}
+	}
+	return votes > 0
 }
 
 // add sums frames that are all within the window, or all past it.

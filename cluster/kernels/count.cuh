@@ -5,7 +5,7 @@
 #include "layout.cuh"
 
 // The fields of a summary, as in engine.go.
-enum { CLUSTERS, PADDED, SWITCHED, LOW, HIGH, COUNT, SUM = COUNT + 2, FIELDS = SUM + 2 };
+enum { CLUSTERS, PADDED, SWITCHED, LOW, HIGH, UNDER, DEPTH, COUNT, SUM = COUNT + 2, FIELDS = SUM + 2 };
 
 constexpr int PADDING_RUN = 512;
 constexpr u32 GAIN_BITS = 0xC000;
@@ -69,6 +69,7 @@ extern "C" __global__ void __launch_bounds__(1024)
         if (i < n_probes) {
             const int v = value(frame[probes[i]], level[probes[i]]);
             part[LOW] = v < -gates[i], part[HIGH] = v > gates[i];
+            if (v < 0) part[UNDER] = 1, part[DEPTH] = min(-v, gates[i]) / 2;
             if (!part[LOW] && !part[HIGH]) {
                 if (i % 2) part[COUNT + 1] = 1, part[SUM + 1] = v;
                 else part[COUNT] = 1, part[SUM] = v;

@@ -119,7 +119,7 @@ func sameShape(path string, rows, cols int, data frame.Info) error {
 }
 
 func (in *inputs) newPedestal(info frame.Info, threads int) (err error) {
-	opt := pedestal.Options{Window: in.window, Mask: in.merged, Threads: threads}
+	opt := pedestal.Options{Window: in.window, Mask: in.merged, GainBits: info.Detector == detector.Jungfrau, Threads: threads}
 	if in.file == "" {
 		in.pedestal, err = pedestal.New(info.Rows, info.Cols, opt)
 		return err

@@ -95,25 +95,32 @@ type Span struct {
 	From, To int
 	Opens    bool // the epoch starts with it
 	Closes   bool // the epoch ends with it, so the pedestal is folded after it
+	Lap      bool // a lap ends with it
 }
 
 // Clock counts the frames of the open epoch, across batches. With an Epoch of 0 no epoch ever ends.
 type Clock struct {
 	Epoch int
 	Phase int
+	// With a Lap, spans also end whenever Frames reaches a multiple of it.
+	Lap, Frames int
 }
 
 // Cut appends to spans the parts of the next n frames, and counts those frames.
 func (c *Clock) Cut(spans []Span, n int) []Span {
 	for from := 0; from < n; {
-		s := Span{From: from, To: n}
-		if c.Epoch == 0 {
-			s.To = min(n, from+MaxEpoch) // which keeps the sums of a span within their types
-		} else {
-			s.To, s.Opens = min(n, from+c.Epoch-c.Phase), c.Phase == 0
-			c.Phase = (c.Phase + s.To - from) % c.Epoch
+		length := min(n-from, MaxEpoch) // which keeps the sums of a span within their types
+		if c.Lap > 0 {
+			length = min(length, c.Lap-c.Frames%c.Lap)
+		}
+		s := Span{From: from}
+		if c.Epoch > 0 {
+			length, s.Opens = min(length, c.Epoch-c.Phase), c.Phase == 0
+			c.Phase = (c.Phase + length) % c.Epoch
 			s.Closes = c.Phase == 0
 		}
+		c.Frames += length
+		s.To, s.Lap = from+length, c.Lap > 0 && c.Frames%c.Lap == 0
 		spans, from = append(spans, s), s.To
 	}
 	return spans
@@ -128,12 +135,12 @@ const (
 	Noise = 8
 )
 
-// Flags returns what a launch on frames from to to-1 of the span does with their sums, when epochs do end.
-func (s Span) Flags(from, to int) (flags int) {
-	if !s.Opens || from > s.From {
+// Flags returns what a launch on the span does with its sums, when epochs do end.
+func (s Span) Flags() (flags int) {
+	if !s.Opens {
 		flags = carryIn
 	}
-	if s.Closes && to == s.To {
+	if s.Closes {
 		return flags | fold
 	}
 	return flags | carryOut
