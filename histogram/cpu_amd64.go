@@ -27,6 +27,8 @@ func paced(add func(counts []byte, offsets []uint32, pace int)) func([]byte, []u
 }
 
 // setBits has, for each byte, the positions of its set bits: the permutation that packs those lanes together.
+//
+//nolint:unused // the assembly reads it
 var setBits = func() (table [256][cpuLanes]uint8) {
 	for mask := range table {
 		lanes := table[mask][:0]
