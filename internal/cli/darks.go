@@ -20,6 +20,7 @@ import (
 type pedestalFlags struct {
 	dark, file, mask   string
 	darkFrames, window int
+	raw                bool // there is no pedestal, so the frames may be of any type
 }
 
 func (f *pedestalFlags) addTraining(fs *pflag.FlagSet) {
@@ -29,7 +30,7 @@ func (f *pedestalFlags) addTraining(fs *pflag.FlagSet) {
 
 func (f *pedestalFlags) add(fs *pflag.FlagSet) {
 	fs.Var(inputValue(&f.dark, "DARK"), "dark", "train the pedestal on this run")
-	fs.Var(intValue(&f.darkFrames, 2, math.MaxInt), "dark-frames", "train on the first N complete frames of DATA, and do not search them")
+	fs.Var(intValue(&f.darkFrames, 2, math.MaxInt), "dark-frames", "train on the first N complete frames of DATA, and leave them out of the result")
 	fs.Var(inputValue(&f.file, "P.npz"), "pedestal", "take a saved pedestal, and by default its window")
 	f.addTraining(fs)
 }
@@ -67,7 +68,12 @@ func openInputs(path string, source sourceFlags, f pedestalFlags, threads int) (
 		}
 		source.from = 0
 	}
-	if in.data, err = openUint16(path, source, threads); err != nil {
+	if f.raw {
+		in.data, err = source.open(path, threads)
+	} else {
+		in.data, err = openUint16(path, source, threads)
+	}
+	if err != nil {
 		return nil, err
 	}
 	info := in.data.Info()
@@ -98,6 +104,9 @@ func openInputs(path string, source sourceFlags, f pedestalFlags, threads int) (
 	}
 	if in.merged, err = pipeline.MergeMasks(masks...); err != nil {
 		return nil, err
+	}
+	if f.raw {
+		return in, nil
 	}
 	return in, in.newPedestal(info, threads)
 }
@@ -176,6 +185,9 @@ func (in *inputs) remaining() int {
 	}
 	return end - in.data.Tell()
 }
+
+// frameRange returns the positions that --frames stands for.
+func (in *inputs) frameRange() [2]int { return [2]int{in.from, in.data.Tell() + in.remaining()} }
 
 // names returns the files as they were given, by their role.
 func (in *inputs) names() map[string]string {

@@ -35,9 +35,10 @@ func runDemo(ctx context.Context, c *console, sim simulateJob) error {
 		return err
 	}
 	find := findJob{
-		data: run.Data, pedestal: pedestalFlags{dark: run.Dark}, finder: defaultFinderFlags(), compute: sim.compute, force: true,
-		spectra: []string{filepath.Join(demoDir, "spectrum.png"), filepath.Join(demoDir, "spectrum.csv")},
-		hitMaps: []string{filepath.Join(demoDir, "hitmap.png")},
+		feedFlags: feedFlags{data: run.Data, pedestal: pedestalFlags{dark: run.Dark}, compute: sim.compute, force: true},
+		finder:    defaultFinderFlags(),
+		spectra:   []string{filepath.Join(demoDir, "spectrum.png"), filepath.Join(demoDir, "spectrum.csv")},
+		hitMaps:   []string{filepath.Join(demoDir, "hitmap.png")},
 	}
 	return find.runAndReport(ctx, c)
 }

@@ -12,20 +12,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/photonflow/photonflow/cluster"
-	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/pipeline"
 )
 
 // findJob is the command line of find.
 type findJob struct {
-	data     string
-	source   sourceFlags
-	pedestal pedestalFlags
-	finder   finderFlags
-	compute  computeFlags
+	feedFlags
+	finder finderFlags
+	hist   histFlags
 
 	clusters, spectra, hitMaps, masks []string
-	force                             bool
 }
 
 func newFindCommand() *cobra.Command {
@@ -44,6 +41,8 @@ func newFindCommand() *cobra.Command {
 	fs.Var(outputsValue(&j.spectra, "S.csv|S.png", ".csv", ".png"), "spectrum", "write the spectrum of the clusters' totals")
 	fs.Var(outputsValue(&j.hitMaps, "H.npy|H.png", ".npy", ".png"), "hitmap", "write how often each pixel was a centre")
 	fs.Var(outputsValue(&j.masks, "M.npy", ".npy"), "write-mask", "write the bad pixels and those already masked, for --mask")
+	fs.Var(outputsValue(&j.hist.outputs, "OUT.npy", ".npy"), "hist", "write a histogram for each pixel, as hist does, and OUT.npy.json beside it")
+	j.hist.addAxis(fs, "hist-")
 	addForce(fs, &j.force)
 	j.finder.add(fs)
 	j.source.add(fs)
@@ -56,18 +55,14 @@ func (j findJob) runAndReport(ctx context.Context, c *console) error {
 	if err != nil {
 		return err
 	}
-	if err := c.report(s, s.lines(), s.Warnings); err != nil || s.Finished {
-		return err
-	}
-	return stoppedError{fmt.Sprintf("the outputs hold the first %d frames, and are marked unfinished", s.Frames)}
+	return s.report(c, s, s.lines(), s.SearchSeconds)
 }
 
 // A search is a findJob whose files are open.
 type search struct {
 	findJob
-	in      *inputs
-	dev     *device.Device
-	pipe    *pipeline.Pipeline
+	feed
+	filling *filling // with --hist
 	engine  *cluster.Finder
 	writers []*cluster.Writer
 	results results
@@ -76,7 +71,6 @@ type search struct {
 
 // run returns a summary, and no error, also if ctx ends after some frames have been searched.
 func (j findJob) run(ctx context.Context, c *console) (*findSummary, error) {
-	begun := time.Now()
 	s := &search{findJob: j, results: results{force: j.force}}
 	defer s.close()
 	if err := s.open(c); err != nil {
@@ -93,21 +87,21 @@ func (j findJob) run(ctx context.Context, c *console) (*findSummary, error) {
 		return nil, err
 	}
 
-	stopBar := c.startBar("find", s.in.remaining(), s.in.data.Stats())
-	started := time.Now()
-	stop := s.pipe.Run(ctx, s.in.data, pipeline.Clusters{Finder: s.engine, Write: s.write})
-	searched := time.Now()
-	stopBar()
-	if stop != nil && !errors.Is(stop, context.Canceled) {
-		return nil, stop
+	consumers := []pipeline.Consumer{pipeline.Clusters{Finder: s.engine, Write: s.write}}
+	if s.filling != nil {
+		if err := s.filling.start(ctx, c); err != nil {
+			return nil, err
+		}
+		consumers = append(consumers, pipeline.Counts{Histogram: s.filling.engine})
 	}
-
-	summary, err := s.finish(stop)
+	if err := s.feed.run(ctx, c, "find", consumers...); err != nil {
+		return nil, err
+	}
+	summary, err := s.finish()
 	if err != nil {
 		return nil, err
 	}
-	summary.StartupSeconds, summary.SearchSeconds = started.Sub(begun).Seconds(), searched.Sub(started).Seconds()
-	summary.FinishSeconds, summary.FramesPerSecond = time.Since(searched).Seconds(), perSecond(summary.Frames, searched.Sub(started))
+	summary.FinishSeconds = time.Since(s.ended).Seconds()
 	return summary, nil
 }
 
@@ -115,23 +109,15 @@ func (s *search) open(c *console) (err error) {
 	switch {
 	case s.pedestal.sources() != 1:
 		return usagef("give exactly one of --dark, --dark-frames and --pedestal")
+	case len(s.hist.outputs) > 0 && s.hist.Bins == 0:
+		return usagef("--hist needs --hist-bins")
+	case len(s.hist.outputs) == 0 && (s.hist.Bins > 0 || s.hist.hasRange()):
+		return usagef("--hist-bins and --hist-range need --hist OUT.npy")
 	case s.finder.TrackNoise && s.finder.Epoch == cluster.NoTracking:
 		c.note("--track-noise has no effect, since --epoch 0 turns tracking off")
 	}
-	if s.in, err = openInputs(s.data, s.source, s.pedestal, s.compute.threads); err != nil {
-		return err
-	}
-	outputs := slices.Concat(s.spectra, s.hitMaps, s.masks)
-	for _, path := range s.clusters {
-		outputs = append(outputs, path, path+".json")
-	}
-	if err := checkOutputs(outputs, s.in.paths()); err != nil {
-		return err
-	}
-	if s.dev, err = s.compute.openDevice(c); err != nil {
-		return err
-	}
-	if s.pipe, err = s.compute.newPipeline(s.dev, s.in.data.Info(), c); err != nil {
+	outputs := slices.Concat(s.spectra, s.hitMaps, s.masks, withSidecars(s.clusters...), withSidecars(s.hist.outputs...))
+	if err := s.feed.open(s.feedFlags, c, outputs); err != nil {
 		return err
 	}
 	opt := s.finder.Options
@@ -139,11 +125,17 @@ func (s *search) open(c *console) (err error) {
 	if s.engine, err = s.pipe.NewFinder(opt, len(s.clusters) > 0); err != nil {
 		return err
 	}
+	if len(s.hist.outputs) > 0 {
+		s.hist.CountType, s.hist.Epoch = frame.Uint32, s.finder.Epoch
+		if s.filling, err = newFilling(&s.feed, s.hist, s.force); err != nil {
+			return err
+		}
+	}
 	return s.createOutputs()
 }
 
 func (s *search) createOutputs() error {
-	opt, info := s.engine.Options(), s.in.data.Info()
+	opt, info := s.engine.Options(), s.frames.Info()
 	origin := cluster.Origin{Settings: s.settings(), Inputs: s.in.names()}
 	for _, path := range s.clusters {
 		w, err := cluster.Create(path, cluster.Format{Size: opt.Size, DType: opt.DType}, cluster.WriterOptions{Origin: origin, Force: s.force})
@@ -175,11 +167,10 @@ func (s *search) createOutputs() error {
 
 // settings are all that decides the clusters, beside the inputs. The device and the batch do not.
 func (s *search) settings() map[string]any {
-	opt, info := s.engine.Options(), s.in.data.Info()
-	end := s.in.data.Tell() + s.in.remaining()
+	opt, info := s.engine.Options(), s.frames.Info()
 	return map[string]any{
 		"size": opt.Size, "dtype": opt.DType, "n_sigma": opt.NSigma, "epoch": max(opt.Epoch, 0), "pedestal_window": opt.Window,
-		"track_noise": opt.TrackNoise, "dark_frames": s.pedestal.darkFrames, "frame_range": [2]int{s.source.from, end},
+		"track_noise": opt.TrackNoise, "dark_frames": s.pedestal.darkFrames, "frame_range": s.in.frameRange(),
 		"rows": info.Rows, "cols": info.Cols,
 	}
 }
@@ -193,23 +184,25 @@ func (s *search) write(v *cluster.View) error {
 	return nil
 }
 
-// finish writes the outputs of a search that ended with stop, which is nil or the end of the context.
-func (s *search) finish(stop error) (_ *findSummary, err error) {
+// finish writes the outputs, also of a search that was stopped.
+func (s *search) finish() (_ *findSummary, err error) {
 	if s.stats, err = s.engine.Stats(); err != nil {
 		return nil, err
 	}
-	switch {
-	case s.stats.Frames == 0 && stop != nil:
-		return nil, stop
-	case s.stats.Frames == 0:
-		return nil, fmt.Errorf("%s: all frames after the dark ones were skipped", s.data)
+	if err := s.checkCount(s.stats.Frames); err != nil {
+		return nil, err
 	}
-	summary, err := s.summarize(stop == nil)
+	summary, err := s.summarize()
 	if err != nil {
 		return nil, err
 	}
 	if err := s.results.fill(); err != nil {
 		return nil, err
+	}
+	if s.filling != nil {
+		if err := s.filling.write(); err != nil {
+			return nil, err
+		}
 	}
 	for i, w := range s.writers {
 		if err := w.Commit(summary.Finished, summary.Warnings...); err != nil {
@@ -219,6 +212,14 @@ func (s *search) finish(stop error) (_ *findSummary, err error) {
 	}
 	for _, w := range s.writers {
 		summary.Warnings = joinWarnings(summary.Warnings, w.Warnings())
+	}
+	if h := s.filling; h != nil {
+		names, err := h.commit()
+		if err != nil {
+			return nil, err
+		}
+		summary.Histogram, summary.Outputs = &h.sidecar.histContents, append(summary.Outputs, names...)
+		summary.Warnings = joinWarnings(summary.Warnings, h.sidecar.Warnings)
 	}
 	names, err := s.results.commit(summary.Finished)
 	summary.Outputs = append(summary.Outputs, names...)
@@ -233,13 +234,8 @@ func (s *search) close() {
 	if s.engine != nil {
 		_ = s.engine.Close()
 	}
-	if s.pipe != nil {
-		s.pipe.Close()
+	if s.filling != nil {
+		s.filling.close()
 	}
-	if s.dev != nil {
-		_ = s.dev.Close()
-	}
-	if s.in != nil {
-		s.in.close()
-	}
+	s.feed.close()
 }

@@ -43,7 +43,7 @@ func (f *computeFlags) addThreads(fs *pflag.FlagSet) {
 }
 
 func (f *computeFlags) addDevice(fs *pflag.FlagSet) {
-	fs.StringVar(&f.device, "device", "auto", "where to search: `auto|cpu|cuda[:N]`")
+	fs.StringVar(&f.device, "device", "auto", "where to work: `auto|cpu|cuda[:N]`")
 	f.addThreads(fs)
 }
 
@@ -89,12 +89,17 @@ func (f *finderFlags) add(fs *pflag.FlagSet) {
 	fs.Var(choiceValue(&f.Size, 3, 5, 7, 9), "size", "side of a cluster")
 	fs.Var(positiveValue(&f.NSigma), "n-sigma", "the cut, in units of a pixel's noise")
 	fs.Var(recordTypeValue(&f.DType), "dtype", "type of the values in a record")
-	fs.Var(epochValue(&f.Epoch), "epoch", "frames between updates of the pedestal; 0 for no tracking (default 64, or an eighth of the window if less)")
+	addEpoch(fs, &f.Epoch)
 	fs.BoolVar(&f.TrackNoise, "track-noise", false, "track the noise too, to heal a pedestal trained on lit frames")
-	fs.Var(intValue(&f.SpectrumBins, 1, 1<<20), "spectrum-bins", "bins in the spectrum")
+	fs.Var(intValue(&f.SpectrumBins, 1, maxSpectrumBins), "spectrum-bins", "bins in the spectrum")
 	fs.Var(rangeValue(&f.SpectrumRange), "spectrum-range", "range of the spectrum, in ADU")
 }
 
+func addEpoch(fs *pflag.FlagSet, epoch *int) {
+	fs.Var(epochValue(epoch), "epoch", "frames between updates of the pedestal; 0 for no tracking (default 64, or an eighth of the window if less)")
+}
+
+// epochValue turns 0 into NoTracking, which packages cluster and histogram spell alike.
 func epochValue(p *int) pflag.Value {
 	count := intValue(p, 0, track.MaxEpoch)
 	return &parsedValue{"N", "", func(text string) error {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
@@ -19,7 +20,7 @@ func writeSpectrum(w io.Writer, path, title string, s cluster.Spectrum) error {
 	if extension(path) == ".png" {
 		return plot.Spectrum(w, title, edges, s.Counts)
 	}
-	_, err := io.WriteString(w, "lo_adu,hi_adu,count,below,above\n")
+	_, err := io.WriteString(w, strings.Join(spectrumColumns, ",")+"\n")
 	edge := func(i int) string { return strconv.FormatFloat(edges[i], 'f', -1, 64) }
 	for i := 0; i < len(s.Counts) && err == nil; i++ {
 		var below, above uint64

@@ -18,6 +18,8 @@ import (
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newFindCommand(),
+		newHistCommand(),
+		newMergeCommand(),
 		newPedestalCommand(),
 		newInfoCommand(),
 		newConvertCommand(),

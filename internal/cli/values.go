@@ -107,7 +107,11 @@ func framesValue(from, to *int) pflag.Value {
 }
 
 func rangeValue(p *[2]float64) pflag.Value {
-	return &parsedValue{"LO:HI", fmt.Sprintf("%v:%v", p[0], p[1]), func(text string) error {
+	initial := ""
+	if p[0] < p[1] {
+		initial = fmt.Sprintf("%v:%v", p[0], p[1])
+	}
+	return &parsedValue{"LO:HI", initial, func(text string) error {
 		a, b, _ := strings.Cut(text, ":")
 		lo, errLo := strconv.ParseFloat(a, 64)
 		hi, errHi := strconv.ParseFloat(b, 64)

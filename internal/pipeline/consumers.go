@@ -5,6 +5,7 @@ import (
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/histogram"
 )
 
 // NewFinder returns a finder that fits the pipeline. It makes records only if they are wanted, so that otherwise
@@ -59,6 +60,19 @@ func (c Clusters) Submit(frames frame.Stack) (func() error, error) {
 		}
 		return nil
 	}, nil
+}
+
+// Counts is the consumer that fills a pixel histogram. The last frames are counted when it is flushed or read.
+type Counts struct{ Histogram *histogram.Histogram }
+
+// Submit implements Consumer.
+func (c Counts) Submit(frames frame.Stack) (func() error, error) {
+	if err := c.Histogram.Fill(frames.Array); err != nil {
+		return nil, err
+	}
+	// The histogram keeps its own reference to frames that it has yet to read, so they are not lent again. Waiting
+	// for the upload keeps the reader from running ahead of the link.
+	return func() error { return frames.Buffer().Ready().Wait(context.Background()) }, nil
 }
 
 // Func is a consumer that does all its work in the last step, where results are written.

@@ -87,6 +87,9 @@ func New(dev *device.Device, info frame.Info, opt Options) (*Pipeline, error) {
 // Batch returns the most frames that a consumer gets at once.
 func (p *Pipeline) Batch() int { return p.opt.Batch }
 
+// Threads returns the threads that the host works on.
+func (p *Pipeline) Threads() int { return p.opt.Threads }
+
 // InFlight returns the most batches that a consumer has unfinished.
 func (p *Pipeline) InFlight() int { return p.inFlight }
 

@@ -15,9 +15,14 @@ import (
 // floor is the bottom of the logarithmic axis, where empty bins lie.
 const floor = 0.5
 
-// Spectrum draws counts over their len(counts)+1 rising edges in ADU, on a logarithmic axis, and leaves out the
-// empty bins at both ends.
+// Spectrum is Histogram for the totals of clusters.
 func Spectrum(w io.Writer, title string, edges []float64, counts []uint64) error {
+	return Histogram(w, title, "Cluster sum (ADU)", "Clusters", edges, counts)
+}
+
+// Histogram draws counts of things over their len(counts)+1 rising edges in ADU, on a logarithmic axis, and leaves
+// out the empty bins at both ends.
+func Histogram(w io.Writer, title, xLabel, things string, edges []float64, counts []uint64) error {
 	if len(counts) == 0 || len(edges) != len(counts)+1 {
 		return fmt.Errorf("plot: %d edges for %d bins", len(edges), len(counts))
 	}
@@ -34,7 +39,7 @@ func Spectrum(w io.Writer, title string, edges []float64, counts []uint64) error
 	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{0xe4}, color.Gray{0xe4}
 
 	width := (edges[len(counts)] - edges[0]) / float64(len(counts))
-	p := newPlot(title, "Cluster sum (ADU)", fmt.Sprintf("Clusters per %.4g ADU", width))
+	p := newPlot(title, xLabel, fmt.Sprintf("%s per %.4g ADU", things, width))
 	p.Add(grid, line)
 	p.Y.Scale, p.Y.Tick.Marker = plot.LogScale{}, plot.TickerFunc(decades)
 	p.Y.Min, p.Y.Max = floor, max(2*float64(slices.Max(counts)), 10)

@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/raw"
+)
+
+type count interface {
+	uint8 | uint16 | uint32 | uint64
+}
+
+// countOps work on the bytes of counts of each type.
+var countOps = map[frame.DType]struct {
+	add  func(dst, src []byte)
+	full func(counts []byte) int
+}{
+	frame.Uint8:  {addCounts[uint8], fullCounts[uint8]},
+	frame.Uint16: {addCounts[uint16], fullCounts[uint16]},
+	frame.Uint32: {addCounts[uint32], fullCounts[uint32]},
+	frame.Uint64: {addCounts[uint64], fullCounts[uint64]},
+}
+
+func saturatingSum[C count](a, b C) C { return a + min(b, ^a) }
+
+func addCounts[C count](dst, src []byte) {
+	sums := raw.As[C](dst)
+	for i, n := range raw.As[C](src) {
+		sums[i] = saturatingSum(sums[i], n)
+	}
+}
+
+// fullCounts returns how many counts are at their maximum.
+func fullCounts[C count](counts []byte) (full int) {
+	for _, n := range raw.As[C](counts) {
+		if ^n == 0 {
+			full++
+		}
+	}
+	return full
+}
+
+func mostCount(t frame.DType) uint64 { return math.MaxUint64 >> (64 - 8*t.Size()) }
+
+func saturationWarning(bins int, t frame.DType) []frame.Warning {
+	if bins == 0 {
+		return nil
+	}
+	message := fmt.Sprintf("%d counts stopped at %d, the most that %v holds, and may be too low", bins, mostCount(t), t)
+	if t != frame.Uint64 {
+		message += "; fill the histogram with a larger --count-type"
+	}
+	return []frame.Warning{{Code: "saturated_counts", Message: message}}
+}
