@@ -1,4 +1,7 @@
-"""Fixtures for the tests of the command. PHOTONFLOW names the binary; `make test` builds it."""
+"""Fixtures for the tests of the command.
+
+PHOTONFLOW names the binary, which `make test` builds. PHOTONFLOW_DEVICE is the --device of find and hist.
+"""
 
 import json
 import os
@@ -14,6 +17,8 @@ def photonflow():
     binary = os.environ.get("PHOTONFLOW", Path(__file__).parent.parent / "build" / "photonflow")
 
     def run(*args):
+        if args[0] in ("find", "hist"):
+            args += ("--device", os.environ.get("PHOTONFLOW_DEVICE", "auto"))
         done = subprocess.run([binary, *map(str, args), "--json"], capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -85,11 +86,33 @@ func TestSignalLeavesTheFinishedFrames(t *testing.T) {
 	sh.same("a.clust", "want.clust")
 }
 
+func TestStoppedHistKeepsItsCounts(t *testing.T) {
+	sh := newShell(t)
+	sh.makeLongRun()
+	// No file grows while a histogram fills, so wait longer until the stop comes after the first frames.
+	for wait := 50 * time.Millisecond; sh.list("h.*") == ""; wait *= 2 {
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(wait, cancel)
+		var stderr bytes.Buffer
+		if status := execute(ctx, strings.Fields("hist long.npy -o h.npy --bins 20 --plot h.png"), io.Discard, &stderr); status != 130 {
+			t.Fatalf("status %d\n%s", status, &stderr)
+		}
+	}
+	r := sh.sidecar("h.npy")
+	if r.get("finished") != false || sh.values("h.npy") != r.count("frames")*testPixels || sh.list("h.*") != "h.npy h.npy.json h.png.partial" {
+		t.Errorf("%d values in %s: %v", sh.values("h.npy"), sh.list("h.*"), r)
+	}
+	sh.ok("hist data.npy -o rest.npy --range-from h.npy")
+	sh.json("merge -o sum.npy rest.npy h.npy", "unfinished")
+	sh.has(sh.sidecar("sum.npy"), "finished", false, "frames", r.count("frames")+150)
+}
+
 func TestSignalStopsOtherWork(t *testing.T) {
 	sh := newShell(t)
 	sh.makeLongRun()
 	for line, watch := range map[string]string{
 		"find data.npy --dark long.npy -o out.clust":              "out.clust.json.partial",
+		"hist data.npy --dark long.npy -o out.npy --bins 9":       "out.npy.json.partial",
 		"pedestal long.npy -o out.npz":                            "out.npz.partial",
 		"simulate out --rows 40 --cols 48 --darks 1000000000000 ": "out/truth.npy.partial",
 	} {

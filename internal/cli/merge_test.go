@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"bytes"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/photonflow/photonflow/cluster"
+)
+
+func TestMergedHalvesAreTheWhole(t *testing.T) {
+	eachDevice(t, func(sh shell, on string) {
+		for name, frames := range map[string]string{"a": ":70", "b": "70:", "all": "0:"} {
+			sh.ok(findNpy + "--epoch 0 --spectrum-range 300.1:700 --spectrum-bins 33 --hist-bins 300 --hist-range -20:600 --frames " + frames + on +
+				strings.ReplaceAll(" --hist X.npy --hitmap X_hits.npy --spectrum X.csv", "X", name))
+		}
+		for end, kind := range map[string]string{".npy": "histogram", "_hits.npy": "hitmap", ".csv": "spectrum"} {
+			sh.has(sh.json("merge -o sum"+end+" a"+end+" b"+end), "kind", kind, "finished", true)
+			sh.same("sum"+end, "all"+end)
+		}
+		got, want := sh.sidecar("sum.npy"), sh.sidecar("all.npy")
+		for _, key := range []string{"axis", "count_type", "frames", "below", "above", "nan", "finished", "settings.pedestal"} {
+			sh.has(got, key, want.get(key))
+		}
+		sh.has(got, "merged", []string{"a.npy", "b.npy"})
+	})
+}
+
+func TestMergeSaturatesAndWarns(t *testing.T) {
+	sh := newShell(t)
+	saveNpy(sh, "two.npy", slices.Repeat([]uint16{0, 1, 0, 0}, 100), 200, 1, 2)
+	sh.ok("hist two.npy -o a.npy -o b.npy --bins 2 --range 0:2 --count-type uint8")
+	sh.has(sh.json("merge -o ab.npy a.npy b.npy", "saturated_counts"), "histogram.frames", 400, "histogram.saturated_bins", 1)
+	if got := loadNpy[uint8](sh, "ab.npy"); !slices.Equal(got, []uint8{255, 0, 200, 200}) {
+		t.Errorf("got %v", got)
+	}
+	saveNpy(sh, "c.npy", []uint64{math.MaxUint64 - 1, 1}, 1, 2)
+	saveNpy(sh, "d.npy.partial", []uint64{5, 2}, 1, 2)
+	sh.has(sh.json("merge -o cd.npy c.npy d.npy.partial", "unfinished", "saturated_counts"), "finished", false)
+	if got := loadNpy[uint64](sh, "cd.npy"); !slices.Equal(got, []uint64{math.MaxUint64, 3}) {
+		t.Errorf("got %v", got)
+	}
+	sh.ok("hist data.npy -o raw.npy --bins 2 --range -999:30000")
+	sh.ok("hist data.npy -o less.npy --range-from raw.npy --dark dark.npy")
+	sh.json("merge -o mixed.npy raw.npy less.npy", "mixed_pedestals")
+}
+
+func TestMergeRefuses(t *testing.T) {
+	sh := newShell(t)
+	sh.ok(findNpy + "--hitmap hits.npy --spectrum s.csv --write-mask mask.npy")
+	sh.ok(findNpy + "--spectrum fine.csv --spectrum-bins 4096")
+	saveNpy(sh, "one.npy", []uint16{1}, 1, 1, 1)
+	saveNpy(sh, "double.npy", make([]float64, testPixels), 1, testRows, testCols)
+	for _, line := range []string{
+		"data.npy -o h.npy -o cut.npy -o stale.npy --bins 4 --range 0:9", "data.npy -o range.npy --bins 4 --range 0:9.001",
+		"data.npy -o bins.npy --bins 5 --range 0:9", "data.npy -o u8.npy --range-from h.npy --count-type uint8",
+		"one.npy -o shape.npy --range-from h.npy", "double.npy -o f64.npy --bins 4 --range 0:9",
+	} {
+		sh.ok("hist " + line)
+	}
+	sh.write("cut.npy", sh.read("h.npy")[:1000])
+	sh.write("stale.npy.json", sh.read("bins.npy.json"))
+	for line, text := range map[string]string{
+		"x.npy h.npy range.npy": "h.npy has 4 bins over 0:9 in float32, and range.npy has 4 bins over 0:9.001",
+		"x.npy h.npy bins.npy":  "bins.npy has 5 bins",
+		"x.npy h.npy f64.npy":   "f64.npy has 4 bins over 0:9 in float64",
+		"x.npy h.npy shape.npy": "h.npy has 40×48 pixels, and shape.npy has 1×1",
+		"x.npy h.npy u8.npy":    "h.npy has uint32, and u8.npy has uint8",
+		"x.npy h.npy hits.npy":  "h.npy is a histogram, and hits.npy is a hit map",
+		"x.csv s.csv fine.csv":  "s.csv has 2048 bins over 0:8192 in float64, and fine.csv has 4096",
+		"x.csv h.npy":           "must end in .npy",
+		"x.npy h.npy data.npy":  "data.npy.json is missing",
+		"x.npy h.npy cut.npy":   "cut.npy: uint32 [40 48 4] needs",
+		"x.npy h.npy stale.npy": "stale.npy.json describes",
+		"x.npy mask.npy":        "a hit map is uint64",
+		"bins.npy h.npy":        "exists",
+	} {
+		sh.fails(exitFailed, "merge -o "+line, text)
+	}
+	sh.fails(exitUsage, "merge -o x.npy h.npy ./h.npy", "would count twice")
+	sh.fails(exitUsage, "merge -o ./h.npy h.npy --force", "would replace the input")
+	sh.fails(exitUsage, "merge -o x.npy", "IN is missing")
+}
+
+const cleanSpectrum = "lo_adu,hi_adu,count,below,above\n-0.5,1,1200,7,0\n1,2.5,0,0,0\n2.5,4,3,0,9\n"
+
+func TestSpectrumFromASpreadsheet(t *testing.T) {
+	want := cluster.Spectrum{Lo: -0.5, Hi: 4, Counts: []uint64{1200, 0, 3}, Below: 7, Above: 9}
+	edit := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(cleanSpectrum) }
+	for _, text := range []string{
+		cleanSpectrum, "\uFEFF" + edit("\n", "\r\n"), edit("\n", "\r"), edit(",", ";", ".", ","), edit(",", "\t"), edit(",", " , "),
+		`"` + strings.TrimSuffix(edit(",", `","`, "\n", "\"\n\""), `"`), "Run 7\n\n" + cleanSpectrum + ",,,,\n\n", edit("1200", "1200.00"),
+		"\xff\xfe" + strings.Join(strings.Split(cleanSpectrum, ""), "\x00") + "\x00",
+		"note,Count,above,below,hi_adu,lo_adu\nx,1200,0,7,1,-0.5\n,0,0,0,2.5,1\n,3,9,0,4,2.5",
+	} {
+		if got, err := parseSpectrum(decodeText([]byte(text))); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%q: got %v, %v", text, got, err)
+		}
+	}
+	for text, cause := range map[string]string{
+		edit("1200", `"1,200"`): "line 2: count", edit("1200", "1.000"): "line 2: count", edit("1200", "1.2E+03"): "line 2: count",
+		edit("1200", "1,200"): "line 2", edit("1200", "-1"): "line 2: count", edit("1,2.5,0,0,0\n", ""): "line 3: the bin starts at 2.5",
+		edit("2.5", "3"): "equal bins", edit("-0.5", "nan"): "line 2: lo_adu", edit(",above", ""): "not a spectrum", "": "not a spectrum",
+		"lo_adu,hi_adu,count,below,above\n": "no bins",
+	} {
+		if _, err := parseSpectrum([]byte(text)); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%q: got %v, want %q", text, err, cause)
+		}
+	}
+}
+
+const cleanSidecar = `{"format_version": 1, "rows": 2, "cols": 3, "axis": {"bins": 4, "lo": 0.1, "hi": 9, "dtype": "float32"},
+"count_type": "uint8", "frames": 18446744073709551615, "below": 1, "above": 2, "nan": 3, "finished": true}`
+
+func TestHistSidecar(t *testing.T) {
+	if s, err := parseHistSidecar([]byte(cleanSidecar)); err != nil || s.Frames != math.MaxUint64 || s.Axis.Lo != float64(float32(0.1)) || s.NaN != 3 {
+		t.Errorf("got %+v, %v", s, err)
+	}
+	for _, c := range [][3]string{
+		{`version": 1`, `version": 2`, "format_version is 2"}, {`"lo": 0.1,`, "", `"lo" is missing`}, {`"nan": 3`, `"nan": null`, `"nan" is missing`},
+		{"uint8", "int8", "count_type"}, {"float32", "uint16", "dtype of the axis"}, {`"hi": 9`, `"hi": 0`, "low end"},
+		{`"below": 1`, `"below": -1`, "below"}, {`"rows": 2`, `"rows": 0`, "one pixel"}, {"true}", "true", "not a JSON object"},
+	} {
+		if _, err := parseHistSidecar([]byte(strings.Replace(cleanSidecar, c[0], c[1], 1))); err == nil || !strings.Contains(err.Error(), c[2]) {
+			t.Errorf("%q: got %v", c, err)
+		}
+	}
+}
+
+// What is accepted must survive being written and read again.
+func FuzzSpectrum(f *testing.F) {
+	f.Add([]byte(cleanSpectrum))
+	f.Add([]byte(strings.NewReplacer(",", ";", ".", ",", "\n", "\r\n").Replace(cleanSpectrum)))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		s, err := parseSpectrum(decodeText(text))
+		if err != nil {
+			return
+		}
+		var b bytes.Buffer
+		if err := writeSpectrum(&b, "s.csv", "", s); err != nil {
+			t.Fatal(err)
+		}
+		if again, err := parseSpectrum(b.Bytes()); err != nil || !reflect.DeepEqual(again, s) {
+			t.Errorf("%v became %v, %v", s, again, err)
+		}
+	})
+}
+
+func FuzzHistSidecar(f *testing.F) {
+	f.Add([]byte(cleanSidecar))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		s, err := parseHistSidecar(decodeText(text))
+		if err != nil {
+			return
+		}
+		var b bytes.Buffer
+		if err := s.write(&b); err != nil {
+			t.Fatal(err)
+		}
+		if again, err := parseHistSidecar(b.Bytes()); err != nil || again.histContents != s.histContents {
+			t.Errorf("%+v became %+v, %v", s, again, err)
+		}
+	})
+}
