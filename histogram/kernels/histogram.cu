@@ -58,17 +58,17 @@ __device__ inline double number(double x) { return x; }
 // Placing it in the mantissa of 2^23 is quicker than a conversion.
 __device__ inline float number(u16 raw) { return __uint_as_float(0x4b000000 | raw) - 0x1p23f; }
 
-// Counts n frames, at most 65535. `less(x, f)` gives the number to bin, from that of frame f.
-template <typename T, typename F, typename Less>
-__device__ inline void fill(const T *frames, int pixels, int n, Axis<F> axis, int window, int windows, Result result, Less less) {
+// Counts n frames, at most 65535.
+template <typename T, typename F, typename Level>
+__device__ inline void fill(const T *frames, int pixels, int n, Axis<F> axis, int window, int windows, Result result, Level level) {
     const int lane = threadIdx.x % 32, warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
     const int first_slot = blockIdx.x % windows * window, own = blockIdx.x / windows * 32 + lane;
     const int pixel = min(own, pixels - 1), totals = (axis.bins + GROUP - 1) / GROUP * GROUP;
     for (int i = threadIdx.x; i < window * 4; i += blockDim.x) reinterpret_cast<uint4 *>(words)[i] = {};
     __syncthreads();
 
-    auto enter = [&](T sample, int f) {
-        const u32 slot = axis.template slot<sizeof(T) != 2>(less(number(sample), f), totals) - first_slot;
+    auto enter = [&](T sample, float less) {
+        const u32 slot = axis.template slot<sizeof(T) != 2>(number(sample) - less, totals) - first_slot;
         const u32 held = min(slot, window); // cheaper than a branch
         atomicAdd(&words[lane] + (held & ~1) * 16, held % 2 * 0xffff + 1);
     };
@@ -76,14 +76,20 @@ __device__ inline void fill(const T *frames, int pixels, int n, Axis<F> axis, in
         const T *at = frames + size_t(first) * pixels + pixel;
         if (first + AHEAD > n) {
 #pragma unroll 4
-            for (int f = first; f < n; f++, at += pixels) enter(__ldg(at), f);
+            for (int f = first; f < n; f++, at += pixels) enter(__ldg(at), level.at(f));
             break;
         }
         T samples[AHEAD];
 #pragma unroll
         for (int i = 0; i < AHEAD; i++, at += pixels) samples[i] = __ldg(at);
+        if (level.same(first, first + AHEAD - 1)) {
+            const float less = level.at(first);
 #pragma unroll
-        for (int i = 0; i < AHEAD; i++) enter(samples[i], first + i);
+            for (int i = 0; i < AHEAD; i++) enter(samples[i], less);
+        } else {
+#pragma unroll
+            for (int i = 0; i < AHEAD; i++) enter(samples[i], level.at(first + i));
+        }
     }
     __syncthreads();
 
@@ -114,16 +120,18 @@ __device__ inline void fill(const T *frames, int pixels, int n, Axis<F> axis, in
     }
 }
 
-// Levels are in ADU. A float holds them, and a sample less them, exactly.
+// What is subtracted from a pixel's samples. Levels are in ADU: a float holds them, and a sample less them, exactly.
 struct Nothing {
     __device__ Nothing(const float *, int, int, int, int) {}
-    template <typename F> __device__ F operator()(F x, int) const { return x; }
+    __device__ float at(int) const { return 0; }
+    __device__ bool same(int, int) const { return true; }
 };
 
 struct Fixed {
     float level;
     __device__ Fixed(const float *levels, int pixel, int, int, int) : level(levels ? levels[pixel] : 0) {}
-    __device__ float operator()(float x, int) const { return x - level; }
+    __device__ float at(int) const { return level; }
+    __device__ bool same(int, int) const { return true; }
 };
 
 // Each epoch has a plane of levels.
@@ -132,18 +140,18 @@ struct Tracked {
     u32 pixels, phase, per_epoch; // multiplying by the last divides exactly, for any frame of a launch
     __device__ Tracked(const float *levels, int pixel, int pixels, int phase, int epoch)
         : levels(levels + pixel), pixels(pixels), phase(phase), per_epoch(((1u << 31) + epoch - 1) / epoch) {}
-    __device__ float operator()(float x, int f) const {
-        return x - __ldg(levels + u64(__umulhi(2 * (phase + f), per_epoch)) * pixels);
-    }
+    __device__ u32 plane(int f) const { return __umulhi(2 * (phase + f), per_epoch); }
+    __device__ float at(int f) const { return __ldg(levels + u64(plane(f)) * pixels); }
+    __device__ bool same(int f, int g) const { return plane(f) == plane(g); }
 };
 
-#define FILL(name, T, F, Less)                                                                                         \
+#define FILL(name, T, F, Level)                                                                                         \
     extern "C" __global__ void __launch_bounds__(WARPS * 32, sizeof(F) == 4 ? 3 : 2)                                   \
         name(const T *frames, int pixels, int n, int bins, F lo, F hi, F scale, int window, int windows,               \
              const u8 *mask, void *counts, int count_bytes, u64 *outside, const float *levels, int phase, int epoch) { \
         const int pixel = min(blockIdx.x / windows * 32 + threadIdx.x % 32, pixels - 1);                               \
         fill(frames, pixels, n, Axis<F>{bins, lo, hi, scale}, window, windows, {mask, counts, count_bytes, outside},   \
-             Less(levels, pixel, pixels, phase, epoch));                                                               \
+             Level(levels, pixel, pixels, phase, epoch));                                                               \
     }
 
 FILL(fill_float32, float, float, Nothing)
