@@ -32,6 +32,7 @@ type SourceStats struct {
 	Delivered  int `json:"delivered"`
 	Incomplete int `json:"incomplete"` // skipped: packets or a port were missing
 	Missing    int `json:"missing"`    // numbers that never arrived
+	Dropped    int `json:"dropped"`    // arrived, and were lost because the reader fell behind
 	// ForcedGain counts the frames that JUNGFRAU took in forced G1 or G2. They are left out.
 	ForcedGain int `json:"forced_gain"`
 	// Warnings each say what is wrong and what to do.
