@@ -22,7 +22,8 @@ import (
 )
 
 func newBenchCommand() *cobra.Command {
-	return newGroup("bench", "Measure photonflow beside the limits of this machine", newBenchFinderCommand(), newBenchHistCommand())
+	return newGroup("bench", "Measure photonflow beside the limits of this machine",
+		newBenchFinderCommand(), newBenchHistCommand(), newBenchRingCommand(), newRingReaderCommand())
 }
 
 // newGroup returns a command that only has subcommands.

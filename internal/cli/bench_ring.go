@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"context"
+	"math"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/internal/bench"
+)
+
+// self returns the command that runs this program again.
+func self(ctx context.Context, args ...string) *exec.Cmd {
+	path, err := os.Executable()
+	cmd := exec.CommandContext(ctx, path, args...)
+	if err != nil {
+		cmd.Err = err
+	}
+	return cmd
+}
+
+func newBenchRingCommand() *cobra.Command {
+	opt := bench.RingOptions{Frames: 300, Warmup: 30, Width: 1280, Height: 720, Child: self}
+	cmd := newBenchmark("ring", "Measure exports to a ring, and how soon another process has them", "ring",
+		func(cmd *cobra.Command, setup bench.Setup, _ []string) error {
+			if !cmd.Flags().Changed("find-frames") {
+				if opt.FindFrames = 4096; setup.Device.IsGPU() {
+					opt.FindFrames = 512_000
+				}
+			}
+			return bench.Ring(cmd.Context(), setup, opt)
+		})
+	fs := cmd.Flags()
+	fs.Var(intValue(&opt.Frames, 1, 10_000_000), "frames", "timed exports")
+	fs.Var(intValue(&opt.Warmup, 0, 10_000_000), "warmup", "exports before those")
+	fs.Var(intValue(&opt.Width, 1, 16384), "width", "of a frame")
+	fs.Var(intValue(&opt.Height, 1, 16384), "height", "of a frame")
+	fs.DurationVar(&opt.Period, "period", 4*time.Millisecond, "between the frames of a paced run")
+	fs.Var(intValue(&opt.FindFrames, 0, math.MaxInt32), "find-frames", "frames sent to find in another process (default 512000 on a GPU, 4096 on the CPU)")
+	fs.BoolVar(&opt.NoReader, "no-demo-consumer", false, "leave out the runs that have a second process")
+	fs.BoolFunc("force-fake", "the same as --device cpu", func(string) error { return fs.Set("device", "cpu") })
+	return cmd
+}
+
+func newRingReaderCommand() *cobra.Command {
+	return &cobra.Command{Use: "ring-reader NAME DEVICE", Hidden: true, Args: positional("NAME", "DEVICE"), RunE: func(cmd *cobra.Command, args []string) error {
+		dev, err := device.Open(args[1])
+		if err != nil {
+			return err
+		}
+		defer dev.Close()
+		return bench.RingReader(cmd.Context(), dev, args[0], cmd.OutOrStdout())
+	}}
+}
