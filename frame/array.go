@@ -101,6 +101,14 @@ func Of[T Element](data []T, shape ...int) (Array, error) {
 	return FromBuffer(device.Wrap(b), 0, DTypeOf[T](), shape...)
 }
 
+// Abstract returns an array that has a type and a shape and no elements, to describe one. Its Err is not nil.
+func Abstract(dtype DType, shape ...int) (Array, error) {
+	if _, err := ByteSize(dtype, shape...); err != nil {
+		return Array{}, err
+	}
+	return Array{dtype: dtype, shape: slices.Clone(shape)}, nil
+}
+
 // Data returns the elements of a host array without a copy. They are valid until the array's release.
 func Data[T Element](a Array) ([]T, error) {
 	switch err := a.Err(); {
@@ -114,7 +122,7 @@ func Data[T Element](a Array) ([]T, error) {
 	return raw.As[T](a.Bytes()), nil
 }
 
-// Err says why a cannot be used, if it is the zero Array or was released.
+// Err says why a cannot be used, if it is the zero Array, abstract or released.
 func (a Array) Err() error {
 	switch {
 	case a.buf == nil:
@@ -133,7 +141,7 @@ func (a Array) Shape() []int { return a.shape }
 
 // Size returns the number of elements.
 func (a Array) Size() int {
-	if a.buf == nil {
+	if a.dtype == 0 {
 		return 0
 	}
 	n := 1
