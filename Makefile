@@ -1,6 +1,6 @@
 VENV := .venv/bin/python
 
-.PHONY: build test venv tools lint check-race check-generated check-cross gpu-tests clean
+.PHONY: build test venv tools lint check-race check-generated check-cross gpu-tests bench-aare clean
 
 # build/photonflow
 build:
@@ -40,6 +40,10 @@ check-cross:
 # build/gpu/, which runs on a GPU host without Go: copy it there and start its run.sh.
 gpu-tests:
 	scripts/gpu-tests.sh build/gpu
+
+# The CPU paths beside aare, in one run.
+bench-aare: build venv
+	$(VENV) benchmarks/against_aare.py
 
 clean:
 	rm -rf build
