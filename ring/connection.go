@@ -21,8 +21,7 @@ type connection struct {
 	users atomic.Int32
 
 	next    uint64    // the first sequence number not yet taken; with a stock exporter, the last index taken
-	counted uint64    // frames of the session that were taken or missed
-	started bool      // counted is known
+	counted uint64    // frames of the session that were taken or missed, or came before it
 	looked  time.Time // when the exporter was last seen alive
 	ended   string    // the state, once it is not open
 
@@ -30,13 +29,18 @@ type connection struct {
 	views [MaxSlots]int
 }
 
+func newConnection(s *segments) *connection {
+	c := &connection{segments: s, place: -1, looked: time.Now(), counted: uint64(s.wire.index().Load())}
+	c.users.Store(1)
+	return c
+}
+
 func connect(dev *device.Device, name string) (*connection, error) {
 	s, err := openSegments(name)
 	if err != nil {
 		return nil, err
 	}
-	c := &connection{segments: s, place: -1, looked: time.Now()}
-	c.users.Store(1)
+	c := newConnection(s)
 	if err := c.attach(dev); err != nil {
 		c.leave()
 		return nil, err
@@ -86,7 +90,7 @@ func (c *connection) attach(dev *device.Device) error {
 	if c.next = c.side.published.Load() + 1; c.mode == Latest {
 		c.next = max(c.next-1, 1) // the newest frame comes at once
 	}
-	c.started = c.side.published.Load() == 0
+	c.counted = c.side.frames.Load()
 	c.seat.next.Store(c.next)
 	c.side.ringExporter()
 	return nil
@@ -222,10 +226,10 @@ func (c *connection) find() (o offer, found bool, err error) {
 
 // take moves past an offer, and returns how many frames were missed before it.
 func (c *connection) take(o offer) (missed int) {
-	if c.started && o.before > c.counted {
+	if o.before > c.counted {
 		missed = int(o.before - c.counted)
 	}
-	c.started, c.counted, c.next = true, o.before+uint64(len(o.numbers)), o.sequence
+	c.counted, c.next = o.before+uint64(len(o.numbers)), o.sequence
 	if !c.stock() {
 		c.next++
 		c.seat.next.Store(c.next)
@@ -239,7 +243,7 @@ func (c *connection) unseen() int {
 	if !c.stock() {
 		published = c.side.frames.Load()
 	}
-	if !c.started || published < c.counted || c.ended == stateReplaced {
+	if published < c.counted || c.ended == stateReplaced {
 		return 0
 	}
 	return int(published - c.counted)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/photonflow/photonflow/device"
@@ -92,7 +91,7 @@ func (e *Exporter) Export(ctx context.Context, frames frame.Array, stream *devic
 
 func (e *Exporter) copyIn(dst *device.Buffer, frames frame.Array, stream *device.Stream) error {
 	src, size := frames.Buffer(), frames.ByteSize()
-	if s := e.writing.stream; s != nil {
+	if s := e.writing.stream; e.dev.IsGPU() {
 		// Waking an importer takes as long as the copy does, so it starts now.
 		e.side.begun.Store(e.side.published.Load() + 1)
 		e.side.ringImporters()
@@ -157,8 +156,6 @@ func (e *Exporter) checkCount(count int, meta Meta) error {
 	return nil
 }
 
-func nextIndex(index uint32) uint32 { return index%math.MaxUint32 + 1 }
-
 // needed reports whether an importer has a view of a slot or, on a lossless ring, has yet to take it.
 func (e *Exporter) needed(slot int) bool {
 	sequence := e.side.slots[slot].sequence.Load()
@@ -177,12 +174,12 @@ func (e *Exporter) needed(slot int) bool {
 
 // choose returns the index of the next publication, which decides its slot.
 func (e *Exporter) choose(ctx context.Context) (uint32, error) {
-	first := nextIndex(e.index)
+	first := e.wire.after(e.index)
 	if e.policy.Mode == Lossless {
 		return first, e.await(ctx, e.policy.Timeout, func() bool { return !e.needed(e.wire.slotOf(first)) })
 	}
 	// Indices may skip, since every importer takes the newest. That spares a slot in use, if another is free.
-	for index, others := first, e.spec.Slots-1; others > 0; index, others = nextIndex(index), others-1 {
+	for index, others := first, e.spec.Slots-1; others > 0; index, others = e.wire.after(index), others-1 {
 		if !e.needed(e.wire.slotOf(index)) {
 			return index, nil
 		}
@@ -192,6 +189,9 @@ func (e *Exporter) choose(ctx context.Context) (uint32, error) {
 
 func (e *Exporter) acquire(ctx context.Context, stream *device.Stream) (slot int, err error) {
 	start := e.now()
+	if p := e.writing; p.stream != nil { // given up: what was queued for it must not land on a later frame
+		_ = e.finish(p)
+	}
 	e.writing = pending{}
 	if e.barrier.skips() {
 		e.statsMu.Lock()
@@ -199,14 +199,14 @@ func (e *Exporter) acquire(ctx context.Context, stream *device.Stream) (slot int
 		e.stats.Skipped++
 		return 0, ErrBarrier
 	}
-	p := pending{block: e.policy.Blocking || stream == nil}
+	p := pending{stream: stream, block: e.policy.Blocking || stream == nil}
 	if p.index, err = e.choose(ctx); err != nil {
 		return 0, err
 	}
 	slot = e.wire.slotOf(p.index)
 	e.side.slots[slot].sequence.Swap(0)
 	if e.dev.IsGPU() {
-		if p.stream = stream; stream == nil {
+		if stream == nil {
 			p.stream = e.stream
 		}
 		if id := streamID(p.stream.Handle() + 1); id != e.writers[slot] { // the slot's last write may still be queued
@@ -221,16 +221,22 @@ func (e *Exporter) acquire(ctx context.Context, stream *device.Stream) (slot int
 	return slot, nil
 }
 
+// finish marks the end of a slot's writes on its stream. A slot in host memory has no event, so it waits for them.
+func (e *Exporter) finish(p pending) error {
+	if e.dev.IsGPU() {
+		if err := p.stream.Record(e.slots.events[e.wire.slotOf(p.index)]); err != nil || !p.block {
+			return err
+		}
+	}
+	return p.stream.Synchronize()
+}
+
 func (e *Exporter) publish(count int, meta Meta) error {
 	start, p := e.now(), e.writing
 	slot := e.wire.slotOf(p.index)
 	e.writing = pending{}
 	if p.stream != nil {
-		err := p.stream.Record(e.slots.events[slot])
-		if err == nil && p.block {
-			err = p.stream.Synchronize()
-		}
-		if err != nil {
+		if err := e.finish(p); err != nil {
 			return named(e.spec.Name, err)
 		}
 	}

@@ -64,7 +64,6 @@ type Importer struct {
 	conn     *connection
 	tried    time.Time // to connect
 	obstacle error     // why that failed, if there is a ring
-	dueSince time.Time // when a copy was first found unfinished
 	lost     int       // frames missed since the last one given out
 	keeper   keeper
 }
@@ -92,7 +91,7 @@ func (r *Importer) connect() (err error) {
 		time.Sleep(tick / 2)
 		r.conn, err = connect(r.dev, r.name)
 	}
-	r.tried, r.obstacle, r.dueSince = time.Now(), nil, time.Time{}
+	r.tried, r.obstacle = time.Now(), nil
 	switch {
 	case err == nil:
 		r.sessions.Add(1)
@@ -265,21 +264,16 @@ func (r *Importer) awaitCopy(ctx context.Context, o offer) (Outcome, error) {
 		case !c.whole(o):
 			return NoFrame, nil
 		case done || c.ended == stateClosed && !c.stock(): // closing waits for the copies
-			r.dueSince = time.Time{}
 			return NewFrame, nil
 		case c.over() && (c.ended != stateClosed || c.stock()):
 			return Shutdown, nil
 		case err != nil:
 			return NoFrame, err
 		}
-		if r.dueSince.IsZero() {
-			r.dueSince = start
-		}
 		if err := r.interrupted(ctx); err != nil {
 			return NoFrame, err
 		}
-		if time.Since(r.dueSince) > r.timeout {
-			r.dueSince = time.Time{}
+		if time.Since(start) > r.timeout {
 			return Timeout, nil
 		}
 		if time.Since(start) < 4*eager {

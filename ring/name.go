@@ -79,7 +79,14 @@ func (c *claim) try(want wire) (err error) {
 
 func (c *claim) open(size int) (*shm.Segment, error) {
 	if shm.Removable {
-		_ = shm.Link(c.name, c.anchor) // if there is a segment without an anchor
+		// Anything but a segment that we may use is refused before it gets an anchor.
+		s, err := shm.Open(c.name)
+		if s.Close(); err == nil {
+			err = shm.Link(c.name, c.anchor)
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
 	}
 	s, err := shm.Open(c.anchor)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -92,7 +99,7 @@ func (c *claim) open(size int) (*shm.Segment, error) {
 func (c *claim) checkAbandoned(old wire, parseErr error) error {
 	data := c.segment.Data
 	switch {
-	case errors.Is(parseErr, errNotReady) && len(data) <= pageSize:
+	case errors.Is(parseErr, errNotReady) && ringSized(len(data)):
 		return nil
 	case parseErr != nil && (len(data) < 4 || !knownMagic(le.Uint32(data))):
 		return errors.New("the name belongs to shared memory that is not a ring")
@@ -116,6 +123,18 @@ func (c *claim) checkAbandoned(old wire, parseErr error) error {
 		return ErrNameTaken
 	}
 	return nil
+}
+
+// ringSized is all that tells a ring whose exporter died before writing its magic number from a stranger's zeros.
+func ringSized(size int) bool {
+	for _, l := range layouts {
+		for slots := 1; slots <= MaxSlots; slots++ {
+			if size == l.size(slots) {
+				return true
+			}
+		}
+	}
+	return size == 0 || !shm.Removable && size == pageSize
 }
 
 func knownMagic(magic uint32) bool {

@@ -103,6 +103,14 @@ func (w wire) index() *atomic.Uint32 { return word(w.data, indexAt) }
 
 func (w wire) slotOf(index uint32) int { return int((index - 1) % uint32(w.nSlots)) }
 
+// after returns the index that follows, and has the following slot also where the count wraps.
+func (w wire) after(index uint32) uint32 {
+	if index == math.MaxUint32 {
+		return index%uint32(w.nSlots) + 1
+	}
+	return index + 1
+}
+
 func (w wire) slot(i int) []byte { return w.data[w.firstSlot+i*w.slotSize:][:w.slotSize] }
 
 func (w wire) end() []byte { return w.data[w.firstSlot+w.nSlots*w.slotSize:][:w.tail] }
