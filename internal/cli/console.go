@@ -106,10 +106,10 @@ func perSecond(n int, d time.Duration) float64 {
 }
 
 // startBar shows the progress through total frames of a source whose account is now at, if standard error is a
-// terminal. mpb makes sure of that: it draws nothing on another character device.
+// terminal and the total is known. mpb makes sure of the first: it draws nothing on another character device.
 func (c *console) startBar(name string, total int, at frame.SourceStats) (stop func()) {
 	f, ok := c.err.(*os.File)
-	if !ok || os.Getenv("TERM") == "dumb" {
+	if !ok || total <= 0 || os.Getenv("TERM") == "dumb" {
 		return func() {}
 	}
 	if info, err := f.Stat(); err != nil || info.Mode()&os.ModeCharDevice == 0 {

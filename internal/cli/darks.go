@@ -45,13 +45,23 @@ func (f pedestalFlags) sources() (n int) {
 	return n
 }
 
+// A sequence is a source whose frames have positions: a run or a ring.
+type sequence interface {
+	frame.Source
+	Tell() int
+	Seek(position int) error
+}
+
 // inputs are the open runs of a command, with the mask and the pedestal that go with them.
 type inputs struct {
 	pedestalFlags
-	data, darkRun *detector.Run
-	from          int     // the first position to search
-	merged        []uint8 // --mask, and what the detector did not read out
-	pedestal      *pedestal.Pedestal
+	data     sequence
+	darkRun  *detector.Run
+	master   string  // of the data
+	trained  bool    // on darkRun
+	from     int     // the first position to search
+	merged   []uint8 // --mask, and what the detector did not read out
+	pedestal *pedestal.Pedestal
 }
 
 // openInputs does all that is quick, so that a wrong file is refused before the long work.
@@ -62,62 +72,88 @@ func openInputs(path string, source sourceFlags, f pedestalFlags, threads int) (
 			in.close()
 		}
 	}()
-	if f.darkFrames > 0 {
-		if source.to > 0 && source.to <= f.darkFrames {
-			return nil, usagef("--frames ends at %d, within the %d dark frames; it counts from the start of the run", source.to, f.darkFrames)
-		}
-		source.from = 0
+	if source, err = f.widen(source); err != nil {
+		return nil, err
 	}
+	var run *detector.Run
 	if f.raw {
-		in.data, err = source.open(path, threads)
+		run, err = source.open(path, threads)
 	} else {
-		in.data, err = openUint16(path, source, threads)
+		run, err = openUint16(path, source, threads)
 	}
 	if err != nil {
 		return nil, err
 	}
-	info := in.data.Info()
-	masks := [][]uint8{info.Mask}
-	if f.dark != "" {
+	in.data, in.master = run, run.Metadata().Master
+	if err := in.openDark(source, threads); err != nil {
+		return nil, err
+	}
+	return in, in.fit(run.Info(), threads)
+}
+
+// widen returns the positions to read, which start with the dark frames if there are any.
+func (f pedestalFlags) widen(source sourceFlags) (sourceFlags, error) {
+	if f.darkFrames == 0 {
+		return source, nil
+	}
+	if source.to > 0 && source.to <= f.darkFrames {
+		return source, usagef("--frames ends at %d, within the %d dark frames; it counts from the start of the run", source.to, f.darkFrames)
+	}
+	source.from = 0
+	return source, nil
+}
+
+func (in *inputs) openDark(source sourceFlags, threads int) (err error) {
+	if in.dark != "" {
 		source.from, source.to = 0, 0
-		if in.darkRun, err = openUint16(f.dark, source, threads); err != nil {
-			return nil, err
-		}
+		in.darkRun, err = openUint16(in.dark, source, threads)
+	}
+	return err
+}
+
+// fit makes the mask and the pedestal for data like that of info.
+func (in *inputs) fit(info frame.Info, threads int) (err error) {
+	masks := [][]uint8{info.Mask}
+	if in.darkRun != nil {
 		dark := in.darkRun.Info()
-		if err := sameShape(f.dark, dark.Rows, dark.Cols, info); err != nil {
-			return nil, err
+		if err := sameShape(in.dark, dark.Rows, dark.Cols, info); err != nil {
+			return err
 		}
 		masks = append(masks, dark.Mask)
 	}
-	if f.mask != "" {
-		mask, rows, cols, err := npy.ReadMask(f.mask)
+	if in.mask != "" {
+		mask, rows, cols, err := npy.ReadMask(in.mask)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if err := sameShape(f.mask, rows, cols, info); err != nil {
-			return nil, err
+		if err := sameShape(in.mask, rows, cols, info); err != nil {
+			return err
 		}
 		if !slices.Contains(mask, 0) {
-			return nil, fmt.Errorf("%s masks every pixel; those to ignore are the ones that are not 0", f.mask)
+			return fmt.Errorf("%s masks every pixel; those to ignore are the ones that are not 0", in.mask)
 		}
 		masks = append(masks, mask)
 	}
 	if in.merged, err = pipeline.MergeMasks(masks...); err != nil {
-		return nil, err
+		return err
 	}
-	if f.raw {
-		return in, nil
+	if in.raw {
+		return nil
 	}
-	return in, in.newPedestal(info, threads)
+	return in.newPedestal(info, threads)
 }
 
 func openUint16(path string, source sourceFlags, threads int) (*detector.Run, error) {
 	run, err := source.open(path, threads)
 	if err == nil && run.Info().DType != frame.Uint16 {
 		_ = run.Close()
-		return nil, fmt.Errorf("%s: the frames are %v, and a pedestal needs the detector's raw integers", path, run.Info().DType)
+		return nil, notRaw(path, run.Info().DType)
 	}
 	return run, err
+}
+
+func notRaw(name string, dtype frame.DType) error {
+	return fmt.Errorf("%s: the frames are %v, and a pedestal needs the detector's raw integers, as uint16", name, dtype)
 }
 
 func sameShape(path string, rows, cols int, data frame.Info) error {
@@ -143,6 +179,8 @@ func (in *inputs) newPedestal(info frame.Info, threads int) (err error) {
 // train makes the pedestal ready, and leaves the data at the first frame to search.
 func (in *inputs) train(ctx context.Context, p *pipeline.Pipeline, c *console) error {
 	switch {
+	case in.trained:
+		return nil
 	case in.darkRun != nil:
 		return in.trainOn(ctx, p, c, in.darkRun, pipeline.All)
 	case in.darkFrames == 0:
@@ -153,7 +191,7 @@ func (in *inputs) train(ctx context.Context, p *pipeline.Pipeline, c *console) e
 	}
 	info := in.data.Info()
 	switch start := max(in.from, in.data.Tell()); {
-	case start >= info.Frames:
+	case info.Frames >= 0 && start >= info.Frames:
 		return fmt.Errorf("%s: no frame is left to search after the %d dark frames: the search would start at %d of %d",
 			info.Name, in.darkFrames, start, info.Frames)
 	case start > in.data.Tell():
@@ -177,8 +215,11 @@ func (in *inputs) trainOn(ctx context.Context, p *pipeline.Pipeline, c *console,
 	return nil
 }
 
-// remaining returns how many positions of the data have not been read yet.
+// remaining returns how many positions of the data have not been read yet, or 0 if that is not known.
 func (in *inputs) remaining() int {
+	if r, ok := in.data.(*ringData); ok {
+		return max(r.to-r.Tell(), 0)
+	}
 	end := in.data.Info().Frames
 	if in.darkFrames == 0 {
 		end += in.from
@@ -186,8 +227,13 @@ func (in *inputs) remaining() int {
 	return end - in.data.Tell()
 }
 
-// frameRange returns the positions that --frames stands for.
-func (in *inputs) frameRange() [2]int { return [2]int{in.from, in.data.Tell() + in.remaining()} }
+// frameRange returns the positions that --frames stands for. The end is -1 while that of a ring is not known.
+func (in *inputs) frameRange() [2]int {
+	if r, ok := in.data.(*ringData); ok {
+		return [2]int{in.from, r.end()}
+	}
+	return [2]int{in.from, in.data.Tell() + in.remaining()}
+}
 
 // names returns the files as they were given, by their role.
 func (in *inputs) names() map[string]string {
@@ -202,7 +248,10 @@ func (in *inputs) names() map[string]string {
 
 // paths returns what no output may replace.
 func (in *inputs) paths() []string {
-	paths := []string{in.data.Info().Name, in.data.Metadata().Master, in.dark, in.file, in.mask}
+	paths := []string{in.master, in.dark, in.file, in.mask}
+	if in.data != nil {
+		paths = append(paths, in.data.Info().Name)
+	}
 	if in.darkRun != nil {
 		paths = append(paths, in.darkRun.Metadata().Master)
 	}
@@ -210,9 +259,10 @@ func (in *inputs) paths() []string {
 }
 
 func (in *inputs) close() {
-	for _, run := range []*detector.Run{in.data, in.darkRun} {
-		if run != nil {
-			_ = run.Close()
-		}
+	if in.data != nil {
+		_ = in.data.Close()
+	}
+	if in.darkRun != nil {
+		_ = in.darkRun.Close()
 	}
 }

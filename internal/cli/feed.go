@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/photonflow/photonflow/device"
@@ -20,20 +22,24 @@ type feedFlags struct {
 	force    bool
 }
 
-// A feed takes the frames of DATA to a device, for any consumers. That DATA is a file is known to inputs alone.
+// A feed takes the frames of DATA to a device, for any consumers.
 type feed struct {
 	in     *inputs
 	frames frame.Source // those still to come
+	ring   *ringData    // nil for a file
 	dev    *device.Device
 	pipe   *pipeline.Pipeline
 
 	begun, started, ended time.Time
-	stop                  error // the end of the context, if that is what ended the run
+	stop                  error // what cut the run short: the end of the context, or the loss of a ring's writer
 }
 
 // open refuses outputs that would replace an input, or one of the other files that the command reads.
-func (f *feed) open(flags feedFlags, c *console, outputs []string, others ...string) (err error) {
+func (f *feed) open(ctx context.Context, flags feedFlags, c *console, outputs []string, others ...string) (err error) {
 	f.begun = time.Now()
+	if name, ok := strings.CutPrefix(flags.data, ringScheme); ok {
+		return f.openRing(ctx, name, flags, c, outputs, others)
+	}
 	if f.in, err = openInputs(flags.data, flags.source, flags.pedestal, flags.compute.threads); err != nil {
 		return err
 	}
@@ -65,6 +71,15 @@ func (f *feed) run(ctx context.Context, c *console, name string, consumers ...pi
 	if f.ended = time.Now(); errors.Is(err, context.Canceled) {
 		f.stop, err = err, nil
 	}
+	if r := f.ring; r != nil {
+		_ = r.Close() // its writer need not wait for our outputs
+		if r.first.After(f.started) {
+			f.started = r.first
+		}
+		if r.lost != nil {
+			f.stop = r.lost
+		}
+	}
 	return err
 }
 
@@ -75,6 +90,8 @@ func (f *feed) checkCount(frames int) error {
 		return nil
 	case f.stop != nil:
 		return f.stop
+	case f.ring != nil:
+		return cmp.Or(f.ring.lost, fmt.Errorf("%s: the writer closed it before any frame came to work on", f.frames.Info().Name))
 	case f.in.darkFrames > 0:
 		return fmt.Errorf("%s: all frames after the dark ones were skipped", f.frames.Info().Name)
 	}
@@ -85,11 +102,11 @@ func (f *feed) close() {
 	if f.pipe != nil {
 		f.pipe.Close()
 	}
-	if f.dev != nil {
-		_ = f.dev.Close()
-	}
 	if f.in != nil {
 		f.in.close()
+	}
+	if f.dev != nil {
+		_ = f.dev.Close()
 	}
 }
 
@@ -114,6 +131,8 @@ type feedSummary struct {
 	Source     frame.SourceStats  `json:"source"`
 	DarkSource *frame.SourceStats `json:"dark_source,omitempty"`
 	Warnings   []frame.Warning    `json:"warnings"`
+
+	stop error
 }
 
 func (f *feed) summary(frames int, backend string, threads int) feedSummary {
@@ -122,7 +141,7 @@ func (f *feed) summary(frames int, backend string, threads int) feedSummary {
 		Finished: f.stop == nil, Frames: frames, SkippedFrames: skipped(source),
 		StartupSeconds: f.started.Sub(f.begun).Seconds(), FramesPerSecond: perSecond(frames, f.ended.Sub(f.started)),
 		Device: dev.ID, DeviceName: dev.Name, Backend: backend, Threads: threads, Batch: f.pipe.Batch(),
-		Outputs: []string{}, Source: source, Warnings: f.warnings(),
+		Outputs: []string{}, Source: source, Warnings: f.warnings(), stop: f.stop,
 	}
 	if err := f.dev.Fallback(); err != nil {
 		s.Fallback = err.Error()
@@ -143,11 +162,12 @@ func (f *feed) warnings() []frame.Warning {
 
 // report prints the whole summary, of which s is a part, and tells of a run that was stopped.
 func (s *feedSummary) report(c *console, whole any, l lines, seconds float64) error {
+	l.addIf(s.Source.Dropped > 0, "dropped", "%d frames", s.Source.Dropped)
 	l.add("rate", "%.0f frames/s: %.2f s, after %.2f s of start-up", s.FramesPerSecond, seconds, s.StartupSeconds)
 	l.add("back end", "%s on %s (%s)", s.Backend, s.Device, s.DeviceName)
 	l.addOutputs(s.Outputs)
 	if err := c.report(whole, l, s.Warnings); err != nil || s.Finished {
 		return err
 	}
-	return stoppedError{fmt.Sprintf("the outputs hold the first %d frames, and are marked unfinished", s.Frames)}
+	return cutShort(s.stop, "the outputs hold the first %d frames, and are marked unfinished", s.Frames)
 }

@@ -32,7 +32,7 @@ func newFindCommand() *cobra.Command {
 			j.data = args[0]
 			return j.runAndReport(cmd.Context(), c)
 		})
-	cmd.Long = "Find photon clusters in a run: an slsReceiver master or data file, a JUNGFRAU .dat file, or a .npy file.\n" +
+	cmd.Long = "Find photon clusters in a run: an slsReceiver master or data file, a JUNGFRAU .dat file, a .npy file, or ring://NAME.\n" +
 		"The output flags may repeat. The results are the same on every device."
 	cmd.Example = "  photonflow find data_master_0.json --dark dark_master_0.json -o run.clust --spectrum run.png"
 	fs := cmd.Flags()
@@ -73,7 +73,7 @@ type search struct {
 func (j findJob) run(ctx context.Context, c *console) (*findSummary, error) {
 	s := &search{findJob: j, results: results{force: j.force}}
 	defer s.close()
-	if err := s.open(c); err != nil {
+	if err := s.open(ctx, c); err != nil {
 		return nil, err
 	}
 	defer j.compute.limit(s.dev)()
@@ -105,7 +105,7 @@ func (j findJob) run(ctx context.Context, c *console) (*findSummary, error) {
 	return summary, nil
 }
 
-func (s *search) open(c *console) (err error) {
+func (s *search) open(ctx context.Context, c *console) (err error) {
 	switch {
 	case s.pedestal.sources() != 1:
 		return usagef("give exactly one of --dark, --dark-frames and --pedestal")
@@ -117,7 +117,7 @@ func (s *search) open(c *console) (err error) {
 		c.note("--track-noise has no effect, since --epoch 0 turns tracking off")
 	}
 	outputs := slices.Concat(s.spectra, s.hitMaps, s.masks, withSidecars(s.clusters...), withSidecars(s.hist.outputs...))
-	if err := s.feed.open(s.feedFlags, c, outputs); err != nil {
+	if err := s.feed.open(ctx, s.feedFlags, c, outputs); err != nil {
 		return err
 	}
 	opt := s.finder.Options

@@ -46,7 +46,8 @@ func newHistCommand() *cobra.Command {
 			return j.run(cmd.Context(), c)
 		})
 	cmd.Long = "Fill a histogram for each pixel of a run: of its raw values, or with --dark, --dark-frames or --pedestal of the\n" +
-		"values less a pedestal, which is tracked unless --epoch is 0. The counts are the same on every device."
+		"values less a pedestal, which is tracked unless --epoch is 0. The counts are the same on every device.\n" +
+		"DATA may be ring://NAME."
 	cmd.Example = "  photonflow hist data_master_0.json --dark dark_master_0.json -o run.npy --bins 1000 --range -200:1800"
 	fs := cmd.Flags()
 	j.hist.CountType, j.hist.NSigma = frame.Uint32, 3
@@ -88,7 +89,7 @@ func (j histJob) run(ctx context.Context, c *console) error {
 	if j.rangeFrom != "" {
 		others = withSidecars(j.rangeFrom)
 	}
-	if err := f.open(j.feedFlags, c, slices.Concat(withSidecars(j.hist.outputs...), j.plots), others...); err != nil {
+	if err := f.open(ctx, j.feedFlags, c, slices.Concat(withSidecars(j.hist.outputs...), j.plots), others...); err != nil {
 		return err
 	}
 	if err := j.copyAxis(f.frames.Info()); err != nil {

@@ -24,6 +24,7 @@ func commands() []*cobra.Command {
 		newInfoCommand(),
 		newConvertCommand(),
 		newSimulateCommand(),
+		newRingCommand(),
 		newDemoCommand(),
 		newDevicesCommand(),
 		newBenchCommand(),
@@ -53,6 +54,15 @@ type stoppedError struct{ left string }
 
 func (e stoppedError) Error() string { return e.left }
 func (stoppedError) Unwrap() error   { return context.Canceled }
+
+// cutShort adds word of what the command has left behind to the cause that ended it.
+func cutShort(cause error, format string, args ...any) error {
+	left := fmt.Sprintf(format, args...)
+	if errors.Is(cause, context.Canceled) {
+		return stoppedError{left}
+	}
+	return fmt.Errorf("%w; %s", cause, left)
+}
 
 // Main runs the process's command line and returns its exit status.
 func Main() int {

@@ -28,8 +28,13 @@ func (p *Pipeline) Peek(ctx context.Context, src frame.Source, n int) (frame.Sta
 		if err != nil {
 			return frame.Stack{}, nil, err
 		}
-		free, numbers = free[copy(free, frames.Bytes()):], append(numbers, frames.Numbers...)
-		frames.Release()
+		size := frames.ByteSize()
+		err = device.Copy(device.Wrap(free), 0, frames.Buffer(), frames.Offset(), size)
+		free, numbers = free[size:], append(numbers, frames.Numbers...)
+		frames.Release() // at once: a ring may have fewer slots than the frames asked for take
+		if err != nil {
+			return frame.Stack{}, nil, err
+		}
 	}
 	room, err = room.Slice(0, len(numbers))
 	first := frame.Stack{Array: room, Numbers: numbers}
@@ -50,11 +55,9 @@ func (r *replay) Read(ctx context.Context, into frame.Array) (frame.Stack, error
 	n := min(r.held.Len(), into.Shape()[0])
 	next, errNext := r.held.Slice(0, n)
 	rest, errRest := r.held.Slice(n, r.held.Len())
-	dst, errDst := into.Slice(0, n)
-	if err := errors.Join(errNext, errRest, errDst); err != nil {
+	if err := errors.Join(errNext, errRest); err != nil {
 		return frame.Stack{}, err
 	}
-	copy(dst.Bytes(), next.Bytes())
 	r.held = rest
-	return frame.Stack{Array: dst, Numbers: next.Numbers}, dst.Retain()
+	return next, next.Retain()
 }

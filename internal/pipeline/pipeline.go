@@ -34,6 +34,9 @@ type Consumer interface {
 type Options struct {
 	Batch   int // frames read and submitted at once; default about 20 MB on the CPU and 40 MB on a GPU
 	Threads int // on the host; default all cores
+	// Lent says that the sources give frames in memory of their own, as a ring does. The pipeline then has no
+	// buffers to read into: it gives Read an array of shape (n, 0, 0), for its length alone.
+	Lent bool
 	// Progress, if set, is called after each batch with the source's account up to its end.
 	Progress func(frame.SourceStats)
 }
@@ -77,6 +80,9 @@ func New(dev *device.Device, info frame.Info, opt Options) (*Pipeline, error) {
 		}
 	}
 	p.uploader = stage.NewUploader(dev, p.stream, opt.Threads)
+	if opt.Lent {
+		return p, nil
+	}
 	if err := p.host.Reserve(inFlight, p.bytes); err != nil {
 		p.Close()
 		return nil, err
@@ -112,6 +118,13 @@ func (p *Pipeline) accept(src frame.Source) error {
 func (p *Pipeline) read(ctx context.Context, src frame.Source, n int) (frame.Stack, error) {
 	if err := ctx.Err(); err != nil {
 		return frame.Stack{}, err
+	}
+	if p.opt.Lent {
+		into, err := frame.Of([]uint8{}, n, 0, 0)
+		if err != nil {
+			return frame.Stack{}, err
+		}
+		return src.Read(ctx, into)
 	}
 	buf, err := p.host.Get(p.bytes, nil)
 	if err != nil {
