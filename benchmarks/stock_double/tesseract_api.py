@@ -5,15 +5,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from pydantic import BaseModel
-from tesseract_core.runtime import Array, Differentiable, Float32
+from tesseract_core.runtime import Array, Differentiable, Float32  # type: ignore[import-untyped]
 
 
 class InputSchema(BaseModel):
-    x: Differentiable[Array[(None,), Float32]]  # type: ignore[type-arg,valid-type]
+    x: Differentiable[Array[(None,), Float32]]
 
 
 class OutputSchema(BaseModel):
-    y: Differentiable[Array[(None,), Float32]]  # type: ignore[type-arg,valid-type]
+    y: Differentiable[Array[(None,), Float32]]
 
 
 @jax.jit
@@ -22,7 +22,8 @@ def double(x: jax.Array) -> jax.Array:
 
 
 def apply(inputs: InputSchema) -> OutputSchema:
-    return OutputSchema(y=double(jnp.asarray(inputs.x)))
+    x = inputs.x
+    return OutputSchema(y=double(jnp.from_dlpack(x) if hasattr(x, "__cuda_array_interface__") else jnp.asarray(x)))
 
 
 def abstract_eval(abstract_inputs: Any) -> dict[str, Any]:
