@@ -8,7 +8,6 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
-	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/shm"
 )
 
@@ -50,9 +49,6 @@ type pending struct {
 	stream *device.Stream
 	block  bool
 }
-
-// streamID is a stream's handle plus 1, or 0 for none.
-type streamID uintptr
 
 // Export copies one frame, or a stack of them, into a slot and publishes it. The frames may have any shape, and be
 // of the ring's type or plain uint8, as long as they are whole.
@@ -108,7 +104,7 @@ func (e *Exporter) copyIn(dst *device.Buffer, frames frame.Array, stream *device
 	if frames.OnGPU() || src.Ready() != nil {
 		return device.Copy(dst, 0, src, frames.Offset(), size)
 	}
-	parallel.Copy(0, dst.Bytes()[:size], frames.Bytes())
+	copy(dst.Bytes(), frames.Bytes()) // on one core: sharing out the work would allocate
 	return nil
 }
 
@@ -209,11 +205,11 @@ func (e *Exporter) acquire(ctx context.Context, stream *device.Stream) (slot int
 		if stream == nil {
 			p.stream = e.stream
 		}
-		if id := streamID(p.stream.Handle() + 1); id != e.writers[slot] { // the slot's last write may still be queued
+		if p.stream != e.writers[slot] { // the slot's last write may still be queued
 			if err := p.stream.After(e.slots.events[slot]); err != nil {
 				return 0, named(e.spec.Name, err)
 			}
-			e.writers[slot] = id
+			e.writers[slot] = p.stream
 		}
 	}
 	e.writing = p

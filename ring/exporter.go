@@ -53,9 +53,9 @@ type Exporter struct {
 
 	mu      sync.Mutex
 	closed  bool
-	index   uint32             // of the newest publication
-	writing pending            // the slot that is being written
-	writers [MaxSlots]streamID // that last wrote each slot
+	index   uint32                   // of the newest publication
+	writing pending                  // the slot that is being written
+	writers [MaxSlots]*device.Stream // that last wrote each slot; not by handle, which the driver reuses
 	stats   ExportStats
 	statsMu sync.Mutex
 }
