@@ -10,6 +10,7 @@ import (
 
 const (
 	shortString = 1 << 10 // a buffer that ends within this many characters stays a string
+	maxBlobs    = 4096    // later buffers stay strings too, since each blob takes a pinned page at least
 	overshoot   = 32      // the vector decoder may write this far beyond its result
 )
 
@@ -25,7 +26,7 @@ type blob struct {
 
 // blob parses the string that is the buffer of an envelope.
 func (p *parser) blob(envelope map[string]any) (any, error) {
-	if p.need(shortString); bytes.IndexByte(p.buf[1:min(len(p.buf), shortString)], '"') >= 0 {
+	if p.need(shortString); len(p.msg.buffers) >= maxBlobs || bytes.IndexByte(p.buf[1:min(len(p.buf), shortString)], '"') >= 0 {
 		return p.string()
 	}
 	// A shape that came first saves growing the buffer, if the rest of the body could bear it out.
