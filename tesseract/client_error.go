@@ -102,6 +102,7 @@ func locationText(loc []any) string {
 // traceback has its cause last.
 func oneLine(text string) string {
 	const half = 1000
+	text = strings.ToValidUTF8(text, "?")
 	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsControl(r) || unicode.IsSpace(r) }), " ")
 	if len(text) > 2*half {
 		text = text[:half] + " … " + text[len(text)-half:]

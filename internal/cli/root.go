@@ -26,6 +26,8 @@ func commands() []*cobra.Command {
 		newSimulateCommand(),
 		newRingCommand(),
 		newDemoCommand(),
+		newServeCommand(),
+		newCallCommand(),
 		newDevicesCommand(),
 		newBenchCommand(),
 		newProbeCommand(),

@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/photonflow/photonflow/internal/bench"
+)
+
+type benchCallJob struct {
+	bench.CallOptions
+	compute          computeFlags
+	allowBusy, force bool
+	from, sweep      string
+	saves, plots     []string
+}
+
+func newBenchCallCommand() *cobra.Command {
+	j := benchCallJob{CallOptions: bench.CallOptions{
+		Sizes: []int{1e3, 3e3, 1e4, 3e4, 1e5, 3e5, 1e6, 3e6, 1e7, 3e7, 1e8}, Processes: 3, MinCalls: 15, Child: self,
+	}}
+	cmd := &cobra.Command{
+		Use: "call", Short: "Measure a call to the array service, in each encoding and at each size", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return j.run(cmd) },
+	}
+	fs := cmd.Flags()
+	fs.SortFlags = false
+	fs.StringVar(&j.compute.device, "device", "auto", "where the arrays start and end, and the server works: `auto|cpu|cuda[:N]`")
+	fs.Var(intValue(&j.Processes, 1, 1000), "processes", "fresh processes for each setup")
+	fs.Var(sizesValue(&j.Sizes), "sizes", "elements in the vector, as in 1e3,1e8 (default 1e3,3e3,…,1e8)")
+	fs.StringSliceVar(&j.Setups, "setups", nil, "some of `"+strings.Join(bench.CallSetups, ",")+"` (default all)")
+	fs.Var(intValue(&j.MinCalls, 1, 300), "min-calls", "the fewest timed calls at each size")
+	fs.DurationVar(&j.MinTime, "min-time", 500*time.Millisecond, "go on for this long at each size, up to 300 calls")
+	fs.BoolVar(&j.allowBusy, "allow-busy", false, "measure a GPU that others are using")
+	fs.Var(outputsValue(&j.saves, "FILE.json", ".json"), "save", "write the medians")
+	fs.Var(inputValue(&j.from, "FILE.json"), "from", "take saved medians instead of measuring")
+	fs.Var(outputsValue(&j.plots, "FILE.png", ".png"), "plot", "draw the time against the size")
+	addForce(fs, &j.force)
+	fs.StringVar(&j.sweep, "run", "", "be one process of this setup")
+	_ = fs.MarkHidden("run")
+	return cmd
+}
+
+// sizesValue is countsValue for numbers that may have an exponent.
+func sizesValue(p *[]int) pflag.Value {
+	return &parsedValue{"N,…", "", func(text string) error {
+		*p = nil
+		for word := range strings.SplitSeq(text, ",") {
+			n, err := strconv.ParseFloat(word, 64)
+			if err != nil || n < 1 || n > 1<<28 || n != math.Trunc(n) {
+				return errors.New("want whole numbers from 1 to 268435456, with commas between")
+			}
+			*p = append(*p, int(n))
+		}
+		*p = slices.Compact(slices.Sorted(slices.Values(*p)))
+		return nil
+	}}
+}
+
+func (j *benchCallJob) run(cmd *cobra.Command) error {
+	for _, setup := range j.Setups {
+		if !slices.Contains(bench.CallSetups, setup) {
+			return usagef("--setups %q: want some of %s", setup, strings.Join(bench.CallSetups, ","))
+		}
+	}
+	for _, name := range []string{"device", "processes", "sizes", "setups", "min-calls", "min-time"} {
+		if j.from != "" && cmd.Flags().Changed(name) {
+			return usagef("--from measures nothing, so it takes no --%s", name)
+		}
+	}
+	if err := checkOutputs(slices.Concat(j.saves, j.plots), []string{j.from}); err != nil {
+		return err
+	}
+	var times *bench.CallTimes
+	out := results{force: j.force}
+	defer out.abort()
+	err := out.add(j.saves, func(w io.Writer, _ string) error { return times.Save(w) })
+	if err == nil {
+		err = out.add(j.plots, func(w io.Writer, _ string) error { return times.Plot(w) })
+	}
+	if err != nil {
+		return err
+	}
+	if j.from != "" {
+		times, err = readCallTimes(j.from)
+	} else {
+		times, err = j.measure(cmd)
+	}
+	if err != nil || j.sweep != "" {
+		return err
+	}
+	w := cmd.OutOrStdout()
+	fmt.Fprintln(w, printable(times.Title()))
+	if err := errors.Join(times.Print(w), out.fill()); err != nil {
+		return err
+	}
+	names, err := out.commit(true)
+	for _, name := range names {
+		fmt.Fprintln(w, "wrote", name)
+	}
+	return err
+}
+
+func readCallTimes(path string) (*bench.CallTimes, error) {
+	text, err := readText(path, 16<<20)
+	if err != nil {
+		return nil, err
+	}
+	times, err := bench.ParseCallTimes(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return times, nil
+}
+
+func (j *benchCallJob) measure(cmd *cobra.Command) (*bench.CallTimes, error) {
+	c := &console{err: cmd.ErrOrStderr()}
+	dev, err := j.compute.openDevice(c)
+	if err != nil {
+		return nil, err
+	}
+	defer dev.Close()
+	if j.sweep != "" {
+		return nil, bench.CallSweep(cmd.Context(), dev, j.sweep, j.CallOptions, cmd.InOrStdin(), cmd.OutOrStdout())
+	}
+	j.Setups = slices.DeleteFunc(slices.Clone(bench.CallSetups), func(setup string) bool {
+		if len(j.Setups) > 0 && !slices.Contains(j.Setups, setup) {
+			return true
+		}
+		skip := setup == "cuda_ipc" && !dev.IsGPU()
+		if skip {
+			c.note("skipping cuda_ipc, which needs a GPU")
+		}
+		return skip
+	})
+	if len(j.Setups) == 0 {
+		return nil, errors.New("nothing is left to measure")
+	}
+	return bench.Call(cmd.Context(), bench.Setup{Device: dev, AllowBusy: j.allowBusy, Out: c.err}, j.CallOptions)
+}
