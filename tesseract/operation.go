@@ -56,7 +56,7 @@ type Arrays map[string]frame.Array
 // Invalid returns the error by which an operation refuses its input: the client gets a validation error that names
 // the input at path, and not a failure of the server. An empty path is the inputs as a whole.
 func Invalid(path, format string, args ...any) error {
-	return &violation{"value_error", under(inputsLoc, path), fmt.Sprintf(format, args...)}
+	return violated("value_error", format, args...).at(under(inputsLoc, path))
 }
 
 // Call is one run of an operation. Its array inputs are on Device, and ready for work queued on Stream. It is for
@@ -65,8 +65,9 @@ type Call struct {
 	ctx    context.Context
 	core   *core
 	stream *device.Stream
-	held   []*device.Buffer // released once the stream is idle and the outputs have references of their own
-	bytes  int              // lent by New
+	// The call holds a reference to each of these until its stream is idle.
+	inputs, owned []frame.Array
+	bytes         int // lent by New
 }
 
 // Context ends when the client has gone.
@@ -82,31 +83,31 @@ func (c *Call) Stream() *device.Stream { return c.stream }
 // and the server releases it. Going over [ServerOptions].MaxElements or MaxCallBytes is an error that refuses the
 // input, as those of [Invalid] do.
 func (c *Call) New(dtype frame.DType, shape ...int) (frame.Array, error) {
-	n, err := frame.ByteSize(dtype, shape...)
-	if err != nil {
+	if err := c.reserve(dtype, shape); err != nil {
 		return frame.Array{}, Invalid("", "%v", err)
 	}
-	o := &c.core.options
-	if n/dtype.Size() > o.MaxElements {
-		return frame.Array{}, Invalid("", "a result of shape %v is over the limit of %d elements", shape, o.MaxElements)
-	}
-	if n > o.MaxCallBytes-c.bytes {
-		return frame.Array{}, Invalid("", "the results need more than the limit of %d bytes", o.MaxCallBytes)
-	}
-	c.bytes += n
-	return c.borrow(dtype, shape)
+	return c.own(c.core.codec.New(dtype, shape...))
 }
 
-// borrow takes an array from the device's pool until the call ends.
-func (c *Call) borrow(dtype frame.DType, shape []int) (frame.Array, error) {
+// reserve counts an array against the call's limits.
+func (c *Call) reserve(dtype frame.DType, shape []int) error {
+	o := &c.core.options
 	n, err := frame.ByteSize(dtype, shape...)
-	if err != nil {
-		return frame.Array{}, err
+	switch {
+	case err != nil:
+		return err
+	case n/dtype.Size() > o.MaxElements:
+		return fmt.Errorf("the call needs an array of shape %v, over the limit of %d elements", shape, o.MaxElements)
+	case n > o.MaxCallBytes-c.bytes:
+		return fmt.Errorf("the call needs more than the limit of %d bytes", o.MaxCallBytes)
 	}
-	buf, err := c.core.pool.Get(max(n, 1), nil)
-	if err != nil {
-		return frame.Array{}, err
+	c.bytes += n
+	return nil
+}
+
+func (c *Call) own(a frame.Array, err error) (frame.Array, error) {
+	if err == nil {
+		c.owned = append(c.owned, a)
 	}
-	c.held = append(c.held, buf)
-	return frame.FromBuffer(buf, 0, dtype, shape...)
+	return a, err
 }

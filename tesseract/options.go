@@ -24,9 +24,9 @@ type ServerOptions struct {
 	MaxCalls int
 	// MaxBodyBytes bounds a request's body: 2 GiB.
 	MaxBodyBytes int
-	// MaxElements bounds one array, in or out: 2²⁸.
+	// MaxElements bounds the input arrays of a call together, once decompressed, and each array of [Call.New]: 2²⁹.
 	MaxElements int
-	// MaxCallBytes bounds the decoded inputs of a call, and again what it takes from [Call.New]: 4 GiB.
+	// MaxCallBytes bounds the inputs of a call, as sent and as decoded, and again what it takes from [Call.New]: 4 GiB.
 	MaxCallBytes int
 	// MaxExportBytes bounds the GPU outputs that clients have not acknowledged: a quarter of the GPU. Beyond it,
 	// outputs go through the host.
@@ -52,7 +52,7 @@ func (o *ServerOptions) fill(gpuMemory int) error {
 	o.Version = cmp.Or(o.Version, "unknown")
 	o.MaxCalls = cmp.Or(o.MaxCalls, 8)
 	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, 2<<30)
-	o.MaxElements = cmp.Or(o.MaxElements, 1<<28)
+	o.MaxElements = cmp.Or(o.MaxElements, 1<<29)
 	o.MaxCallBytes = cmp.Or(o.MaxCallBytes, 4<<30)
 	o.MaxExportBytes = cmp.Or(o.MaxExportBytes, gpuMemory/4)
 	o.MaxOutputBytes = cmp.Or(o.MaxOutputBytes, 8<<30)
