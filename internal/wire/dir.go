@@ -101,7 +101,7 @@ func (d *Dir) create(runID string, reuse bool) (*outFile, error) {
 		}
 		f, err := d.root.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 		if err == nil {
-			return &outFile{dir: d, name: name, file: f}, nil
+			return &outFile{dir: d, name: name, file: f, reuse: reuse}, nil
 		}
 		// Whoever removes the last file of a folder removes the folder too.
 		if !errors.Is(err, fs.ErrNotExist) || try == 8 {

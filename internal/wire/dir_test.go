@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -65,6 +66,7 @@ func TestNamesStayInside(t *testing.T) {
 }
 
 func TestLargeFilesAreReusedOrConsumed(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4)) // enough for results to be mapped
 	for _, path := range []string{t.TempDir(), memoryDir(t)} {
 		c, dir := newCodec(t, Options{}), openDir(t, path, DirOptions{})
 		for _, reuse := range []bool{false, true} {

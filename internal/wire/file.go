@@ -48,6 +48,7 @@ type outFile struct {
 	dir       *Dir
 	name      string
 	file      *os.File
+	reuse     bool
 	end, size int64
 	mapped    []byte // from the start of the file
 }

@@ -5,6 +5,8 @@ import (
 	"runtime/debug"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/photonflow/photonflow/internal/parallel"
 )
 
 var errNoSpace = errors.New("no space is left on the device, or the file was cut short")
@@ -12,7 +14,8 @@ var errNoSpace = errors.New("no space is left on the device, or the file was cut
 // writeMapped fills a large file in memory from all cores, which write(2) cannot do: it locks the file. It
 // reports false if it has not tried.
 func (f *outFile) writeMapped(data []byte, offset int64) (bool, error) {
-	if len(data) < large {
+	// Filling new pages through a mapping is nearly twice the work, so that pays only with several cores.
+	if len(data) < large || !f.reuse && parallel.Threads(0) < 4 {
 		return false, nil
 	}
 	known := len(f.mapped) // pages that an earlier message has already touched
