@@ -288,6 +288,10 @@ func (e *Exporter) end(well bool) (err error) {
 	}
 	close(e.stop)
 	<-e.minded
+	if well && e.dev.IsGPU() && e.index != 0 { // a stock importer looks at this flag first, and would lose the last frame
+		age := time.Duration(1e9 * (shm.Now() - e.wire.note(e.wire.slotOf(e.index)).time))
+		time.Sleep(min(tick-age, tick))
+	}
 	e.wire.setShutDown()
 	e.leaveName()
 	e.barrier.segment.Load().Close()

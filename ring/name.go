@@ -49,7 +49,7 @@ func (c *claim) try(want wire) (err error) {
 	} else if err != nil {
 		return err
 	}
-	if !c.segment.TryLock(0) {
+	if !c.lock() {
 		return ErrNameTaken
 	}
 	if _, same := c.segment.Named(c.anchor); !same {
@@ -75,6 +75,16 @@ func (c *claim) try(want wire) (err error) {
 	}
 	c.removeSides()
 	return c.segment.Restrict()
+}
+
+// lock is patient for a moment, since the system may drop a killed process's locks a little after its end.
+func (c *claim) lock() bool {
+	for start := time.Now(); !c.segment.TryLock(0); time.Sleep(tick / 20) {
+		if time.Since(start) > 2*tick {
+			return false
+		}
+	}
+	return true
 }
 
 func (c *claim) open(size int) (*shm.Segment, error) {
