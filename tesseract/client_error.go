@@ -62,6 +62,9 @@ func explainDetail(body []byte) string {
 			if loc, _ := members["loc"].([]any); len(loc) > 0 {
 				problem = locationText(loc) + ": " + problem
 			}
+			if problem == "" {
+				break // what follows a cut
+			}
 			problems = append(problems, problem)
 		}
 		return strings.Join(problems, "; ")

@@ -129,7 +129,7 @@ func TestClientExplainsBadReplies(t *testing.T) {
 	}{
 		{422, `{"detail":[{"type":"missing","loc":["body","inputs","x"],"msg":"Field required","input":{}},{"type":"too_short","loc":["body","inputs","layers",0]}]}`,
 			"inputs.x: Field required; inputs.layers.[0]: too_short (422"},
-		{422, `{"detail":[{"type":"t","loc":["body","inputs","x"],"msg":"wrong rank","input":"` + strings.Repeat("A", 3<<20) + `"}]}`, "inputs.x: wrong rank (422"},
+		{422, `{"detail":[{"type":"t","loc":["body","inputs","x"],"msg":"wrong rank","input":{"data":"` + strings.Repeat("A", 3<<20) + `"}}]}`, "inputs.x: wrong rank (422"},
 		{406, `{"detail":{"message":"Cannot produce it","available_formats":[]}}`, "Cannot produce it (406"},
 		{404, `{"detail":"Not here"}`, "Not here (404"},
 		{500, "Traceback\n\x1b[2J" + strings.Repeat("line\n", 10_000) + "ValueError: no", "ValueError: no (500"},

@@ -36,6 +36,7 @@ func Start(ctx context.Context, cmd *exec.Cmd, opt ClientOptions) (*Client, erro
 		return nil, err
 	}
 	p := &process{cmd: cmd, exited: make(chan struct{})}
+	temporary := opt.OutputPath == ""
 	url, err := p.prepare(&opt)
 	if err == nil {
 		err = p.start()
@@ -48,7 +49,10 @@ func Start(ctx context.Context, cmd *exec.Cmd, opt ClientOptions) (*Client, erro
 	if err != nil {
 		return nil, errors.Join(err, p.stop())
 	}
-	r.child = p
+	if r.child = p; temporary {
+		// A stock server leaves a folder of logs for each run, and nobody will read these.
+		r.link.base.RawQuery = "run_id=client"
+	}
 	return r.connect(ctx)
 }
 

@@ -51,6 +51,7 @@ func LogLines(w io.Writer, title, xLabel, yLabel string, lines []Line) error {
 		a.Scale, a.Tick.Marker = plot.LogScale{}, plot.TickerFunc(powers)
 	}
 	p.Legend.Top, p.Legend.Left, p.Legend.XOffs, p.Legend.TextStyle.Font = true, true, 10, sans(11)
+	p.Legend.YOffs, p.Legend.Padding = -25, 3
 	page, c := newCanvas(600, 375)
 	p.Draw(c)
 	return encode(w, page)
