@@ -170,3 +170,12 @@ func TestAReleasedBodyIsNotRead(t *testing.T) {
 		t.Error("no error")
 	}
 }
+
+func TestDeepListsAreWrittenWhole(t *testing.T) {
+	c, shape := newCodec(t, Options{}), slices.Repeat([]int{1}, frame.MaxRank)
+	shape[0] = inline
+	a := of(noise(inline), shape...)
+	if got, err := decode(c, nil, encode(c, a, Format{Encoding: JSON}), 0); err != nil || !equal(got, a) {
+		t.Errorf("it differs (%v)", err)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 
@@ -190,7 +191,7 @@ func (e *encoder) hostArray(a frame.Array) error {
 func (e *encoder) asJSON(a frame.Array) {
 	p := printer{a: a}
 	if p.leaves()*a.DType().Size() <= inline {
-		e.text = p.append(e.text, len(e.text)+piece)
+		e.text = p.append(e.text, math.MaxInt)
 		return
 	}
 	e.flush()
