@@ -12,6 +12,7 @@
 
 constexpr int MARK_WARPS = TILE; // at the end, each takes one row of the tiles
 constexpr int OWNERS = 30;
+constexpr int EARLY = 3; // turns of the loop over frames
 constexpr int ROWS = TILE + 2 * HALF;
 
 struct Max {
@@ -57,7 +58,7 @@ template <typename Op> __device__ inline void across(const int (&in)[TILE], int 
     }
 }
 
-// The three helpers below are PTX because the compiler turns their C++ into selects and copies, which makes the
+// The helpers below are PTX because the compiler turns their C++ into selects and copies, which makes the
 // loop over frames half as long again.
 
 // Judges one pixel: sets `bit` in `found` for a centre, and adds the sample to `sum` if it is quiet.
@@ -78,6 +79,10 @@ __device__ inline void load_if(u32 wanted, const u16 *p, uint2 &word) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.nc.v2.u32 {%0, %1}, [%3]; }"
                  : "+r"(word.x), "+r"(word.y)
                  : "r"(wanted), "l"(p));
+}
+
+__device__ inline void prefetch_if(bool wanted, const u16 *p) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p prefetch.global.L2 [%1]; }" ::"r"(u32(wanted)), "l"(p));
 }
 
 // Reads shared memory each time that it is asked to, rather than once into registers that are needed for more.
@@ -131,7 +136,7 @@ __device__ inline void settle(const State &s, int pixel, bool masked, int k, int
 // A warp may take 255 frames, for which its packed sums have room. GENERAL adds what the usual case does without:
 // noise tracking, and rows that are not aligned to 8 bytes.
 template <bool GENERAL>
-__device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames, int n, bool aligned,
+__device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames, int n, int in_batch, bool aligned,
                                    const int *__restrict__ levels, int *next_level, u16 *__restrict__ centres,
                                    const State &state) {
     const int lane = threadIdx.x % 32, warp = __shfl_sync(WARP, threadIdx.x / 32, 0); // so known to be uniform
@@ -139,6 +144,21 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
     const int band = place / pitch, tile = place % pitch - 1; // -1 is the empty tile
     const int x0 = tile * TILE, y0 = band * TILE;
     const bool owner = lane >= 1 && lane <= OWNERS && layout.holds(x0, y0);
+
+    const size_t stride = size_t(MARK_WARPS) * layout.pixels();
+    const u16 *corner = frames + size_t(warp) * layout.pixels() + ((y0 - HALF) * layout.cols + x0);
+    u32 inside = 0;
+#pragma unroll
+    for (int r = 0; r < ROWS; r++) inside |= layout.holds(x0, y0 - HALF + r) << r;
+
+    // There are too few warps to hide the memory's latency, so each asks early for frames to come, those of the next
+    // launch too. Four neighbouring lanes share a sector of each row, so a lane asks for one row.
+    auto prefetch = [&](int f, int turns) {
+        const int r = HALF + threadIdx.x % TILE;
+        prefetch_if(f + turns * MARK_WARPS < in_batch && inside >> r & 1, corner + turns * stride + r * layout.cols);
+    };
+#pragma unroll
+    for (int turns = 0; turns <= EARLY; turns++) prefetch(warp, turns);
 
     __shared__ int4 all_levels[ROWS][32], all_t[TILE][32], all_u[TILE][32];
     __shared__ uint2 keep[ROWS][32]; // clears the masked pixels
@@ -173,11 +193,6 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
 
     // Words outside the frame are never loaded and stay 0.
     uint2 words[ROWS] = {};
-    u32 inside = 0;
-#pragma unroll
-    for (int r = 0; r < ROWS; r++) inside |= layout.holds(x0, y0 - HALF + r) << r;
-    const size_t stride = size_t(MARK_WARPS) * layout.pixels();
-    const u16 *corner = frames + size_t(warp) * layout.pixels() + ((y0 - HALF) * layout.cols + x0);
     auto load = [&](bool more) {
         const u32 wanted = more ? inside : 0;
 #pragma unroll
@@ -236,6 +251,7 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
 #pragma unroll
             for (int r = 0; r < TILE; r++) v[r][c] = column[HALF + r], peaks[r][c] = peak[r], totals[r][c] = total[r];
         }
+        prefetch(f + MARK_WARPS, EARLY);
         load(f + MARK_WARPS < n);
 
         u32 found = 0;
@@ -287,10 +303,10 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
 
 #define MARK(name, GENERAL, blocks)                                                                                    \
     extern "C" __global__ void __launch_bounds__(MARK_WARPS * 32, blocks)                                              \
-        name(int rows, int cols, const u16 *frames, int n, int aligned, const int *levels, int *next_level,            \
-             u16 *centres, double *mean, double *variance, int2 *cuts, int2 *open, long long *open_2, u64 *quiet,      \
-             double n_sigma, double window, int flags) {                                                               \
-        mark_frames<GENERAL>({rows, cols}, frames, n, aligned, levels, next_level, centres,                            \
+        name(int rows, int cols, const u16 *frames, int n, int in_batch, int aligned, const int *levels,               \
+             int *next_level, u16 *centres, double *mean, double *variance, int2 *cuts, int2 *open, long long *open_2, \
+             u64 *quiet, double n_sigma, double window, int flags) {                                                   \
+        mark_frames<GENERAL>({rows, cols}, frames, n, in_batch, aligned, levels, next_level, centres,                  \
                              {mean, variance, cuts, open, open_2, quiet, n_sigma, window, flags});                     \
     }
 
