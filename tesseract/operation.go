@@ -39,7 +39,8 @@ type Operation[In, Out any] struct {
 	Name, Description string
 	// Apply computes the outputs.
 	Apply func(c *Call, in *In) (*Out, error)
-	// AbstractEval gives the outputs' types and shapes. Arrays, in and out, are those of [frame.Abstract].
+	// AbstractEval gives the outputs' types and shapes. Arrays, in and out, may be those of [frame.Abstract].
+	// JAX needs it to set the same optional outputs as Apply, and takes scalar outputs from it.
 	AbstractEval func(in *In) (*Out, error)
 	// JVP returns the tangent of each of the outputs. Tangents are shaped like the inputs that they name.
 	JVP func(c *Call, in *In, tangents Arrays, outputs []string) (Arrays, error)

@@ -14,7 +14,8 @@ type ServerOptions struct {
 	// InputPath and OutputPath are the directories of binref files. Without one, binref is refused that way.
 	InputPath, OutputPath string
 
-	// Token, if set, must come with every request but GET /health, as "Authorization: Bearer TOKEN".
+	// Token, if set, must come with every request but GET /health, as "Authorization: Bearer TOKEN". A
+	// client that takes only a URL can give it as the password: http://any:TOKEN@host:8000.
 	Token string
 	// Insecure lets a server without a Token be reached beyond loopback, under any host name.
 	Insecure bool

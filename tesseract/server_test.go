@@ -174,7 +174,7 @@ func TestServerInProcess(t *testing.T) {
 		expectText(t, "y", fmt.Sprint(frame.Data[float32](y)), want)
 	}
 	offset, _ = first.Array("offset")
-	expectText(t, "an input given back", fmt.Sprint(offset.Bytes()), "[1 2 3 4 5 6]")
+	expectText(t, "an input given back", fmt.Sprintf("%d", offset.Bytes()), "[1 2 3 4 5 6]")
 
 	_, err = c.Apply(ctx, nil)
 	if e, ok := errors.AsType[*tesseract.StatusError](err); !ok || e.Status != 422 || e.Message != "inputs.x: is required" {
