@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/track"
@@ -34,7 +35,7 @@ type cpuEngine struct {
 	workers int
 	grain   int
 
-	probes  *probes
+	probes  *monitor.Probes
 	planes  []*levelPlane
 	level   *levelPlane // of the open epoch
 	nSigma  float64     // that t and u were made for; 0 if they are stale
@@ -59,7 +60,7 @@ type cpuBand struct {
 }
 
 type cpuProbe struct {
-	index int // in probes.pixels
+	index int // in probes.Pixels
 	at    int // in a plane
 }
 
@@ -155,7 +156,7 @@ func (e *cpuEngine) nextPlane() {
 
 func (e *cpuEngine) name() string { return e.kernels.name }
 
-func (e *cpuEngine) restart(mean, variance []float64, p *probes) error {
+func (e *cpuEngine) restart(mean, variance []float64, p *monitor.Probes) error {
 	e.drainAll() // the quiet counts outlive the epoch
 	clear(e.count)
 	clear(e.sum)
@@ -171,12 +172,12 @@ func (e *cpuEngine) restart(mean, variance []float64, p *probes) error {
 			}
 		}
 	}
-	next, padding := 0, p.padding.Probes()
+	next, padding := 0, p.Padding.Probes()
 	for i := range e.bands {
 		b := &e.bands[i]
 		end := int32((b.top + b.rows) * e.cols)
-		for b.probes = nil; next < len(p.pixels) && p.pixels[next] < end; next++ {
-			pixel := int(p.pixels[next])
+		for b.probes = nil; next < len(p.Pixels) && p.Pixels[next] < end; next++ {
+			pixel := int(p.Pixels[next])
 			b.probes = append(b.probes, cpuProbe{next, pixel/e.cols*e.stride + pixel%e.cols})
 		}
 		n, _ := slices.BinarySearch(padding, end)

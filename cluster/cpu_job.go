@@ -198,11 +198,11 @@ func (j *cpuJob) searchFrame(worker int, b *cpuBand, i int) (s summary) {
 
 	whole := j.data[i*e.pixels():][:e.pixels()]
 	for _, p := range b.probes {
-		s.add(e.probes, p.index, valueAbove(whole[e.probes.pixels[p.index]], w.epoch.level[p.at-b.from]))
+		s.Add(e.probes, p.index, valueAbove(whole[e.probes.Pixels[p.index]], w.epoch.level[p.at-b.from]))
 	}
 	for _, pixel := range b.padding {
 		if whole[pixel] == math.MaxUint16 {
-			if e.probes.padding.Padded(whole) {
+			if e.probes.Padding.Padded(whole) {
 				s.padded = 1
 			}
 			break
@@ -216,14 +216,7 @@ func (s *summary) merge(part *summary) {
 	s.clusters += part.clusters
 	s.padded |= part.padded
 	s.switched += part.switched
-	s.low += part.low
-	s.high += part.high
-	s.under += part.under
-	s.depth += part.depth
-	for i := range s.count {
-		s.count[i] += part.count[i]
-		s.sum[i] += part.sum[i]
-	}
+	s.Join(&part.Reading)
 }
 
 func (j *cpuJob) summaries() ([]summary, error) { return j.frames, nil }

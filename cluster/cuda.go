@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/stage"
 )
 
@@ -32,7 +33,7 @@ type cudaEngine struct {
 	hits, quiet, slots                      *device.Buffer
 	probePixels, probeGates, paddingPixels  *device.Buffer
 	laps                                    [2]*device.Buffer // quiet when the last two laps ended, the earlier first
-	probes                                  *probes
+	probes                                  *monitor.Probes
 	phase                                   int // frames in the open epoch
 }
 
@@ -61,7 +62,7 @@ func (e *cudaEngine) start() error {
 	e.mean, e.variance, e.cuts, e.open = m.Zeros(plane), m.Zeros(plane), m.Zeros(plane), m.Zeros(plane)
 	e.hits, e.quiet, e.slots = m.Zeros(plane), m.Zeros(plane), m.Zeros(8*(e.spectrum.Bins+2))
 	e.laps = [2]*device.Buffer{m.Zeros(plane), m.Zeros(plane)}
-	e.probePixels, e.probeGates = m.Zeros(4*maxProbes), m.Zeros(4*maxProbes)
+	e.probePixels, e.probeGates = m.Zeros(4*monitor.MaxProbes), m.Zeros(4*monitor.MaxProbes)
 	if e.TrackNoise {
 		e.open2 = m.Zeros(plane)
 	}
@@ -73,13 +74,13 @@ func (e *cudaEngine) start() error {
 
 func (e *cudaEngine) name() string { return "cuda" }
 
-func (e *cudaEngine) restart(mean, variance []float64, p *probes) error {
+func (e *cudaEngine) restart(mean, variance []float64, p *monitor.Probes) error {
 	if e.paddingPixels == nil { // they depend on the mask alone
-		e.paddingPixels = stage.Filled(e.memory, p.padding.Probes())
+		e.paddingPixels = stage.Filled(e.memory, p.Padding.Probes())
 	}
 	e.probes, e.phase = p, 0
 	return errors.Join(e.memory.Wait(), stage.Write(e.mean, mean), stage.Write(e.variance, variance),
-		stage.Write(e.probePixels, p.pixels), stage.Write(e.probeGates, p.gates))
+		stage.Write(e.probePixels, p.Pixels), stage.Write(e.probeGates, p.Gates))
 }
 
 func (e *cudaEngine) tracked() (mean, variance []float64, err error) {

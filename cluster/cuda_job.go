@@ -123,7 +123,7 @@ func (j *cudaJob) search(frames frame.Array, spans []track.Span, nSigma float64)
 	}
 	if err == nil {
 		err = j.launch(s, k.count, stage.Line(n, countThreads), j.bandStarts.Arg(), j.counts.Arg(), j.report.Arg(), e.hits.Arg(),
-			e.probePixels.Arg(), e.probeGates.Arg(), device.Arg(len(e.probes.pixels)),
+			e.probePixels.Arg(), e.probeGates.Arg(), device.Arg(len(e.probes.Pixels)),
 			e.paddingPixels.Arg(), device.Arg(e.paddingPixels.Len()/4), stage.Flag(e.GainBits), stage.Flag(j.aligned()))
 	}
 	if err != nil {

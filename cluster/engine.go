@@ -3,6 +3,7 @@ package cluster
 import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
@@ -11,7 +12,7 @@ import (
 type engine interface {
 	name() string
 	// restart tracks from this state, and discards the open epoch.
-	restart(mean, variance []float64, p *probes) error
+	restart(mean, variance []float64, p *monitor.Probes) error
 	newJob() (job, error)
 	// tracked returns copies of the state at the start of the open epoch.
 	tracked() (mean, variance []float64, err error)
@@ -44,7 +45,7 @@ type summary struct {
 	clusters int32
 	padded   int32 // 1 if a lost packet was filled in
 	switched int32 // unmasked pixels whose gain bits are set, if config.GainBits
-	reading
+	monitor.Reading
 }
 
 // sums has an element for each pixel, except for the spectrum: its bins, then the totals below and above them.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/stage"
 	"github.com/photonflow/photonflow/internal/track"
 	"github.com/photonflow/photonflow/pedestal"
@@ -55,7 +56,7 @@ type Finder struct {
 	turn      chan struct{} // held by the one Views that runs
 	queue     chan *slot    // to the goroutine that settles a GPU's batches
 	unsettled sync.WaitGroup
-	monitor   monitor
+	monitor   tally
 }
 
 // NewFinder returns an untrained finder for frames of rows×cols pixels. It does not take over dev: close both.
@@ -251,11 +252,11 @@ func (f *Finder) startTracking() error {
 	if err != nil {
 		return err
 	}
-	probes := newProbes(f.cfg, variance)
+	probes := monitor.NewProbes(f.cfg.pixels(), f.cfg.Mask, variance)
 	if err := f.engine.restart(mean, variance, probes); err != nil {
 		return err
 	}
-	f.monitor.restart(probes)
+	f.monitor.Restart(probes)
 	f.tracking, f.clock.Phase = true, 0
 	return nil
 }

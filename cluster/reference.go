@@ -7,6 +7,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/track"
 )
@@ -14,7 +15,7 @@ import (
 // reference is the finder as docs/algorithm.md states it, with no regard for speed.
 type reference struct {
 	*config
-	probes         *probes
+	probes         *monitor.Probes
 	mean, variance []float64
 	k, s1          []int32
 	s2             []int64
@@ -28,7 +29,7 @@ func newReference(c *config) *reference {
 
 func (e *reference) name() string { return "reference" }
 
-func (e *reference) restart(mean, variance []float64, p *probes) error {
+func (e *reference) restart(mean, variance []float64, p *monitor.Probes) error {
 	e.mean, e.variance, e.probes = slices.Clone(mean), slices.Clone(variance), p
 	e.k, e.s1, e.s2 = make([]int32, len(mean)), make([]int32, len(mean)), make([]int64, len(mean))
 	return nil
@@ -98,11 +99,11 @@ func (e *reference) searchFrame(pixels []uint16, nSigma float64) (found []refere
 		}
 	}
 	s.clusters = int32(len(found))
-	if e.probes.padding.Padded(pixels) {
+	if e.probes.Padding.Padded(pixels) {
 		s.padded = 1
 	}
-	for i, pixel := range e.probes.pixels {
-		s.add(e.probes, i, v[pixel])
+	for i, pixel := range e.probes.Pixels {
+		s.Add(e.probes, i, v[pixel])
 	}
 	return found, s
 }

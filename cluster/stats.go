@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/pedestal"
 )
 
@@ -37,11 +38,11 @@ type Stats struct {
 // Stats returns the statistics of all frames submitted since ResetSums.
 func (f *Finder) Stats() (s Stats, err error) {
 	err = f.whenIdle(func() error {
-		e := f.monitor.current()
+		v := f.monitor.Verdict()
 		s = Stats{
-			Frames: e.frames, Clusters: e.clusters, PaddedFrames: e.padded, SwitchedPixels: e.switched,
+			Frames: v.Frames, Clusters: f.monitor.clusters, PaddedFrames: v.PaddedFrames, SwitchedPixels: f.monitor.switched,
 			SaturatedValues: int(f.monitor.saturated.Load()),
-			Offset:          e.worstOffset, MisfitFrames: e.misfits, CommonMode: e.commonMode(),
+			Offset:          v.Offset, MisfitFrames: v.MisfitFrames, CommonMode: v.CommonMode,
 			Pedestal: f.trained.Stats(), BadPixels: f.trained.BadPixels(),
 		}
 		s.Warnings = slices.Clone(s.Pedestal.Warnings)
@@ -56,8 +57,8 @@ func (f *Finder) Stats() (s Stats, err error) {
 			return err
 		}
 		s.judgePixels(f.cfg, sums)
-		s.warnOfFrames()
-		s.warnOfPedestal(f.cfg, e, f.monitor.probes.noise)
+		s.warnOfFrames(&v)
+		s.warnOfPedestal(f.cfg, &v)
 		return nil
 	})
 	return s, err
@@ -131,11 +132,8 @@ func (s *Stats) warn(code, format string, args ...any) {
 	s.Warnings = append(s.Warnings, frame.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
 }
 
-func (s *Stats) warnOfFrames() {
-	if s.PaddedFrames > 0 {
-		s.warn("padded_frames", "%d of %d frames hold the 0xFFFF padding of a lost packet, which gives false clusters; "+
-			"remove those frames, or search the receiver's raw files, whose headers mark them", s.PaddedFrames, s.Frames)
-	}
+func (s *Stats) warnOfFrames(v *monitor.Verdict) {
+	s.Warnings = append(s.Warnings, v.WarnOfPadding("false clusters", "search")...)
 	if s.SwitchedPixels > 0 {
 		s.warn("gain_switched", "%d pixel samples had left gain G0, so the energies of their clusters are not valid; "+
 			"lower the flux or the exposure, or mask those pixels if they are always the same", s.SwitchedPixels)
@@ -153,17 +151,11 @@ func (s *Stats) warnOfFrames() {
 	}
 }
 
-func (s *Stats) warnOfPedestal(c *config, e evidence, noise float64) {
+func (s *Stats) warnOfPedestal(c *config, v *monitor.Verdict) {
 	const leastQuiet, mostDrift = 0.02, 3
-	switch {
-	case e.misfitAtStart:
-		s.warn("dark_mismatch", "the dark run does not fit the data: %d of %d frames, the first among them, are off their pedestal "+
-			"(%.1f %% of samples quiet, drift %+.1f ADU, noise %.1f ADU); take a dark run with the data's settings, just before it, or lower the flux",
-			s.MisfitFrames, s.Frames, 100*s.QuietShare, s.Drift, noise)
+	switch noise := v.Noise; {
 	case s.MisfitFrames > 0:
-		s.warn("lost_lock", "the pedestal lost the data after about %d frames: %d of %d frames are off it "+
-			"(%.1f %% of samples quiet, drift %+.1f ADU, noise %.1f ADU); track it with a shorter pedestal window, or split the run there and take new darks",
-			e.firstMisfit, s.MisfitFrames, s.Frames, 100*s.QuietShare, s.Drift, noise)
+		s.Warnings = append(s.Warnings, v.WarnOfMisfit(fmt.Sprintf("%.1f %% of samples quiet, drift %+.1f ADU, ", 100*s.QuietShare, s.Drift))...)
 	case c.epoch() > 0 && s.QuietShare < leastQuiet:
 		s.warn("few_quiet_samples", "only %.2f %% of samples were quiet, too few for the pedestal to follow a drift; "+
 			"use a smaller cluster size or a higher n-sigma, or lower the flux", 100*s.QuietShare)
@@ -171,12 +163,5 @@ func (s *Stats) warnOfPedestal(c *config, e evidence, noise float64) {
 		s.warn("large_drift", "the pedestal drifted by %+.1f ADU, %.1f times the noise, and energies lag such a drift; "+
 			"let the detector settle, and take a new dark run", s.Drift, math.Abs(s.Drift)/noise)
 	}
-	if e.noiseMisfits > 0 {
-		s.warn("noise_mismatch", "the dark run does not fit the data: its noise is %.1f ADU, and that of %d of %d frames goes to %.1f ADU, "+
-			"so the cut loses clusters or adds false ones; take a dark run with the data's settings", noise, e.noiseMisfits, s.Frames, e.worstNoise)
-	}
-	if s.CommonMode > noise/5 {
-		s.warn("common_mode", "the frames shift as a whole by %.1f ADU rms, against a noise of %.1f ADU, which widens the spectrum's peaks; "+
-			"common mode is not corrected here, so look for its source or subtract it first", s.CommonMode, noise)
-	}
+	s.Warnings = slices.Concat(s.Warnings, v.WarnOfNoise("the cut loses clusters or adds false ones"), v.WarnOfCommonMode())
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -65,7 +66,7 @@ func newTrial(r *rand.Rand, mode, n, rows, cols, bins int) trial {
 }
 
 // run fills in pieces of random length, each from a random kind of memory.
-func (c trial) run(t *testing.T, dev *device.Device, r *rand.Rand) (counts []byte, outside histogram.Outside, mean []float64) {
+func (c trial) run(t *testing.T, dev *device.Device, r *rand.Rand) (counts []byte, outside histogram.Outside, mean []float64, stats histogram.Stats) {
 	shape := c.frames.Shape()
 	h := open(t, dev, shape[1], shape[2], c.opt)
 	defer h.Close()
@@ -90,13 +91,16 @@ func (c trial) run(t *testing.T, dev *device.Device, r *rand.Rand) (counts []byt
 		from = to
 	}
 	mean, _, _ = h.Tracked()
-	return must(h.Values(frame.Array{})).Bytes(), must(h.Outside()), mean
+	return must(h.Values(frame.Array{})).Bytes(), must(h.Outside()), mean, must(h.Stats())
 }
 
 func (c trial) compare(t *testing.T, dev *device.Device, r *rand.Rand) {
-	counts, outside, mean := c.run(t, dev, r)
+	counts, outside, mean, stats := c.run(t, dev, r)
 	c.opt.Reference = true
-	wantCounts, wantOutside, wantMean := c.run(t, device.CPU(), r)
+	wantCounts, wantOutside, wantMean, wantStats := c.run(t, device.CPU(), r)
+	if !reflect.DeepEqual(stats, wantStats) {
+		t.Errorf("stats %+v, want %+v", stats, wantStats)
+	}
 	if !bytes.Equal(counts, wantCounts) || outside != wantOutside || !slices.Equal(mean, wantMean) {
 		t.Errorf("counts equal: %v, mean equal: %v, outside %+v, want %+v", bytes.Equal(counts, wantCounts), slices.Equal(mean, wantMean), outside, wantOutside)
 	}

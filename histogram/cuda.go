@@ -34,6 +34,8 @@ type cudaEngine struct {
 	axis                 [3]device.Arg
 	counts, mask, totals *device.Buffer
 
+	prober *cudaProber // for uint16 frames
+
 	mean, variance, open, levels *device.Buffer
 	planes                       int // of levels
 	phase                        int // frames in the open epoch
@@ -101,9 +103,11 @@ func (e *cudaEngine) fill(frames frame.Array, nSigma float64) error {
 			}
 			e.phase = (e.phase + n) % epoch
 		}
-		if err := e.stream.Launch(e.fillKernel, grid, at, pixels, device.Arg(n), device.Arg(e.Bins), e.axis[0], e.axis[1], e.axis[2],
-			device.Arg(e.window), device.Arg(e.windows), e.mask.Arg(), e.counts.Arg(), device.Arg(e.CountType.Size()), e.totals.Arg(),
-			e.levels.Arg(), phase, device.Arg(epoch)); err != nil {
+		if err := e.prober.beside(at, n, phase, func() error {
+			return e.stream.Launch(e.fillKernel, grid, at, pixels, device.Arg(n), device.Arg(e.Bins), e.axis[0], e.axis[1], e.axis[2],
+				device.Arg(e.window), device.Arg(e.windows), e.mask.Arg(), e.counts.Arg(), device.Arg(e.CountType.Size()), e.totals.Arg(),
+				e.levels.Arg(), phase, device.Arg(epoch))
+		}); err != nil {
 			return err
 		}
 		at, left = at+device.Arg(n*e.frameBytes()), left-n
@@ -123,6 +127,9 @@ func (e *cudaEngine) takeOutside() (Outside, error) {
 }
 
 func (e *cudaEngine) close() {
+	if e.prober != nil {
+		e.prober.close()
+	}
 	e.memory.Close()
 	_ = e.module.Close()
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/stage"
 	"github.com/photonflow/photonflow/internal/track"
@@ -39,6 +40,10 @@ type Histogram struct {
 	nSigma    float64
 	noise     []float64
 	outside   Outside
+
+	monitor                      monitor.Monitor
+	prober                       prober // nil unless the frames are uint16
+	darkWarnings, mergedWarnings []frame.Warning
 
 	frames, timedFrames int
 }
@@ -77,6 +82,9 @@ func (h *Histogram) start() (err error) {
 		h.engine = &reference{config: h.cfg, counts: h.counts.Bytes()}
 	default:
 		h.engine, err = newCPU(h.cfg, h.counts.Bytes())
+	}
+	if err == nil && h.cfg.DType == frame.Uint16 {
+		err = h.startProber()
 	}
 	if err != nil {
 		return err
@@ -122,6 +130,11 @@ func (h *Histogram) flushed(do func() error) error {
 	}
 	if err := h.collector.flush(); err != nil {
 		return err
+	}
+	if h.prober != nil {
+		if err := h.prober.settle(); err != nil {
+			return err
+		}
 	}
 	return do()
 }
@@ -209,12 +222,14 @@ func (h *Histogram) SetPedestal(p *pedestal.Pedestal) error {
 	if err != nil {
 		return err
 	}
+	warnings := p.Stats().Warnings
 	return h.flushed(func() error {
 		h.noise = make([]float64, len(variance))
 		for i, v := range variance {
 			h.noise[i] = math.Sqrt(v)
 		}
-		return h.engine.restart(mean, variance)
+		h.darkWarnings = warnings
+		return errors.Join(h.engine.restart(mean, variance), h.restartProbes(mean, variance))
 	})
 }
 
@@ -257,11 +272,12 @@ func (h *Histogram) currentOutside() (Outside, error) {
 	return h.outside, err
 }
 
-// Reset clears the counts and the totals. Tracking goes on.
+// Reset clears the counts, the totals and the statistics. Tracking goes on.
 func (h *Histogram) Reset() error {
 	return h.flushed(func() error {
 		_, err := h.engine.takeOutside()
-		h.outside, h.frames = Outside{}, 0
+		h.outside, h.frames, h.mergedWarnings = Outside{}, 0, nil
+		h.monitor.Reset()
 		return errors.Join(err, h.clear())
 	})
 }

@@ -6,13 +6,14 @@ import (
 	"sync"
 
 	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/internal/monitor"
 )
 
 // merging lets one Merge at a time hold two histograms, so that two merges cannot wait for each other.
 var merging sync.Mutex
 
-// Merge adds the counts and the totals of other, which may be on another device and is left as it was. The two must
-// have the same shape, axis and count type.
+// Merge adds the counts, totals and warnings of other, which may be on another device and is left as it was. The two
+// must have the same shape, axis and count type.
 func (h *Histogram) Merge(other *Histogram) error {
 	if other == nil || other == h {
 		return errors.New("histogram: a merge needs another histogram")
@@ -42,6 +43,7 @@ func (h *Histogram) Merge(other *Histogram) error {
 				return err
 			}
 			h.outside, h.frames = h.outside.plus(outside), h.frames+other.frames
+			h.mergedWarnings = monitor.AddNew(h.mergedWarnings, other.stats().Warnings)
 			return nil
 		})
 	})

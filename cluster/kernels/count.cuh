@@ -2,27 +2,14 @@
 // and the signs of a bad frame.
 #pragma once
 
+#include "internal/monitor/monitor.cuh"
+#include "internal/padding/padding.cuh"
 #include "layout.cuh"
 
 // The fields of a summary, as in engine.go.
-enum { CLUSTERS, PADDED, SWITCHED, LOW, HIGH, UNDER, DEPTH, COUNT, SUM = COUNT + 2, FIELDS = SUM + 2 };
+enum { CLUSTERS, PADDED, SWITCHED, READING, FIELDS = READING + monitor::FIELDS };
 
-constexpr int PADDING_RUN = 512;
 constexpr u32 GAIN_BITS = 0xC000;
-
-// Whether the unmasked pixel `at` lies in a run of padding. Masked pixels neither count nor break a run.
-__device__ inline bool padded(const u16 *frame, const int *level, int pixels, int at) {
-    if (frame[at] != 0xffff) return false;
-    int run = 1;
-    for (int step = -1; step <= 1; step += 2) {
-        for (int i = at + step; u32(i) < u32(pixels) && run < PADDING_RUN; i += step) {
-            if (level[i] == track::MASKED) continue;
-            if (frame[i] != 0xffff) break;
-            run++;
-        }
-    }
-    return run >= PADDING_RUN;
-}
 
 // This thread's share of the unmasked pixels that have left G0.
 __device__ inline int switched(const u16 *frame, const int *level, int pixels, bool aligned) {
@@ -63,26 +50,10 @@ extern "C" __global__ void __launch_bounds__(1024)
     if (threadIdx.x < FIELDS) summary[threadIdx.x] = 0;
     __syncthreads();
 
-    if (warp * 32 < n_probes) {
-        const int i = threadIdx.x;
-        int part[FIELDS] = {};
-        if (i < n_probes) {
-            const int v = value(frame[probes[i]], level[probes[i]]);
-            part[LOW] = v < -gates[i], part[HIGH] = v > gates[i];
-            if (v < 0) part[UNDER] = 1, part[DEPTH] = min(-v, gates[i]) / 2;
-            if (!part[LOW] && !part[HIGH]) {
-                if (i % 2) part[COUNT + 1] = 1, part[SUM + 1] = v;
-                else part[COUNT] = 1, part[SUM] = v;
-            }
-        }
-#pragma unroll
-        for (int field = LOW; field < FIELDS; field++) {
-            const int sum = warp_sum(part[field]);
-            if (lane == 0) atomicAdd(&summary[field], sum);
-        }
-    }
+    monitor::read(summary + READING, probes, gates, n_probes, [&](int i) { return value(frame[i], level[i]); });
+    auto masked = [&](int i) { return level[i] == track::MASKED; };
     for (int i = blockDim.x - 1 - threadIdx.x; i < n_padding_probes; i += blockDim.x)
-        if (padded(frame, level, batch.pixels(), padding_probes[i])) atomicOr(&summary[PADDED], 1);
+        if (padding::covers(frame, batch.pixels(), padding_probes[i], masked)) atomicOr(&summary[PADDED], 1);
     if (gain_bits) {
         const int n = switched(frame, level, batch.pixels(), aligned);
         if (n) atomicAdd(&summary[SWITCHED], n);

@@ -4,6 +4,8 @@
 // the pixel-major result at its end. A lane is a pixel, and has a memory bank to itself, so the atomics never
 // conflict. An axis too long for shared memory is cut into windows, each with blocks of its own.
 #include "internal/axis/axis.cuh"
+#include "internal/monitor/monitor.cuh"
+#include "internal/padding/padding.cuh"
 #include "internal/track/track.cuh"
 
 typedef unsigned char u8;
@@ -188,4 +190,24 @@ extern "C" __global__ void follow(const u16 *__restrict__ frames, int pixels, in
     }
     means[pixel] = mean;
     open[pixel] = make_int2(k, s1);
+}
+
+// probe writes the summary of one frame a block, as in cuda_probes.go, to host memory. Levels are those that fill takes.
+extern "C" __global__ void probe(const u16 *frames, int pixels, const u8 *mask, const float *levels, int phase, int epoch,
+                                 const int *probes, const int *gates, int n_probes, const int *padding_probes,
+                                 int n_padding_probes, int *summaries) {
+    enum { PADDED, READING, FIELDS = READING + monitor::FIELDS };
+    const size_t f = blockIdx.x, plane = epoch ? (phase + blockIdx.x) / epoch : 0;
+    const u16 *frame = frames + f * pixels;
+    __shared__ int summary[FIELDS];
+    if (threadIdx.x < FIELDS) summary[threadIdx.x] = 0;
+    __syncthreads();
+
+    monitor::read(summary + READING, probes, gates, n_probes,
+                  [&](int i) { return frame[i] * track::SCALE - int(levels[plane * pixels + i] * track::SCALE); });
+    auto masked = [&](int i) { return mask && mask[i]; };
+    for (int i = threadIdx.x; i < n_padding_probes; i += blockDim.x)
+        if (padding::covers(frame, pixels, padding_probes[i], masked)) atomicOr(&summary[PADDED], 1);
+    __syncthreads();
+    if (threadIdx.x < FIELDS) summaries[f * FIELDS + threadIdx.x] = summary[threadIdx.x];
 }
