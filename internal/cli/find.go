@@ -13,6 +13,7 @@ import (
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/pipeline"
 )
 
@@ -219,7 +220,7 @@ func (s *search) finish() (_ *findSummary, err error) {
 			return nil, err
 		}
 		summary.Histogram, summary.Outputs = &h.sidecar.histContents, append(summary.Outputs, names...)
-		summary.Warnings = joinWarnings(summary.Warnings, h.sidecar.Warnings)
+		summary.Warnings = monitor.AddNew(summary.Warnings, h.sidecar.Warnings) // both check the same frames
 	}
 	names, err := s.results.commit(summary.Finished)
 	summary.Outputs = append(summary.Outputs, names...)

@@ -31,6 +31,7 @@ type histSummary struct {
 	Settings    map[string]any    `json:"settings"`
 	Inputs      map[string]string `json:"inputs"`
 	Histogram   *histContents     `json:"histogram"`
+	Stats       histogram.Stats   `json:"stats"`
 }
 
 func newHistCommand() *cobra.Command {
@@ -134,6 +135,7 @@ func finishHist(c *console, h *filling, plots *results) error {
 	s := histSummary{
 		feedSummary: f.summary(h.engine.Frames(), h.engine.Backend(), h.engine.Options().Threads),
 		FillSeconds: f.ended.Sub(f.started).Seconds(), Settings: sidecar.Settings, Inputs: sidecar.Inputs, Histogram: &sidecar.histContents,
+		Stats: h.stats,
 	}
 	counts, err := h.commit()
 	if err != nil {

@@ -37,6 +37,7 @@ type filling struct {
 	engine  *histogram.Histogram
 	files   results
 	sidecar histSidecar
+	stats   histogram.Stats
 }
 
 // newFilling refuses all that it can before the long work.
@@ -119,15 +120,18 @@ func (h *filling) write() error {
 	if err != nil {
 		return err
 	}
+	if h.stats, err = h.engine.Stats(); err != nil {
+		return err
+	}
 	h.sidecar = histSidecar{
 		FormatVersion: histFormatVersion,
 		histContents:  histContents{Rows: rows, Cols: cols, Axis: axis, CountType: opt.CountType, Frames: uint64(h.engine.Frames()), Outside: outside},
-		Settings:      map[string]any{"pedestal": "none", "frame_dtype": opt.DType, "frame_range": f.in.frameRange()},
-		Inputs:        f.in.names(), Finished: f.stop == nil, Warnings: f.warnings(),
+		Settings:      map[string]any{"pedestal": "none", "frame_dtype": opt.DType, "frame_range": f.in.frameRange(), "mask_hash": maskHash(opt.Mask)},
+		Inputs:        f.in.names(), Finished: f.stop == nil, Warnings: joinWarnings(f.warnings(), h.stats.Warnings),
+		Sources: []histSource{newHistSource(f, h.engine.Frames())},
 	}
 	s := &h.sidecar
 	if h.Pedestal != nil {
-		s.Warnings = joinWarnings(s.Warnings, h.Pedestal.Stats().Warnings)
 		s.Settings["pedestal"], s.Settings["n_sigma"], s.Settings["epoch"] = "tracked", opt.NSigma, max(opt.Epoch, 0)
 		s.Settings["pedestal_window"], s.Settings["dark_frames"] = opt.Window, f.in.darkFrames
 		if opt.Epoch == histogram.NoTracking {

@@ -84,6 +84,7 @@ type histSidecar struct {
 	histContents
 	Settings map[string]any    `json:"settings"`
 	Inputs   map[string]string `json:"inputs"`
+	Sources  []histSource      `json:"sources"`
 	Merged   []string          `json:"merged,omitempty"`
 	Finished bool              `json:"finished"`
 	Warnings []frame.Warning   `json:"warnings"`

@@ -139,6 +139,24 @@ func TestHistWarns(t *testing.T) {
 	sh.json(flat + " --frames 255")
 }
 
+func TestHistChecksItsFrames(t *testing.T) {
+	eachDevice(t, func(sh shell, on string) {
+		for code, change := range map[string]func(frame, pixel int, v uint16) uint16{
+			"dark_mismatch": func(_, _ int, v uint16) uint16 { return v + 300 },
+			"lost_lock":     func(f, _ int, v uint16) uint16 { return v + uint16(min(f/70, 1))*300 },
+			"padded_frames": func(f, p int, v uint16) uint16 { return map[bool]uint16{true: 0xFFFF, false: v}[f == 9 && p < 512] },
+		} {
+			sh.alter("data.npy", "bad.npy", change)
+			for _, line := range []string{"hist -o h.npy --bins 9 --range -999:9999", "find --hist h.npy --hist-bins 9 --hist-range -999:9999"} {
+				_, _, stderr := sh.run(line + " bad.npy --dark dark.npy --force" + on)
+				if strings.Count(stderr, "["+code+"]") != 1 || !bytes.Contains(sh.read("h.npy.json"), []byte(code)) {
+					sh.Errorf("%s: want %s once, and in the sidecar:\n%s", line, code, stderr)
+				}
+			}
+		}
+	})
+}
+
 func TestHistRefuses(t *testing.T) {
 	sh := newShell(t)
 	sh.ok("hist data.npy -o h.npy --bins 10")

@@ -95,9 +95,10 @@ func (j mergeJob) run(ctx context.Context, c *console, paths []string) error {
 // A merger adds up its parts. All but the counts of .npy files are added as each part is opened.
 type merger struct {
 	mergeSummary
-	parts    []*part
-	spectrum cluster.Spectrum
-	settings map[string]any // those on which all histograms agree
+	parts     []*part
+	spectrum  cluster.Spectrum
+	settings  map[string]any // those on which all histograms agree
+	inherited []frame.Warning
 }
 
 func (m *merger) warn(code, format string, args ...any) {
@@ -119,6 +120,8 @@ func (m *merger) add(path string) error {
 	}
 	switch m.Kind = strings.ReplaceAll(p.kind, " ", ""); p.kind {
 	case kindHistogram:
+		m.inherit(p)
+		m.checkOverlap(p)
 		m.addHistogram(p)
 	case kindSpectrum:
 		m.addSpectrum(p.spectrum)
@@ -159,6 +162,32 @@ func (m *merger) addHistogram(p *part) {
 	}
 	if a, b := first.sidecar.Settings["pedestal"], s.Settings["pedestal"]; (a == "none") != (b == "none") && a != nil && b != nil {
 		m.warn("mixed_pedestals", "one of %s and %s holds raw values, and the other values less a pedestal; check that both belong in the sum", first.path, p.path)
+	}
+	if a, b := first.sidecar.Settings["mask_hash"], s.Settings["mask_hash"]; a != nil && b != nil && fmt.Sprint(a) != fmt.Sprint(b) {
+		m.warn("mixed_masks", "%s and %s were made with different masks, so some pixels of the sum lack the frames of one; "+
+			"make both with one mask, or ignore those pixels", first.path, p.path)
+	}
+}
+
+// inherit passes on an input's warnings, which hold for the sum too.
+func (m *merger) inherit(p *part) {
+	for _, w := range p.sidecar.Warnings {
+		ownCheck := w.Code == "unfinished" || w.Code == "saturated_counts"
+		if !ownCheck && !slices.Contains(m.inherited, w) {
+			m.inherited = append(m.inherited, w)
+			m.warn(w.Code, "%s: %s", p.path, w.Message)
+		}
+	}
+}
+
+// checkOverlap compares the newest part with those before it.
+func (m *merger) checkOverlap(p *part) {
+	for _, earlier := range m.parts[:len(m.parts)-1] {
+		if s, ok := sharedSource(earlier.sidecar.Sources, p.sidecar.Sources); ok {
+			m.warn("counted_twice", "%s and %s both hold frames %d:%d of %s, which count twice in the sum; leave one out, or make it again without those frames",
+				earlier.path, p.path, s.FrameRange[0], s.FrameRange[1], s.Data)
+			return
+		}
 	}
 }
 
@@ -204,17 +233,14 @@ func (m *merger) writeCounts(ctx context.Context, w io.Writer) (saturated int, e
 	return saturated, nil
 }
 
-// writeSidecar keeps the inputs' warnings, which hold for the sum too.
 func (m *merger) writeSidecar(w io.Writer) error {
 	s := histSidecar{
 		FormatVersion: histFormatVersion, histContents: *m.Histogram, Settings: m.settings, Inputs: map[string]string{},
-		Merged: m.Inputs, Finished: m.Finished,
+		Merged: m.Inputs, Finished: m.Finished, Warnings: m.Warnings, Sources: []histSource{},
 	}
-	warnings := [][]frame.Warning{m.Warnings}
 	for _, p := range m.parts {
-		warnings = append(warnings, p.sidecar.Warnings)
+		s.Sources = append(s.Sources, p.sidecar.Sources...)
 	}
-	s.Warnings = joinWarnings(warnings...)
 	return s.write(w)
 }
 

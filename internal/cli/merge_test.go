@@ -2,11 +2,14 @@ package cli
 
 import (
 	"bytes"
+	"fmt"
 	"math"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/photonflow/photonflow/cluster"
 )
@@ -14,7 +17,7 @@ import (
 func TestMergedHalvesAreTheWhole(t *testing.T) {
 	eachDevice(t, func(sh shell, on string) {
 		for name, frames := range map[string]string{"a": ":70", "b": "70:", "all": "0:"} {
-			sh.ok(findNpy + "--epoch 0 --spectrum-range 300.1:700 --spectrum-bins 33 --hist-bins 300 --hist-range -20:600 --frames " + frames + on +
+			sh.ok(findNpy + "--epoch 0 --spectrum-range 300.1:700 --spectrum-bins 33 --hist-bins 300 --hist-range -60:600 --frames " + frames + on +
 				strings.ReplaceAll(" --hist X.npy --hitmap X_hits.npy --spectrum X.csv", "X", name))
 		}
 		for end, kind := range map[string]string{".npy": "histogram", "_hits.npy": "hitmap", ".csv": "spectrum"} {
@@ -33,7 +36,7 @@ func TestMergeSaturatesAndWarns(t *testing.T) {
 	sh := newShell(t)
 	saveNpy(sh, "two.npy", slices.Repeat([]uint16{0, 1, 0, 0}, 100), 200, 1, 2)
 	sh.ok("hist two.npy -o a.npy -o b.npy --bins 2 --range 0:2 --count-type uint8")
-	sh.has(sh.json("merge -o ab.npy a.npy b.npy", "saturated_counts"), "histogram.frames", 400, "histogram.saturated_bins", 1)
+	sh.has(sh.json("merge -o ab.npy a.npy b.npy", "counted_twice", "saturated_counts"), "histogram.frames", 400, "histogram.saturated_bins", 1)
 	if got := loadNpy[uint8](sh, "ab.npy"); !slices.Equal(got, []uint8{255, 0, 200, 200}) {
 		t.Errorf("got %v", got)
 	}
@@ -45,7 +48,52 @@ func TestMergeSaturatesAndWarns(t *testing.T) {
 	}
 	sh.ok("hist data.npy -o raw.npy --bins 2 --range -999:30000")
 	sh.ok("hist data.npy -o less.npy --range-from raw.npy --dark dark.npy")
-	sh.json("merge -o mixed.npy raw.npy less.npy", "mixed_pedestals")
+	sh.json("merge -o mixed.npy raw.npy less.npy", "counted_twice", "mixed_pedestals")
+}
+
+func TestMergeWarnsOfFramesCountedTwice(t *testing.T) {
+	sh := newShell(t)
+	sh.write("other.npy", sh.read("dark.npy"))
+	for name, run := range map[string]string{
+		"a": "data.npy --frames :70", "b": "data.npy --frames 70:", "c": "./data.npy --frames 60:70", "d": "other.npy",
+		"raw": "data_d0_f0_0.raw", "master": "data_master_0.json",
+	} {
+		sh.ok("hist " + run + " --bins 2 --range 0:65536 -o " + name + ".npy")
+	}
+	sh.json("merge -o ab.npy a.npy b.npy")
+	sh.json("merge -o abd.npy ab.npy d.npy")
+	for _, inputs := range []string{"a.npy c.npy", "ab.npy b.npy", "a.npy abd.npy", "raw.npy master.npy"} {
+		sh.json("merge --force -o x.npy "+inputs, "counted_twice")
+	}
+	if _, _, stderr := sh.run("merge -o y.npy b.npy c.npy a.npy"); !strings.Contains(stderr, "c.npy and a.npy both hold frames 60:70") {
+		t.Error(stderr)
+	}
+
+	// A new run under an old name.
+	sh.must(os.Chtimes("other.npy", time.Time{}, time.Now().Add(time.Hour)))
+	sh.ok("hist other.npy --range-from d.npy -o e.npy")
+	sh.json("merge -o de.npy d.npy e.npy")
+}
+
+func TestMergeWarnsOfItsInputs(t *testing.T) {
+	sh := newShell(t)
+	for name, value := range map[string]uint8{"none": 0, "one": 1, "flag": 8} {
+		mask := make([]uint8, testPixels)
+		mask[7] = value
+		saveNpy(sh, name+".npy", mask, testRows, testCols)
+	}
+	for i, flags := range []string{"", "--mask none.npy", "--mask one.npy", "--mask flag.npy"} {
+		sh.ok(fmt.Sprintf("hist data.npy --bins 2 --range 0:65536 -o %d.npy --frames %[1]d:%d %s", i, i+1, flags))
+	}
+	sh.json("merge -o a.npy 0.npy 1.npy")
+	sh.json("merge -o b.npy 2.npy 3.npy")
+	sh.json("merge -o c.npy a.npy b.npy", "mixed_masks")
+	sh.json("merge -o d.npy c.npy", "mixed_masks")
+
+	sh.json("hist data.npy --bins 2 --range 0:2 -o off.npy", "outside_range")
+	if _, _, stderr := sh.run("merge -o e.npy off.npy"); !strings.Contains(stderr, "warning: off.npy: 100.0 % of the values") {
+		t.Error(stderr)
+	}
 }
 
 func TestMergeRefuses(t *testing.T) {

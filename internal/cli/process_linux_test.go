@@ -103,7 +103,7 @@ func TestStoppedHistKeepsItsCounts(t *testing.T) {
 		t.Errorf("%d values in %s: %v", sh.values("h.npy"), sh.list("h.*"), r)
 	}
 	sh.ok("hist data.npy -o rest.npy --range-from h.npy")
-	sh.json("merge -o sum.npy rest.npy h.npy", "unfinished")
+	sh.json("merge -o sum.npy rest.npy h.npy", "unfinished", "outside_range")
 	sh.has(sh.sidecar("sum.npy"), "finished", false, "frames", r.count("frames")+150)
 }
 
