@@ -165,6 +165,18 @@ func (d *Device) FreeMemory() (int, error) {
 	return d.ctx.FreeMemory()
 }
 
+// Synchronize waits for all work on a GPU, that of other libraries in this process too.
+func (d *Device) Synchronize() error {
+	if !d.IsGPU() {
+		return nil
+	}
+	if err := d.join(); err != nil {
+		return err
+	}
+	defer d.leave()
+	return d.ctx.Synchronize()
+}
+
 // Close gives up the device. Buffers, streams, events and modules made on it stay valid until their own release.
 func (d *Device) Close() error {
 	if d.IsGPU() {

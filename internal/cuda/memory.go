@@ -1,6 +1,9 @@
 package cuda
 
-import "unsafe"
+import (
+	"fmt"
+	"unsafe"
+)
 
 var (
 	cuMemAlloc             = declare("cuMemAlloc_v2")
@@ -83,4 +86,16 @@ func (x *Context) Lookup(addr uintptr) (Allocation, error) {
 	err := c.do(cuPointerGetAttributes, uintptr(len(wanted)),
 		uintptr(unsafe.Pointer(wanted)), uintptr(unsafe.Pointer(&c.pointers)), addr)
 	return Allocation{int(c.outs[0]), int(int32(c.outs[1])), uintptr(c.outs[2]), int(c.outs[3])}, err
+}
+
+// OrdinalOf returns the GPU whose memory holds addr.
+func OrdinalOf(addr uintptr) (int, error) {
+	if _, err := Load(); err != nil {
+		return 0, err
+	}
+	a, err := noContext.Lookup(addr)
+	if err == nil && a.Type != MemoryDevice {
+		err = fmt.Errorf("address %#x is not in a GPU's memory", addr)
+	}
+	return a.Ordinal, err
 }

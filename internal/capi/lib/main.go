@@ -1,0 +1,21 @@
+//go:build cgo
+
+// Lib is the shared library that the Python package loads. Build it with -buildmode=c-shared.
+package main
+
+// #include <stdint.h>
+import "C"
+
+import "github.com/photonflow/photonflow/internal/capi"
+
+// The result is freed with pf_free.
+//
+//export pf_call
+func pf_call(name, message *C.char) *C.char {
+	return C.CString(string(capi.Call(C.GoString(name), []byte(C.GoString(message)))))
+}
+
+//export pf_release
+func pf_release(handle C.uint64_t) { capi.Release(uint64(handle)) }
+
+func main() {}

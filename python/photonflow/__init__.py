@@ -1,0 +1,6 @@
+"""Find photons in the frames of X-ray pixel detectors, on a GPU or the CPU. The names follow aare's."""
+
+from photonflow._arrays import DeviceArray
+from photonflow._native import DataWarning, Error
+
+__all__ = ["DataWarning", "DeviceArray", "Error"]

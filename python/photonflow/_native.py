@@ -1,0 +1,173 @@
+"""The Go library: loading it, calling its operations, and owning its objects. internal/capi is the other end."""
+
+import ctypes
+import itertools
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+class Error(RuntimeError):
+    """An error of the library."""
+
+
+class DataWarning(UserWarning):
+    """A sign that a result may be wrong. `code` is stable, for programs."""
+
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+_EXCEPTIONS: dict[str, type[Exception]] = {
+    "not_found": FileNotFoundError,
+    "exists": FileExistsError,
+    "permission": PermissionError,
+    "memory": MemoryError,
+}
+
+_library: ctypes.CDLL | None = None
+_loading = threading.Lock()
+_forked = False
+
+
+def _after_fork() -> None:
+    global _forked, _loading
+    _forked, _loading = _library is not None, threading.Lock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def library() -> ctypes.CDLL:
+    """Return the library. It loads on first use, so a process that has only imported photonflow may still fork."""
+    if _forked:
+        raise Error(
+            "photonflow cannot be used in a process that was forked after its first use; "
+            'start processes with "spawn", as in multiprocessing.get_context("spawn")'
+        )
+    return _library or _load()
+
+
+def _load() -> ctypes.CDLL:
+    global _library
+    with _loading:
+        if _library is None:
+            name = "photonflow.dll" if sys.platform == "win32" else "libphotonflow.so"
+            lib = ctypes.CDLL(os.environ.get("PHOTONFLOW_LIBRARY") or str(Path(__file__).with_name(name)))
+            lib.pf_call.argtypes, lib.pf_call.restype = [ctypes.c_char_p, ctypes.c_char_p], ctypes.c_void_p
+            lib.pf_free.argtypes, lib.pf_free.restype = [ctypes.c_void_p], None
+            lib.pf_release.argtypes, lib.pf_release.restype = [ctypes.c_uint64], None
+            _library = lib
+        return _library
+
+
+class Handle:
+    """A Go object, which is released by `close` or with this wrapper. Using it after that is an error."""
+
+    __slots__ = ("__weakref__", "id")
+
+    def __init__(self, id: int) -> None:
+        self.id = id
+
+    def close(self) -> None:
+        if _library is not None and not _forked:
+            _library.pf_release(self.id)
+            if _loans:  # the object may have held some
+                _exchange("objects", b'{"args":{}}')
+
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not finalizing():
+            self.close()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("photonflow's objects cannot be copied or pickled; pass their settings or their arrays")
+
+
+@dataclass(frozen=True, slots=True)
+class Lent:
+    """An array argument: C-contiguous memory that `owner` keeps alive, for as long as Go has a use for it."""
+
+    owner: object
+    address: int
+    dtype: str
+    shape: tuple[int, ...]
+    gpu: int | None = None  # -1 if the driver must be asked
+    stream: int | None = None  # whose work so far makes the contents
+
+
+_loans: dict[int, object] = {}
+_loan_numbers = itertools.count(1)
+
+# Set by _arrays, which turns the description of a returned array into the array.
+adopt: Callable[[dict[str, Any]], Any]
+
+
+def _encode(value: object) -> Any:
+    if isinstance(value, Handle):
+        return value.id
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    raise TypeError(f"photonflow cannot take a {type(value).__name__} here")
+
+
+_encoder = json.JSONEncoder(default=_encode, allow_nan=False, separators=(",", ":"))
+_decoder = json.JSONDecoder(object_hook=lambda d: adopt(d) if "$array" in d else d)
+
+
+def _exchange(name: str, message: bytes) -> dict[str, Any]:
+    lib = library()
+    address = lib.pf_call(name.encode(), message)
+    try:
+        reply: dict[str, Any] = _decoder.decode(ctypes.string_at(address).decode())
+    finally:
+        lib.pf_free(address)
+    for loan in reply.get("returned", ()):
+        _loans.pop(loan, None)
+    return reply
+
+
+def call(name: str, /, on_wait: Callable[[], None] | None = None, **args: Any) -> Any:
+    """Run an operation, without the GIL. Arrays go in as `Lent`, and come out as NumPy arrays or `DeviceArray`.
+
+    While a slow one runs, `on_wait` is called about 20 times a second. Ctrl-C cancels it, and waits for its end.
+    """
+    library()
+    lent = {key: (next(_loan_numbers), args.pop(key)) for key in list(args) if isinstance(args[key], Lent)}
+    arrays = {
+        key: {"loan": loan, "address": a.address, "dtype": a.dtype, "shape": a.shape, "gpu": a.gpu, "stream": a.stream}
+        for key, (loan, a) in lent.items()
+    }
+    message = _encoder.encode({"args": args, "arrays": arrays}).encode()
+    _loans.update({loan: a.owner for loan, a in lent.values()})
+    reply = _exchange(name, message)
+    if task := reply.get("pending"):
+        reply = _await(task, on_wait)
+    if "error" in reply:
+        raise _EXCEPTIONS.get(reply.get("kind", ""), Error)(reply["error"])
+    return reply["value"]
+
+
+def _await(task: int, on_wait: Callable[[], None] | None) -> dict[str, Any]:
+    def wait(cancel: bool) -> dict[str, Any]:
+        return _exchange("wait", _encoder.encode({"args": {"task": task, "cancel": cancel}}).encode())
+
+    try:
+        while "pending" in (reply := wait(cancel=False)):
+            if on_wait:
+                on_wait()
+    except BaseException:
+        while "pending" in wait(cancel=True):
+            pass
+        raise
+    return reply
