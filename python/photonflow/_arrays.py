@@ -207,7 +207,7 @@ def host_array(name: str, array: Any, dtype: DTypeLike | None = None) -> NDArray
         raise TypeError(f"{name}: the elements are {given.dtype}, and must be real numbers")
     wanted = given.dtype.newbyteorder("=") if dtype is None else np.dtype(dtype)
     with np.errstate(all="ignore"):
-        converted = np.require(given, wanted, "CA")
+        converted = np.require(given, wanted, ["C", "A"])
         exact = np.can_cast(given.dtype, wanted) and (given.dtype.itemsize < 8 or given.dtype.kind == wanted.kind)
         if not exact and not (
             np.array_equal(converted, given, equal_nan=True)

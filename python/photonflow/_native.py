@@ -108,7 +108,7 @@ _loans: dict[int, object] = {}
 _loan_numbers = itertools.count(1)
 
 # Set by _arrays, which turns the description of a returned array into the array.
-adopt: Callable[[dict[str, Any]], Any]
+adopt: Callable[[dict[str, Any]], Any] = dict
 
 
 def _encode(value: object) -> Any:
