@@ -1,14 +1,57 @@
-"""Fixtures for the tests of the command.
+"""Fixtures for the tests of the command and of the Python package.
 
 PHOTONFLOW names the binary, which `make test` builds. PHOTONFLOW_DEVICE is the --device of find and hist.
+Tests that need a GPU are skipped without one, or fail if PHOTONFLOW_REQUIRE_GPU is 1.
 """
 
+import ctypes
+import functools
 import json
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
+
+# JAX would take three quarters of the GPU's memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@functools.cache
+def has_gpu():
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+
+
+def need_gpu():
+    if not has_gpu():
+        (pytest.fail if os.environ.get("PHOTONFLOW_REQUIRE_GPU") == "1" else pytest.skip)("no GPU")
+
+
+def pytest_collection_modifyitems(items):
+    """Marks the tests that need a GPU, so that `-m gpu` selects them."""
+    for item in items:
+        if "gpu" in item.fixturenames:
+            item.add_marker("gpu")
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """The name of the GPU."""
+    need_gpu()
+    return "cuda"
+
+
+@pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    """The name of each device in turn."""
+    if request.param == "cuda":
+        need_gpu()
+    return request.param
 
 
 @pytest.fixture(scope="session")
