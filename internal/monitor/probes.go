@@ -56,18 +56,17 @@ func NewProbes(pixels int, mask []uint8, variance []float64) *Probes {
 
 // Add takes probe i, whose value is v.
 func (r *Reading) Add(p *Probes, i int, v int32) {
-	if v < 0 {
-		r.under++
-		r.depth += min(-v, p.Gates[i]) / 2
-	}
+	negative := v >> 31 // a branch on the sign of noise would be mispredicted half the time
+	r.under -= negative
+	r.depth += min(-v&negative, p.Gates[i]) >> 1
 	switch {
 	case v < -p.Gates[i]:
 		r.low++
 	case v > p.Gates[i]:
 		r.high++
 	default:
-		r.count[i%2]++
-		r.sum[i%2] += v
+		r.count[i&1]++
+		r.sum[i&1] += v
 	}
 }
 
