@@ -2,5 +2,6 @@
 
 from photonflow._arrays import DeviceArray
 from photonflow._native import DataWarning, Error
+from photonflow._simulate import simulate
 
-__all__ = ["DataWarning", "DeviceArray", "Error"]
+__all__ = ["DataWarning", "DeviceArray", "Error", "simulate"]
