@@ -3,5 +3,6 @@
 from photonflow._arrays import DeviceArray
 from photonflow._native import DataWarning, Error
 from photonflow._simulate import simulate
+from photonflow._vector import ClusterVector, hitmap
 
-__all__ = ["DataWarning", "DeviceArray", "Error", "simulate"]
+__all__ = ["ClusterVector", "DataWarning", "DeviceArray", "Error", "hitmap", "simulate"]

@@ -1,0 +1,84 @@
+package capi
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/photonflow/photonflow/cluster"
+	"github.com/photonflow/photonflow/frame"
+)
+
+// records are the clusters in the array "records", whose bytes are on the host.
+func (r request) records(format cluster.Format) (cluster.Clusters, error) {
+	a := r.arrays["records"]
+	if err := a.Err(); err != nil {
+		return cluster.Clusters{}, err
+	}
+	if a.OnGPU() || a.ByteSize()%format.RecordSize() != 0 {
+		return cluster.Clusters{}, errors.New("the records must be whole, and on the host")
+	}
+	return cluster.Clusters{Format: format, Records: a.Bytes()}, nil
+}
+
+// bestQuad returns the largest sum of the four 2×2 squares that hold cluster i's centre, and the first square that
+// has it: 0 is the top left and 3 the bottom right.
+func bestQuad(c cluster.Clusters, i int) (best float64, corner int32) {
+	if c.Size == 2 {
+		return c.Sum(i), 0
+	}
+	for q := range 4 {
+		k := (c.Size/2-1+q/2)*c.Size + c.Size/2 - 1 + q%2
+		sum := c.Value(i, k) + c.Value(i, k+1) + c.Value(i, k+c.Size) + c.Value(i, k+c.Size+1)
+		if q == 0 || sum > best {
+			best, corner = sum, int32(q)
+		}
+	}
+	return best, corner
+}
+
+func init() {
+	quick("clusters.sum", func(r request, format cluster.Format) (any, error) {
+		c, err := r.records(format)
+		if err != nil {
+			return nil, err
+		}
+		sums := make([]float64, c.Len())
+		for i := range sums {
+			sums[i] = c.Sum(i)
+		}
+		return giveSlice(sums)
+	})
+	quick("clusters.sum_2x2", func(r request, format cluster.Format) (any, error) {
+		c, err := r.records(format)
+		if err != nil {
+			return nil, err
+		}
+		pairs := make([]float64, 2*c.Len())
+		for i := range c.Len() {
+			sum, corner := bestQuad(c, i)
+			pairs[2*i], pairs[2*i+1] = sum, float64(corner)
+		}
+		return giveSlice(pairs, c.Len(), 2)
+	})
+	quick("clusters.hitmap", func(r request, format cluster.Format) (any, error) {
+		c, err := r.records(format)
+		if err != nil {
+			return nil, err
+		}
+		hits, err := frame.Data[int32](r.arrays["hits"])
+		if err != nil {
+			return nil, err
+		}
+		shape := r.arrays["hits"].Shape()
+		for i := range c.Len() {
+			if x, y := c.XY(i); y < shape[0] && x < shape[1] {
+				if hits[y*shape[1]+x] == math.MaxInt32 {
+					return nil, fmt.Errorf("the hits at x %d, y %d do not fit an int32", x, y)
+				}
+				hits[y*shape[1]+x]++
+			}
+		}
+		return nil, nil
+	})
+}
