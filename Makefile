@@ -1,13 +1,17 @@
 VENV := .venv/bin/python
 
-.PHONY: build test venv tools lint check-race check-generated check-cross gpu-tests bench-aare clean
+.PHONY: build library test venv tools lint check-race check-generated check-cross gpu-tests bench-aare clean
 
 # build/photonflow
 build:
 	CGO_ENABLED=0 go build -trimpath -o build/photonflow ./cmd/photonflow
 
-# The Go tests, then the Python tests against NumPy and aare. Tests that need a GPU are skipped without one.
-test: build venv
+# The Python package's library, in python/photonflow/. It alone needs a C compiler.
+library:
+	CGO_ENABLED=1 go build -trimpath -buildmode=c-shared -o python/photonflow/libphotonflow.so ./internal/capi/lib
+
+# The Go tests, then those of the command and the Python package. Tests that need a GPU are skipped without one.
+test: build library venv
 	go test ./...
 	PHOTONFLOW="$(CURDIR)/build/photonflow" $(VENV) -m pytest
 
@@ -42,8 +46,8 @@ gpu-tests:
 	scripts/gpu-tests.sh build/gpu
 
 # The CPU paths beside aare, in one run.
-bench-aare: build venv
-	$(VENV) benchmarks/against_aare.py
+bench-aare: build library venv
+	PYTHONPATH=python $(VENV) benchmarks/against_aare.py
 
 clean:
-	rm -rf build
+	rm -rf build python/photonflow/libphotonflow.*
