@@ -15,7 +15,7 @@ import (
 type lentArray struct {
 	Loan    uint64
 	Address uintptr
-	DType   frame.DType
+	DType   string // parsed late, so that the loan of a type that we lack is returned too
 	Shape   []int
 	GPU     *int     // its ordinal; -1 if the driver must be asked
 	Stream  *uintptr // whose work so far makes the contents
@@ -45,10 +45,14 @@ func (b *loanBook) takeReturned() (returned []uint64) {
 func borrowAll(lent map[string]lentArray) (arrays map[string]frame.Array, release func(), err error) {
 	arrays = make(map[string]frame.Array, len(lent))
 	for name, l := range lent {
-		buf, borrowErr := l.borrow()
+		var buf *device.Buffer
+		dtype, borrowErr := frame.ParseDType(l.DType)
+		if borrowErr == nil {
+			buf, borrowErr = l.borrow(dtype)
+		}
 		if borrowErr != nil {
 			loans.giveBack(l.Loan)
-		} else if arrays[name], borrowErr = frame.FromBuffer(buf, 0, l.DType, l.Shape...); borrowErr != nil {
+		} else if arrays[name], borrowErr = frame.FromBuffer(buf, 0, dtype, l.Shape...); borrowErr != nil {
 			buf.Release()
 		}
 		if borrowErr != nil {
@@ -62,8 +66,8 @@ func borrowAll(lent map[string]lentArray) (arrays map[string]frame.Array, releas
 	}, err
 }
 
-func (l lentArray) borrow() (*device.Buffer, error) {
-	size, err := frame.ByteSize(l.DType, l.Shape...)
+func (l lentArray) borrow(dtype frame.DType) (*device.Buffer, error) {
+	size, err := frame.ByteSize(dtype, l.Shape...)
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/cli"
 )
 
 // A request is one call of an operation.
@@ -64,7 +65,7 @@ var errorKinds = []struct {
 	kind  string
 }{
 	{fs.ErrNotExist, "not_found"}, {fs.ErrExist, "exists"}, {fs.ErrPermission, "permission"},
-	{device.ErrOutOfMemory, "memory"}, {context.Canceled, "canceled"},
+	{device.ErrOutOfMemory, "memory"}, {context.Canceled, "canceled"}, {cli.ErrUsage, "usage"},
 }
 
 func replyOf(value any, err error) reply {
@@ -91,7 +92,10 @@ func guarded(run func() (any, error)) (r reply) {
 
 // Call runs an operation. The message has its arguments and its arrays; the result is a reply.
 func Call(name string, message []byte) []byte {
-	r := dispatch(name, message)
+	var r reply
+	if failed := guarded(func() (any, error) { r = dispatch(name, message); return nil, nil }); failed.Error != "" {
+		r = failed
+	}
 	r.Returned = loans.takeReturned()
 	text, err := json.Marshal(r)
 	if err != nil {
@@ -109,9 +113,10 @@ func dispatch(name string, message []byte) reply {
 		return replyOf(nil, err)
 	}
 	op := operations[name]
+	// This is the caller's thread, which matters: CUDA's stream 2 is another stream on each.
+	arrays, giveBack, err := borrowAll(m.Arrays)
 	run := func(ctx context.Context) reply {
 		return guarded(func() (any, error) {
-			arrays, giveBack, err := borrowAll(m.Arrays)
 			defer giveBack()
 			if err != nil {
 				return nil, err

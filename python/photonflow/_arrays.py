@@ -236,10 +236,19 @@ def lend(name: str, array: Any, dtype: DTypeLike | None = None) -> Lent:
     return lent
 
 
+def _read_only(array: Any) -> bool:
+    try:
+        return bool(array.__cuda_array_interface__["data"][1])
+    except (AttributeError, KeyError, RuntimeError, TypeError):  # it has no such interface, or none for this type
+        return False
+
+
 def lend_output(name: str, array: Any) -> Lent:
     """Like `lend`, for an array that Go writes into, and that therefore cannot be converted."""
     if not on_gpu(array):
         flags = array.flags if isinstance(array, np.ndarray) else None
         if not (flags and flags.c_contiguous and flags.writeable and flags.aligned and array.dtype.isnative):
             raise ValueError(f"{name}: must be a writable, C-contiguous NumPy array, or an array on the GPU")
+    elif _read_only(array):
+        raise ValueError(f"{name}: the array on the GPU is read-only, as all of JAX's are")
     return lend(name, array)

@@ -31,6 +31,7 @@ _EXCEPTIONS: dict[str, type[Exception]] = {
     "exists": FileExistsError,
     "permission": PermissionError,
     "memory": MemoryError,
+    "usage": ValueError,
 }
 
 _library: ctypes.CDLL | None = None
@@ -63,7 +64,7 @@ def _load() -> ctypes.CDLL:
         if _library is None:
             name = "photonflow.dll" if sys.platform == "win32" else "libphotonflow.so"
             lib = ctypes.CDLL(os.environ.get("PHOTONFLOW_LIBRARY") or str(Path(__file__).with_name(name)))
-            lib.pf_call.argtypes, lib.pf_call.restype = [ctypes.c_char_p, ctypes.c_char_p], ctypes.c_void_p
+            lib.pf_call.argtypes, lib.pf_call.restype = [ctypes.c_char_p, ctypes.c_char_p], _Reply
             lib.pf_free.argtypes, lib.pf_free.restype = [ctypes.c_void_p], None
             lib.pf_release.argtypes, lib.pf_release.restype = [ctypes.c_uint64], None
             _library = lib
@@ -125,15 +126,30 @@ _encoder = json.JSONEncoder(default=_encode, allow_nan=False, separators=(",", "
 _decoder = json.JSONDecoder(object_hook=lambda d: adopt(d) if "$array" in d else d)
 
 
+class _Reply(ctypes.c_void_p):
+    """The text that the library returns.
+
+    Ctrl-C is raised just as the library returns, before Python can store the result. A reply that is dropped unread
+    therefore settles its own affairs: its loans, its arrays, and a task that is still running.
+    """
+
+    def read(self) -> dict[str, Any]:
+        address, self.value = self.value or 0, None
+        try:
+            reply: dict[str, Any] = _decoder.decode(ctypes.string_at(address).decode())
+        finally:
+            library().pf_free(address)
+        for loan in reply.get("returned", ()):
+            _loans.pop(loan, None)
+        return reply
+
+    def __del__(self) -> None:
+        if self.value and (task := self.read().get("pending")):
+            _cancel(task)
+
+
 def _exchange(name: str, message: bytes) -> dict[str, Any]:
-    lib = library()
-    address = lib.pf_call(name.encode(), message)
-    try:
-        reply: dict[str, Any] = _decoder.decode(ctypes.string_at(address).decode())
-    finally:
-        lib.pf_free(address)
-    for loan in reply.get("returned", ()):
-        _loans.pop(loan, None)
+    reply: dict[str, Any] = library().pf_call(name.encode(), message).read()
     return reply
 
 
@@ -158,16 +174,21 @@ def call(name: str, /, on_wait: Callable[[], None] | None = None, **args: Any) -
     return reply["value"]
 
 
-def _await(task: int, on_wait: Callable[[], None] | None) -> dict[str, Any]:
-    def wait(cancel: bool) -> dict[str, Any]:
-        return _exchange("wait", _encoder.encode({"args": {"task": task, "cancel": cancel}}).encode())
+def _wait(task: int, cancel: bool) -> dict[str, Any]:
+    return _exchange("wait", _encoder.encode({"args": {"task": task, "cancel": cancel}}).encode())
 
+
+def _cancel(task: int) -> None:
+    while "pending" in _wait(task, cancel=True):
+        pass
+
+
+def _await(task: int, on_wait: Callable[[], None] | None) -> dict[str, Any]:
     try:
-        while "pending" in (reply := wait(cancel=False)):
+        while "pending" in (reply := _wait(task, cancel=False)):
             if on_wait:
                 on_wait()
     except BaseException:
-        while "pending" in wait(cancel=True):
-            pass
+        _cancel(task)
         raise
     return reply
