@@ -52,6 +52,7 @@ def stock_server(encoding: str) -> Iterator[Any]:
             for path in options.values():
                 path.mkdir()
             options["output_format"] = "json+binref"
+        options["runtime_config"] = {"debug": False}  # or it runs with a debugger listening
         api = HERE / "stock_double" / "tesseract_api.py"
         with Tesseract.from_source(api, python_executable=sys.executable, **options) as tesseract:
             yield tesseract

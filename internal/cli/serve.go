@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/photonflow/photonflow/internal/ops"
+	"github.com/photonflow/photonflow/tesseract"
+)
+
+type serveFlags struct {
+	compute           computeFlags
+	listen, tokenFile string
+	options           tesseract.ServerOptions
+}
+
+type serveSummary struct {
+	Operation string `json:"operation"`
+	Device    string `json:"device"`
+	URL       string `json:"url"`
+}
+
+func newServeCommand() *cobra.Command {
+	var f serveFlags
+	cmd := newCommand("serve OP", "Serve an operation to Tesseract clients: "+strings.Join(ops.Names(), ", "), []string{"OP"}, f.run)
+	fs := cmd.Flags()
+	fs.StringVar(&f.listen, "listen", "127.0.0.1:8000", "`HOST:PORT` to listen on; port 0 takes a free one")
+	fs.StringVar(&f.compute.device, "device", "auto", "where to work: `auto|cpu|cuda[:N]`")
+	fs.StringVar(&f.options.InputPath, "input-path", "", "`DIR` that binref inputs are read from")
+	fs.StringVar(&f.options.OutputPath, "output-path", "", "`DIR` that binref outputs are written to")
+	fs.StringVar(&f.tokenFile, "token-file", "", "`FILE` with the bearer token that calls must bring (default $PHOTONFLOW_TOKEN)")
+	fs.BoolVar(&f.options.Insecure, "insecure", false, "listen beyond loopback with no token: whoever reaches the port can call")
+	return cmd
+}
+
+// token never comes from the command line, which other users can read.
+func (f *serveFlags) token() (string, error) {
+	if f.tokenFile == "" {
+		return strings.TrimSpace(os.Getenv("PHOTONFLOW_TOKEN")), nil
+	}
+	text, err := os.ReadFile(f.tokenFile)
+	if err != nil {
+		return "", fmt.Errorf("--token-file: %w", err)
+	}
+	token := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	if token == "" || printable(token) != token {
+		return "", fmt.Errorf("--token-file %s: want one line, with the token", f.tokenFile)
+	}
+	return token, nil
+}
+
+func (f *serveFlags) run(cmd *cobra.Command, c *console, args []string) (err error) {
+	if err := ops.CheckName(args[0]); err != nil {
+		return usageError{err}
+	}
+	if f.options.Token, err = f.token(); err != nil {
+		return err
+	}
+	f.options.Version, f.options.Logger = version(), slog.New(slog.NewTextHandler(c.err, nil))
+	dev, err := f.compute.openDevice(c)
+	if err != nil {
+		return err
+	}
+	defer dev.Close()
+	server, err := ops.NewServer(dev, args[0], f.options)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, server.Close()) }()
+	listener, err := server.Listen(f.listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	defer listener.Close()
+
+	s := serveSummary{args[0], dev.Info().ID, "http://" + listener.Addr().String()}
+	var l lines
+	l.add("serving", "%s on %s at %s", s.Operation, s.Device, s.URL)
+	if err := c.report(s, l, nil); err != nil {
+		return err
+	}
+	return server.Serve(cmd.Context(), listener)
+}
