@@ -59,8 +59,12 @@ func (m *linkImporter) letGo(after uintptr) error {
 		return f.ReleaseAfter(nil)
 	}
 	stream, err := borrowStream(m.dev, after)
+	if err != nil {
+		f.Array.Release()
+		return err
+	}
 	defer stream.Close()
-	return errors.Join(err, f.ReleaseAfter(stream))
+	return f.ReleaseAfter(stream)
 }
 
 // connect attaches now if it can.

@@ -1,6 +1,12 @@
 """Find photons in the frames of X-ray pixel detectors, on a GPU or the CPU. The names follow aare's."""
 
+from photonflow import link
 from photonflow._arrays import DeviceArray
+from photonflow._batch import BatchToken, BatchView
+from photonflow._cluster_file import ROI, ClusterFile
+from photonflow._file import DetectorType, File
+from photonflow._find import find
+from photonflow._finder import ClusterFinder, ClusterFinderCUDA, find_cluster_views_batched_iter
 from photonflow._histogram import (
     PedestalTrackingPixelHistogram,
     PixelHistogram,
@@ -13,16 +19,26 @@ from photonflow._histogram import (
     PixelHistogramCUDA,
 )
 from photonflow._native import DataWarning, Error
+from photonflow._results import FindResult, HitMap, Spectrum
 from photonflow._simulate import simulate
 from photonflow._vector import ClusterVector, hitmap
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BatchToken",
+    "BatchView",
+    "ClusterFile",
+    "ClusterFinder",
+    "ClusterFinderCUDA",
     "ClusterVector",
     "DataWarning",
+    "DetectorType",
     "DeviceArray",
     "Error",
+    "File",
+    "FindResult",
+    "HitMap",
     "PedestalTrackingPixelHistogram",
     "PixelHistogram",
     "PixelHistogramCUDA",
@@ -32,6 +48,11 @@ __all__ = [
     "PixelHistogram_u32",
     "PixelHistogram_u64",
     "PixelHistogram_u8",
+    "ROI",
+    "Spectrum",
+    "find",
+    "find_cluster_views_batched_iter",
     "hitmap",
+    "link",
     "simulate",
 ]
