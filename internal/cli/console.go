@@ -22,9 +22,11 @@ import (
 type console struct {
 	out, err io.Writer
 	json     bool
+	host     *Host // nil on the command line
 
 	bar  *mpb.Bar
-	base int // positions that its source had passed before the bar began
+	tell func(done int) // the host's bar
+	base int            // positions that its source had passed before the bar began
 }
 
 // newCommand returns a command that has --json and runs with a console.
@@ -32,6 +34,7 @@ func newCommand(use, short string, args []string, run func(*cobra.Command, *cons
 	c := new(console)
 	cmd := &cobra.Command{Use: use, Short: short, Args: positional(args...), RunE: func(cmd *cobra.Command, args []string) error {
 		c.out, c.err = cmd.OutOrStdout(), cmd.ErrOrStderr()
+		c.host, _ = cmd.Context().Value(hostKey{}).(*Host)
 		return run(cmd, c, args)
 	}}
 	cmd.Flags().SortFlags = false
@@ -50,6 +53,9 @@ func printable(text string) string {
 }
 
 func (c *console) note(format string, args ...any) {
+	if c.host != nil && c.host.Note != nil {
+		c.host.Note(fmt.Sprintf(format, args...))
+	}
 	fmt.Fprintf(c.err, "note: %s\n", printable(fmt.Sprintf(format, args...)))
 }
 
@@ -108,6 +114,12 @@ func perSecond(n int, d time.Duration) float64 {
 // startBar shows the progress through total frames of a source whose account is now at, if standard error is a
 // terminal and the total is known. mpb makes sure of the first: it draws nothing on another character device.
 func (c *console) startBar(name string, total int, at frame.SourceStats) (stop func()) {
+	c.base = at.Delivered + skipped(at)
+	if c.host != nil && c.host.Progress != nil {
+		c.tell = func(done int) { c.host.Progress(name, done, total) }
+		c.tell(0)
+		return func() { c.tell = nil }
+	}
 	f, ok := c.err.(*os.File)
 	if !ok || total <= 0 || os.Getenv("TERM") == "dumb" {
 		return func() {}
@@ -116,7 +128,6 @@ func (c *console) startBar(name string, total int, at frame.SourceStats) (stop f
 		return func() {}
 	}
 	bars := mpb.New(mpb.WithOutput(f), mpb.WithWidth(40))
-	c.base = at.Delivered + skipped(at)
 	c.bar = bars.AddBar(int64(total), mpb.BarRemoveOnComplete(),
 		mpb.PrependDecorators(decor.Name(name+" "), decor.CountersNoUnit("%d/%d")),
 		mpb.AppendDecorators(decor.AverageSpeed(0, "%.0f frames/s, "), decor.AverageETA(decor.ET_STYLE_GO), decor.Name(" left")))
@@ -128,7 +139,10 @@ func (c *console) startBar(name string, total int, at frame.SourceStats) (stop f
 }
 
 func (c *console) advance(s frame.SourceStats) {
-	if c.bar != nil {
-		c.bar.SetCurrent(int64(s.Delivered + skipped(s) - c.base))
+	switch done := s.Delivered + skipped(s) - c.base; {
+	case c.bar != nil:
+		c.bar.SetCurrent(int64(done))
+	case c.tell != nil:
+		c.tell(done)
 	}
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/frame"
-	"github.com/photonflow/photonflow/internal/npy"
 	"github.com/photonflow/photonflow/internal/pipeline"
 	"github.com/photonflow/photonflow/internal/track"
 	"github.com/photonflow/photonflow/pedestal"
@@ -20,7 +19,8 @@ import (
 type pedestalFlags struct {
 	dark, file, mask   string
 	darkFrames, window int
-	raw                bool // there is no pedestal, so the frames may be of any type
+	host               *Host // nil on the command line
+	raw                bool  // there is no pedestal, so the frames may be of any type
 }
 
 func (f *pedestalFlags) addTraining(fs *pflag.FlagSet) {
@@ -45,8 +45,8 @@ func (f pedestalFlags) sources() (n int) {
 	return n
 }
 
-// A sequence is a source whose frames have positions: a run or a ring.
-type sequence interface {
+// A Sequence is a source whose frames have positions: a run or a ring.
+type Sequence interface {
 	frame.Source
 	Tell() int
 	Seek(position int) error
@@ -55,13 +55,14 @@ type sequence interface {
 // inputs are the open runs of a command, with the mask and the pedestal that go with them.
 type inputs struct {
 	pedestalFlags
-	data     sequence
-	darkRun  *detector.Run
-	master   string  // of the data
-	trained  bool    // on darkRun
-	from     int     // the first position to search
-	merged   []uint8 // --mask, and what the detector did not read out
-	pedestal *pedestal.Pedestal
+	data       Sequence
+	darkRun    Sequence
+	darkMaster string
+	master     string  // of the data
+	trained    bool    // on darkRun
+	from       int     // the first position to search
+	merged     []uint8 // --mask, and what the detector did not read out
+	pedestal   *pedestal.Pedestal
 }
 
 // openInputs does all that is quick, so that a wrong file is refused before the long work.
@@ -75,20 +76,16 @@ func openInputs(path string, source sourceFlags, f pedestalFlags, threads int) (
 	if source, err = f.widen(source); err != nil {
 		return nil, err
 	}
-	var run *detector.Run
-	if f.raw {
-		run, err = source.open(path, threads)
-	} else {
-		run, err = openUint16(path, source, threads)
-	}
-	if err != nil {
+	if in.data, in.master, err = f.host.openRun(path, source, threads); err != nil {
 		return nil, err
 	}
-	in.data, in.master = run, run.Metadata().Master
+	if dtype := in.data.Info().DType; !f.raw && dtype != frame.Uint16 {
+		return nil, notRaw(path, dtype)
+	}
 	if err := in.openDark(source, threads); err != nil {
 		return nil, err
 	}
-	return in, in.fit(run.Info(), threads)
+	return in, in.fit(in.data.Info(), threads)
 }
 
 // widen returns the positions to read, which start with the dark frames if there are any.
@@ -104,9 +101,13 @@ func (f pedestalFlags) widen(source sourceFlags) (sourceFlags, error) {
 }
 
 func (in *inputs) openDark(source sourceFlags, threads int) (err error) {
-	if in.dark != "" {
-		source.from, source.to = 0, 0
-		in.darkRun, err = openUint16(in.dark, source, threads)
+	if in.dark == "" {
+		return nil
+	}
+	source.from, source.to = 0, 0
+	in.darkRun, in.darkMaster, err = in.host.openRun(in.dark, source, threads)
+	if err == nil && in.darkRun.Info().DType != frame.Uint16 {
+		return notRaw(in.dark, in.darkRun.Info().DType)
 	}
 	return err
 }
@@ -122,7 +123,7 @@ func (in *inputs) fit(info frame.Info, threads int) (err error) {
 		masks = append(masks, dark.Mask)
 	}
 	if in.mask != "" {
-		mask, rows, cols, err := npy.ReadMask(in.mask)
+		mask, rows, cols, err := in.host.readMask(in.mask)
 		if err != nil {
 			return err
 		}
@@ -248,12 +249,9 @@ func (in *inputs) names() map[string]string {
 
 // paths returns what no output may replace.
 func (in *inputs) paths() []string {
-	paths := []string{in.master, in.dark, in.file, in.mask}
+	paths := []string{in.master, in.darkMaster, in.dark, in.file, in.mask}
 	if in.data != nil {
 		paths = append(paths, in.data.Info().Name)
-	}
-	if in.darkRun != nil {
-		paths = append(paths, in.darkRun.Metadata().Master)
 	}
 	return paths
 }

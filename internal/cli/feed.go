@@ -36,7 +36,7 @@ type feed struct {
 
 // open refuses outputs that would replace an input, or one of the other files that the command reads.
 func (f *feed) open(ctx context.Context, flags feedFlags, c *console, outputs []string, others ...string) (err error) {
-	f.begun = time.Now()
+	f.begun, flags.pedestal.host = time.Now(), c.host
 	if name, ok := strings.CutPrefix(flags.data, ringScheme); ok {
 		return f.openRing(ctx, name, flags, c, outputs, others)
 	}

@@ -63,6 +63,7 @@ func (j findJob) runAndReport(ctx context.Context, c *console) error {
 type search struct {
 	findJob
 	feed
+	host    *Host
 	filling *filling // with --hist
 	engine  *cluster.Finder
 	writers []*cluster.Writer
@@ -72,12 +73,12 @@ type search struct {
 
 // run returns a summary, and no error, also if ctx ends after some frames have been searched.
 func (j findJob) run(ctx context.Context, c *console) (*findSummary, error) {
-	s := &search{findJob: j, results: results{force: j.force}}
+	s := &search{findJob: j, host: c.host, results: results{force: j.force}}
 	defer s.close()
 	if err := s.open(ctx, c); err != nil {
 		return nil, err
 	}
-	defer j.compute.limit(s.dev)()
+	defer j.compute.limit(s.dev, c)()
 	if err := s.in.train(ctx, s.pipe, c); err != nil {
 		return nil, err
 	}
@@ -122,8 +123,8 @@ func (s *search) open(ctx context.Context, c *console) (err error) {
 		return err
 	}
 	opt := s.finder.Options
-	opt.Window, opt.Mask, opt.Spectrum = s.in.pedestal.Window(), s.in.merged, len(s.spectra) > 0
-	if s.engine, err = s.pipe.NewFinder(opt, len(s.clusters) > 0); err != nil {
+	opt.Window, opt.Mask, opt.Spectrum = s.in.pedestal.Window(), s.in.merged, len(s.spectra) > 0 || s.host.wantsFinder()
+	if s.engine, err = s.pipe.NewFinder(opt, len(s.clusters) > 0 || s.host.wantsClusters()); err != nil {
 		return err
 	}
 	if len(s.hist.outputs) > 0 {
@@ -182,6 +183,9 @@ func (s *search) write(v *cluster.View) error {
 			return err
 		}
 	}
+	if s.host.wantsClusters() {
+		return s.host.Clusters(v)
+	}
 	return nil
 }
 
@@ -196,6 +200,11 @@ func (s *search) finish() (_ *findSummary, err error) {
 	summary, err := s.summarize()
 	if err != nil {
 		return nil, err
+	}
+	if s.host.wantsFinder() {
+		if err := s.host.Searched(s.engine); err != nil {
+			return nil, err
+		}
 	}
 	if err := s.results.fill(); err != nil {
 		return nil, err

@@ -62,7 +62,10 @@ func (f computeFlags) openDevice(c *console) (*device.Device, error) {
 
 // limit holds the whole process to the threads asked for, and its heap close to what is in use. The heap is a few
 // large buffers, so collecting often costs nothing.
-func (f computeFlags) limit(dev *device.Device) (restore func()) {
+func (f computeFlags) limit(dev *device.Device, c *console) (restore func()) {
+	if c.host != nil {
+		return func() {}
+	}
 	percent, cores := debug.SetGCPercent(20), runtime.GOMAXPROCS(0)
 	if !dev.IsGPU() && f.threads > 0 && f.threads < cores {
 		runtime.GOMAXPROCS(f.threads)

@@ -107,7 +107,7 @@ func (j histJob) run(ctx context.Context, c *console) error {
 		return err
 	}
 
-	defer j.compute.limit(f.dev)()
+	defer j.compute.limit(f.dev, c)()
 	if err := f.in.train(ctx, f.pipe, c); err != nil {
 		return err
 	}
