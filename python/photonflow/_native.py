@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,17 @@ class DataWarning(UserWarning):
     def __init__(self, message: str, code: str = "") -> None:
         super().__init__(message)
         self.code = code
+
+
+def warn_once(found: list[dict[str, str]] | None, seen: set[str]) -> None:
+    """Give those of the library's warnings whose codes are not in `seen`, at the first caller outside photonflow."""
+    for warning in found or ():
+        if warning["code"] not in seen:
+            seen.add(warning["code"])
+            caller, level = sys._getframe(), 1
+            while caller.f_back and caller.f_globals.get("__package__") == __package__:
+                caller, level = caller.f_back, level + 1
+            warnings.warn(DataWarning(warning["message"], warning["code"]), stacklevel=level)
 
 
 _EXCEPTIONS: dict[str, type[Exception]] = {
@@ -83,7 +95,7 @@ class Handle:
         if _library is not None and not _forked:
             _library.pf_release(self.id)
             if _loans:  # the object may have held some
-                _exchange("objects", b'{"args":{}}')
+                _exchange("nothing", b'{"args":{}}')
 
     def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if not finalizing():
@@ -123,7 +135,9 @@ def _encode(value: object) -> Any:
 
 
 _encoder = json.JSONEncoder(default=_encode, allow_nan=False, separators=(",", ":"))
-_decoder = json.JSONDecoder(object_hook=lambda d: adopt(d) if "$array" in d else d)
+_decoder = json.JSONDecoder(
+    object_hook=lambda d: adopt(d) if "$array" in d else Handle(d["$handle"]) if "$handle" in d else d
+)
 
 
 class _Reply(ctypes.c_void_p):
