@@ -29,6 +29,13 @@ func keep(value any, close func()) handle {
 	return h
 }
 
+// An ownedHandle reaches Python as a Handle, which releases it even if Ctrl-C has the reply dropped.
+type ownedHandle struct {
+	ID handle `json:"$handle"`
+}
+
+func owned(value any, close func()) ownedHandle { return ownedHandle{keep(value, close)} }
+
 func release(h handle) {
 	if o, ok := objects.LoadAndDelete(h); ok && o.(object).close != nil {
 		o.(object).close()
@@ -109,6 +116,8 @@ func init() {
 		gpus, _ := device.GPUs()
 		return append([]device.Info{device.CPU().Info()}, gpus...), nil
 	})
+	// Its reply, like any other, returns loans.
+	quick("nothing", func(request, struct{}) (any, error) { return nil, nil })
 	// For the tests of leaks.
 	quick("objects", func(request, struct{}) (any, error) {
 		n := 0

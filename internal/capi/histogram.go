@@ -25,6 +25,7 @@ type pixelHistogram struct {
 
 	training sync.Mutex
 	darks    *pedestal.Pedestal
+	inUse    bool // tracking started from darks as they are now
 }
 
 type histogramSettings struct {
@@ -94,6 +95,7 @@ func (h *pixelHistogram) train(ctx context.Context, frames frame.Array) error {
 	}
 	h.training.Lock()
 	defer h.training.Unlock()
+	h.inUse = false
 	return h.darks.Train(ctx, stack)
 }
 
@@ -180,6 +182,7 @@ func init() {
 	slow("histogram.outside", func(_ request, a histogramArg) (any, error) { return a.Histogram.v.Outside() })
 	slow("histogram.reset", func(_ request, a histogramArg) (any, error) { return nil, a.Histogram.v.Reset() })
 	quick("histogram.frames", func(_ request, a histogramArg) (any, error) { return a.Histogram.v.Frames(), nil })
+	quick("histogram.batch", func(_ request, a histogramArg) (any, error) { return a.Histogram.v.Options().Batch, nil })
 	quick("histogram.edges", func(_ request, a histogramArg) (any, error) { return giveSlice(a.Histogram.v.Edges()) })
 	quick("histogram.centers", func(_ request, a histogramArg) (any, error) { return giveSlice(a.Histogram.v.Centers()) })
 	slow("histogram.pin", func(r request, a histogramArg) (any, error) {
@@ -204,7 +207,12 @@ func init() {
 		h := a.Histogram.v
 		h.training.Lock()
 		defer h.training.Unlock()
-		return nil, h.SetPedestal(h.darks)
+		if h.inUse {
+			return nil, nil
+		}
+		err := h.SetPedestal(h.darks)
+		h.inUse = err == nil
+		return nil, err
 	})
 	slow("histogram.set_n_sigma", func(_ request, a struct {
 		histogramArg

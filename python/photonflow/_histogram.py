@@ -49,7 +49,7 @@ class _Histogram(Plottable):
             self._settings["mask"] = lend("mask", ignored, np.uint8)
         self._dtype = None if dtype is None else np.dtype(dtype).name
         self._lock, self._closed = threading.RLock(), False
-        self._pins: list[Handle] = []
+        self._pins: dict[str, Handle] = {}
         self._warned: set[str] = set()
         self._open(self._dtype or "float64")
 
@@ -100,6 +100,10 @@ class _Histogram(Plottable):
         frames = self._lend(image, self._dtype)
         self._call("fill_few" if math.prod(frames.shape) <= _FEW else "fill", frames=frames)
 
+    def fill_histogram(self, frames: Any) -> None:
+        """`fill_async`, under its name in aare's GPU classes."""
+        self.fill_async(frames)
+
     def flush(self) -> None:
         """Wait until every frame so far is counted, and warn of suspect ones."""
         self._warn(self._call("flush"))
@@ -133,11 +137,17 @@ class _Histogram(Plottable):
         counts: DeviceArray = self._call("values")
         return counts
 
-    def pixel(self, row: int, col: int) -> Counts:
-        """Return the histogram of one pixel."""
+    def values_pixel(self, row: int, col: int) -> NDArray[Any]:
+        """Flush, and return the counts of one pixel."""
+        if operator.index(row) not in range(self.rows) or operator.index(col) not in range(self.cols):
+            raise IndexError(f"row {row}, column {col} is not within {self.rows}×{self.cols} pixels")
         self._warn(self._call("flush"))
-        counts = self._call("pixel", row=operator.index(row), col=operator.index(col))
-        return Counts(counts[0, 0].astype(self._values_type), (self._axis,))
+        counts: NDArray[Any] = self._call("pixel", row=row, col=col)[0, 0]
+        return counts.astype(self._values_type)
+
+    def pixel(self, row: int, col: int) -> Counts:
+        """Return `values_pixel` with its axis, for plotting."""
+        return Counts(self.values_pixel(row, col), (self._axis,))
 
     def spectrum(self) -> Counts:
         """Return the sum of all pixels' histograms, in uint64."""
@@ -165,6 +175,28 @@ class _Histogram(Plottable):
         return (*pixel_axes(*self._shape[:2]), self._axis)
 
     @property
+    def rows(self) -> int:
+        return self._shape[0]
+
+    @property
+    def cols(self) -> int:
+        return self._shape[1]
+
+    @property
+    def n_bins(self) -> int:
+        return self._shape[2]
+
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        """The type of the frames, or None while it is left to the first fill."""
+        return None if self._dtype is None else np.dtype(self._dtype)
+
+    @property
+    def batch_size(self) -> int:
+        """How many frames small fills collect before they are counted."""
+        return int(self._call("batch"))
+
+    @property
     def n_frames(self) -> int:
         """The number of frames filled."""
         return int(self._call("frames"))
@@ -179,26 +211,39 @@ class _Histogram(Plottable):
         self._call("reset")
         self._warned.clear()
 
-    def register_input_buffer(self, array: NDArray[Any]) -> None:
-        """Pin an array, so that the GPU fills from any part of it, or writes `values` into it, at the link's speed.
-
-        It is kept until `unregister_input_buffer` or `close`. On the CPU this does nothing.
-        """
+    def _pin(self, name: str, array: Any) -> None:
         if not isinstance(array, np.ndarray):
-            raise TypeError("array: only a NumPy array can be pinned")
-        self._pins.append(Handle(self._call("pin", array=lend_output("array", array))))
+            raise TypeError(f"{name}: only a NumPy array can be pinned")
+        lent = lend_output(name, array)
+        self._unpin(name)
+        self._pins[name] = Handle(self._call("pin", array=lent))
+
+    def _unpin(self, name: str) -> None:
+        if pin := self._pins.pop(name, None):
+            pin.close()
+
+    def register_input_buffer(self, frames: NDArray[Any]) -> None:
+        """Pin an array in place of the last one, so that a GPU fills from any part of it at the speed of the link."""
+        self._pin("frames", frames)
 
     def unregister_input_buffer(self) -> None:
-        """Unpin every array, once the GPU has read it."""
-        pins, self._pins = self._pins, []
-        for pin in pins:
-            pin.close()
+        """Unpin it, once the GPU has read it."""
+        self._unpin("frames")
+
+    def register_output_buffer(self, out: NDArray[Any]) -> None:
+        """Pin an array for `values(out=...)`, in place of the last one."""
+        self._pin("out", out)
+
+    def unregister_output_buffer(self) -> None:
+        """Unpin it."""
+        self._unpin("out")
 
     def close(self) -> None:
         """Free the counts now."""
         self._closed = True
         self._handle.close()
-        self.unregister_input_buffer()
+        self._unpin("frames")
+        self._unpin("out")
 
     def __enter__(self: _Self) -> _Self:
         return self
@@ -277,14 +322,14 @@ class PixelHistogramCUDA(_Histogram):
         n_bins: int,
         xmin: float,
         xmax: float,
+        dtype: DTypeLike | None = None,
+        storage_dtype: DTypeLike = np.uint32,
         batch_size: int | None = None,
         *,
-        dtype: DTypeLike | None = None,
-        count_type: DTypeLike = np.uint32,
         mask: Any = None,
         device: str = "cuda",
     ) -> None:
-        super().__init__((rows, cols, n_bins), (xmin, xmax), dtype, count_type, mask, device, 0, batch=batch_size)
+        super().__init__((rows, cols, n_bins), (xmin, xmax), dtype, storage_dtype, mask, device, 0, batch=batch_size)
 
 
 class PedestalTrackingPixelHistogram(_Histogram):
@@ -305,13 +350,13 @@ class PedestalTrackingPixelHistogram(_Histogram):
         max_pending: int = 16,
         n_sigma: float = 1.0,
         *,
-        count_type: DTypeLike = np.uint16,
+        storage_dtype: DTypeLike = np.uint16,
         mask: Any = None,
         device: str = "cpu",
     ) -> None:
         self._n_sigma, self._trained = float(n_sigma), False
         shape = rows, cols, n_bins
-        super().__init__(shape, (xmin, xmax), np.uint16, count_type, mask, device, n_threads, nsigma=self._n_sigma)
+        super().__init__(shape, (xmin, xmax), np.uint16, storage_dtype, mask, device, n_threads, nsigma=self._n_sigma)
 
     def _on_axis(self, name: str) -> NDArray[Any]:
         return super()._on_axis(name).astype(np.float32)
@@ -342,7 +387,10 @@ class PedestalTrackingPixelHistogram(_Histogram):
         self._call("train", frames=self._lend(frame, "uint16"))
 
     def update_mean(self) -> None:
-        """Start tracking from the mean and the noise of the dark frames so far, at least 2. The counts stay."""
+        """Start tracking from the mean and the noise of the dark frames so far, at least 2. The counts stay.
+
+        With no new dark frame since the last call, tracking goes on as it was.
+        """
         self._call("use_darks")
         self._trained = True
 
