@@ -242,7 +242,7 @@ def to_gpu(library, array):
     module = pytest.importorskip(library)
     if library == "torch":
         return module.from_numpy(array).cuda()
-    return module.asarray(array) if library == "cupy" else module.device_put(array)
+    return module.asarray(array) if library == "cupy" else module.device_put(array).block_until_ready()
 
 
 @pytest.mark.parametrize("interface", [False, True])
@@ -293,17 +293,18 @@ def stall(cupy):
     cupy.RawKernel(source, "stall")((1,), (1,), ())
 
 
-def warm(gpu):
+def warm(gpu, batch=None):
     """A histogram that will not allocate or load again, which would wait for the whole GPU and hide a race."""
-    h = histogram(gpu)
+    h = pf.PixelHistogramCUDA(6, 8, 16, 0, 16, batch_size=batch, device=gpu)
     h.fill_async(FRAMES.astype(np.float32))
     h.reset()
     return h
 
 
+@pytest.mark.parametrize("batch", [50, 500])  # counted where they are, or copied first
 @pytest.mark.parametrize("way", ["torch", "cupy", "interface"])
-def test_a_fill_waits_for_the_producer_and_keeps_its_array(gpu, way):
-    h = warm(gpu)
+def test_a_fill_waits_for_the_producer_and_keeps_its_array(gpu, way, batch):
+    h = warm(gpu, batch)
     source = to_gpu("torch" if way == "torch" else "cupy", FRAMES.astype(np.float32))
     frames = source * 0
     if way == "torch":

@@ -39,7 +39,7 @@ class _Histogram(Plottable):
         self._axis, self._values_type = Axis(bins, lo, hi, "ADU"), np.dtype(count_type)
         self._count_type = np.dtype(np.uint32) if self._values_type.kind == "f" else self._values_type
         self._device: str = call("device.open", device=device)["id"]
-        self._settings = settings | {"rows": rows, "cols": cols, "bins": bins, "range": (lo, hi)}
+        self._settings: dict[str, Any] = settings | {"rows": rows, "cols": cols, "bins": bins, "range": (lo, hi)}
         self._settings |= {"counts": self._count_type.name, "device": self._device}
         self._settings["threads"] = operator.index(threads) if self._device == "cpu" else 0
         if mask is not None:
