@@ -120,7 +120,7 @@ def run(
     **extra: Any,
 ) -> dict[str, Any]:
     """Run a command line to its end. `runs` stand in for the files of those names, and `records` gets the clusters."""
-    runs, bar, notes = runs or {}, Bar(progress), []
+    runs, bar, notes = runs or {}, Bar(progress), list[str]()
     shapes = {name: frames.shape for name, frames in runs.items()}
     command = Handle(call("command.start", args=args, runs=shapes, clusters=records is not None, **extra))
     try:
@@ -146,5 +146,6 @@ def run(
         command.close()
         bar.close()
     for note in notes:
-        warnings.warn(_reworded(note), stacklevel=3)
+        if "no NVIDIA driver" not in note:  # a machine without a GPU is nothing to warn of
+            warnings.warn(_reworded(note), stacklevel=3)
     return result

@@ -71,7 +71,7 @@ def plot_both(spectrum: Spectrum, hitmap: HitMap, title: str) -> Any:
     spectrum.plot(left)
     hitmap.plot(right)
     figure.suptitle(title)
-    return figure
+    return left, right  # a notebook would show a returned figure twice
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +108,7 @@ class FindResult:
         return self._need_kept()[2]
 
     def plot(self) -> Any:
-        """Draw the spectrum and the hit map, and return matplotlib's figure."""
+        """Draw the spectrum and the hit map, and return their two axes."""
         return plot_both(self.spectrum, self.hitmap, self._title())
 
     def _title(self) -> str:

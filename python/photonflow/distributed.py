@@ -51,7 +51,7 @@ class Merged:
     warnings: tuple[DataWarning, ...]
 
     def plot(self) -> Any:
-        """Draw the spectrum and the hit map, and return matplotlib's figure."""
+        """Draw the spectrum and the hit map, and return their two axes."""
         if self.spectrum is None or self.hitmap is None:
             raise Error("hist makes no spectrum and no hit map")
         return plot_both(self.spectrum, self.hitmap, f"{self.hitmap.values().sum()} clusters in {len(self.runs)} runs")
