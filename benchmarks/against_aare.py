@@ -28,7 +28,7 @@ import numpy as np
 import photonflow
 from numpy.typing import NDArray
 from photonflow import link
-from photonflow._command import command
+from photonflow._executable import command
 from photonflow._native import call
 
 SIZES = (3, 9)

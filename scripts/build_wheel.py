@@ -28,7 +28,7 @@ def check_tools() -> None:
         raise missing(f"{compiler} is not on PATH: install gcc or clang, or name one in CC")
 
 
-class GoBuild(BuildHookInterface[Any]):
+class GoBuild(BuildHookInterface):  # type: ignore[type-arg]  # its parameters differ between versions
     def go_build(self, package: str, output: Path, *flags: str, cgo: bool) -> None:
         release = f"github.com/photonflow/photonflow/internal/cli.release={self.metadata.version}"
         command = ["go", "build", "-trimpath", "-buildvcs=false", f"-ldflags=-s -w -X {release}", *flags]

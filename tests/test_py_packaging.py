@@ -56,7 +56,7 @@ def test_the_wheel_works_without_the_checkout_or_go(source, tmp_path):
 
     program = """
 import photonflow as pf, photonflow.link
-from photonflow._command import command
+from photonflow._executable import command
 h = pf.PixelHistogram(4, 5, 8, 0, 65536)
 h.fill_async(pf.simulate(darks=2, frames=3, rows=4, cols=5)[1])
 print(h.values().sum(), command())
