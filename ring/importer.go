@@ -223,6 +223,7 @@ func (c *connection) sleep(rings uint32, limit time.Duration) {
 		if c.seat.bell.Rings() != rings {
 			return
 		}
+		_, _ = c.slots.events[0].Done() // after a sleep the first call into the driver is slow, so it is made early
 	}
 	c.side.segment.Sleep(c.place, &c.seat.bell, rings, limit)
 }

@@ -141,6 +141,12 @@ func TestWriterKilledWhileOpening(t *testing.T) {
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(2 * time.Millisecond))))
 		c.kill()
+		// The system may drop the locks a little after the process has gone.
+		for start := time.Now(); time.Since(start) < patience; time.Sleep(time.Millisecond) {
+			if info, err := Describe(r.spec.Name); err != nil || info.State != stateOpen {
+				break
+			}
+		}
 		in := r.importer()
 		r.expect(in, 0, Reconnecting, nil)
 		r.spec.Stack = 1
