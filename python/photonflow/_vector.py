@@ -132,9 +132,6 @@ class ClusterVector:
             raise ValueError("another dtype needs a copy")
         return records.astype(dtype)
 
-    def __buffer__(self, flags: int) -> memoryview:
-        return np.asarray(self).data
-
     def __call__(self, mask: ArrayLike) -> "ClusterVector":
         """Return a copy of the clusters where the Boolean `mask` is true."""
         records, chosen = np.asarray(self), np.asarray(mask)
