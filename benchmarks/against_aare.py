@@ -64,7 +64,9 @@ class Photonflow:
 
 
 def trained_finder(package: Any, darks: Frames, size: int, **options: int) -> Any:
-    finder = package.ClusterFinder(darks.shape[1:], (size, size), min_pedestal_samples=len(darks), **options)
+    finder = package.ClusterFinder(
+        darks.shape[1:], cluster_size=(size, size), min_pedestal_samples=len(darks), **options
+    )
     for dark in darks:
         finder.push_pedestal_frame(dark)
     return finder
