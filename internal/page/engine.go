@@ -1,0 +1,98 @@
+// Package page serves the web page of a live run, the feeds and controls behind it, and its Prometheus metrics.
+package page
+
+import (
+	"context"
+	"errors"
+
+	"github.com/photonflow/photonflow/cluster"
+	"github.com/photonflow/photonflow/frame"
+)
+
+// ErrNoData is an Engine's answer when it has nothing to show yet, or does not keep what is asked for.
+var ErrNoData = errors.New("there is nothing to show yet")
+
+// Engine is the run that the page shows. Its methods are called from several goroutines, and what they return is
+// the caller's to read for good.
+//
+// Apart from Status and the controls, they are called only while someone watches, and one answer serves all
+// browsers: Frame at most 20 times a second, the others at most twice, and less often if they are slow.
+type Engine interface {
+	// Status must not wait for the finder. It is called up to 20 times a second.
+	Status() Status
+
+	// Frame returns the latest frame that was searched. It is called when Status.Frames.Processed has moved, so at
+	// low rates, and at the end of an acquisition, the frame that was counted last must be at hand.
+	Frame(ctx context.Context) (Frame, error)
+	// Spectrum and HitMap are the sums since ResetSums.
+	Spectrum() (cluster.Spectrum, error)
+	HitMap() (Image, error)
+	// NoiseMap is in ADU.
+	NoiseMap() (Image, error)
+	// Pixel is the histogram of column x and row y, of values less the pedestal.
+	Pixel(x, y int) (cluster.Spectrum, error)
+
+	// The controls. The text of an error is shown to the user.
+	ResetSums() error
+	RetakePedestal() error // from the next frames; it does not wait for them
+	SetNSigma(nSigma float64) error
+}
+
+// Image has Rows×Cols values, row by row. NaN stands for a masked pixel.
+type Image struct {
+	Rows, Cols int
+	Values     []float32
+}
+
+// Frame is a frame less its pedestal, in ADU, with the clusters found in it.
+type Frame struct {
+	Image
+	Number  uint64
+	Centres [][2]uint16 // the column and the row of each cluster
+}
+
+// State is what an Engine is doing.
+type State string
+
+// The states.
+const (
+	Waiting  State = "waiting"  // for the first acquisition
+	Training State = "training" // the frames go into the pedestal
+	Running  State = "running"
+	Ended    State = "ended" // an acquisition is over, and the next may come
+)
+
+// Status is an Engine's settings and counts. The counts run from its start, over all acquisitions, and ResetSums
+// leaves them alone.
+type Status struct {
+	State       State  `json:"state"`
+	Source      string `json:"source"`      // the stream's address
+	Connected   bool   `json:"connected"`   // to the source
+	Device      string `json:"device"`      // as the user would name it
+	Name        string `json:"name"`        // of the acquisition, as the stream gives it
+	Output      string `json:"output"`      // the file being written, if any
+	Acquisition int    `json:"acquisition"` // how many have begun
+
+	Rows        int     `json:"rows"`
+	Cols        int     `json:"cols"`
+	ClusterSize int     `json:"cluster_size"`
+	NSigma      float64 `json:"n_sigma"`
+	Histograms  bool    `json:"histograms"` // Pixel has something to give
+
+	// While Training, DarkFrames of DarkFramesWanted have come.
+	DarkFrames       int `json:"dark_frames"`
+	DarkFramesWanted int `json:"dark_frames_wanted"`
+
+	Frames   Frames          `json:"frames"`
+	Clusters uint64          `json:"clusters"`
+	Warnings []frame.Warning `json:"warnings"`
+}
+
+// Frames accounts for every frame number once.
+type Frames struct {
+	Processed  uint64 `json:"processed"`
+	Dark       uint64 `json:"dark"`       // taken for a pedestal, and not searched
+	Incomplete uint64 `json:"incomplete"` // a port's part or a packet was lacking
+	Missing    uint64 `json:"missing"`    // from the stream
+	Dropped    uint64 `json:"dropped"`    // because we fell behind
+}
