@@ -21,7 +21,8 @@ class Bar:
             terminal = self._stream is not None and self._stream.isatty() and os.environ.get("TERM") != "dumb"
             show = notebook or terminal
         self._show, self._unit = show, unit
-        self._step, self._begun, self._first, self._drawn, self._length = "", 0.0, 0, 0.0, 0
+        self._step, self._begun, self._first = "", 0.0, 0
+        self._drawn, self._done, self._length = 0.0, 0, 0
 
     def update(self, step: str, done: int, total: int) -> None:
         if not (self._show and step):
@@ -29,7 +30,7 @@ class Bar:
         now = time.monotonic()
         if step != self._step:
             self._step, self._begun, self._first = step, now, done
-        elif now - self._drawn < 0.1 and done != total:
+        elif done == self._done or (now - self._drawn < 0.1 and done != total):
             return
         line = f"{step} {done} {self._unit}"
         if total > 0:
@@ -41,7 +42,7 @@ class Bar:
             if done < total:
                 line += f", {(total - done) / rate:.0f} s left"
         self._write("\r" + line.ljust(self._length))
-        self._drawn, self._length = now, len(line)
+        self._drawn, self._done, self._length = now, done, len(line)
 
     def close(self) -> None:
         if self._length:
