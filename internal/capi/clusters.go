@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/parallel"
 )
 
 // records are the clusters in the array "records", whose bytes are on the host.
@@ -44,9 +46,12 @@ func init() {
 			return nil, err
 		}
 		sums := make([]float64, c.Len())
-		for i := range sums {
-			sums[i] = c.Sum(i)
-		}
+		const block = 8192
+		parallel.For(runtime.GOMAXPROCS(0), (len(sums)+block-1)/block, func(_, b int) {
+			for i := b * block; i < min((b+1)*block, len(sums)); i++ {
+				sums[i] = c.Sum(i)
+			}
+		})
 		return giveSlice(sums)
 	})
 	quick("clusters.sum_2x2", func(r request, format cluster.Format) (any, error) {

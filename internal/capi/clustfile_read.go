@@ -1,0 +1,223 @@
+package capi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/photonflow/photonflow/cluster"
+	"github.com/photonflow/photonflow/detector"
+	"github.com/photonflow/photonflow/frame"
+)
+
+// A pixelMap has a value for each pixel. With no values it is no map.
+type pixelMap struct {
+	values     []float64
+	rows, cols int
+}
+
+// cuts select and scale clusters as aare's ClusterFile does.
+type cuts struct {
+	roi         *detector.ROI
+	noise, gain pixelMap
+}
+
+func (k *cuts) selects(c cluster.Clusters, i int) (bool, error) {
+	x, y := c.XY(i)
+	if r := k.roi; r != nil && (x < r.XMin || x >= r.XMax || y < r.YMin || y >= r.YMax) {
+		return false, nil
+	}
+	if k.noise.values == nil {
+		return true, nil
+	}
+	if y >= k.noise.rows || x >= k.noise.cols {
+		return false, fmt.Errorf("the cluster at x %d, y %d is outside the noise map of %d×%d", x, y, k.noise.rows, k.noise.cols)
+	}
+	noise := k.noise.values[y*k.noise.cols+x]
+	quad, _ := bestQuad(c, i)
+	return c.Value(i, c.Size/2*(c.Size+1)) > noise && quad > 2*noise && c.Sum(i) > 3*noise, nil
+}
+
+func applyGain[T cluster.Number](c cluster.Clusters, gain pixelMap, limit float64) error {
+	for i := range c.Len() {
+		values, err := cluster.Values[T](c, i)
+		if err != nil {
+			return err
+		}
+		x, y := c.XY(i)
+		if x, y = x-c.Size/2, y-c.Size/2; x < 0 || y < 0 || x+c.Size > gain.cols || y+c.Size > gain.rows {
+			clear(values)
+			continue
+		}
+		for k, v := range values {
+			px, py := x+k%c.Size, y+k/c.Size
+			g := gain.values[py*gain.cols+px]
+			scaled := float64(v) * (1 / g)
+			if limit > 0 && (math.IsNaN(scaled) || scaled >= limit || scaled <= -limit-1) {
+				return fmt.Errorf("%v over the gain at x %d, y %d, which is %g, does not fit %v", v, px, py, g, c.DType)
+			}
+			values[k] = T(scaled)
+		}
+	}
+	return nil
+}
+
+func (k *cuts) scale(c cluster.Clusters) error {
+	switch {
+	case k.gain.values == nil:
+		return nil
+	case c.DType == frame.Int16:
+		return applyGain[int16](c, k.gain, 1<<15)
+	case c.DType == frame.Int32:
+		return applyGain[int32](c, k.gain, 1<<31)
+	case c.DType == frame.Float32:
+		return applyGain[float32](c, k.gain, 0)
+	}
+	return applyGain[float64](c, k.gain, 0)
+}
+
+const clustHeaderSize = 8
+
+// A clustReader reads by frames or by counts of clusters.
+type clustReader struct {
+	mu     sync.Mutex
+	path   string
+	file   *cluster.Reader
+	cuts   cuts
+	rest   cluster.Clusters // of the last frame read
+	offset int64
+	err    error
+}
+
+func (r *clustReader) nextFrame() error {
+	c, err := r.file.Read()
+	if err == nil {
+		r.rest, r.offset = c, r.offset+clustHeaderSize
+	}
+	return err
+}
+
+// take appends selected clusters of the current frame to out, until that has n.
+func (r *clustReader) take(out *cluster.Clusters, n int) error {
+	size, used := out.RecordSize(), 0
+	if r.cuts.roi == nil && r.cuts.noise.values == nil {
+		used = min(r.rest.Len(), n-out.Len())
+		out.Records = append(out.Records, r.rest.Records[:used*size]...)
+	}
+	for left := n - out.Len(); left > 0 && used*size < len(r.rest.Records); used++ {
+		ok, err := r.cuts.selects(r.rest, used)
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.path, err)
+		}
+		if ok {
+			out.Records, left = append(out.Records, r.rest.Records[used*size:][:size]...), left-1
+		}
+	}
+	r.rest.Records, r.offset = r.rest.Records[used*size:], r.offset+int64(used*size)
+	return nil
+}
+
+// read returns n selected clusters, or with a negative n one frame's; and for that, nil at the end.
+func (r *clustReader) read(ctx context.Context, n int) (any, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.err != nil {
+		return nil, r.err
+	}
+	out := cluster.Clusters{Format: r.file.Format()}
+	var err error
+	switch {
+	case n >= 0:
+		err = r.readClusters(ctx, &out, n)
+	case len(r.rest.Records) > 0:
+		return nil, fmt.Errorf("%s: the last read stopped inside a frame, %d clusters before its end", r.path, r.rest.Len())
+	default:
+		if err = r.nextFrame(); errors.Is(err, io.EOF) {
+			return nil, nil
+		} else if err == nil {
+			err = r.take(&out, math.MaxInt)
+		}
+	}
+	if err == nil {
+		err = r.cuts.scale(out)
+	}
+	if err != nil { // to go on would pass over the clusters taken so far
+		r.err = fmt.Errorf("%s: open it again, since an earlier read failed: %s", r.path, err.Error())
+		return nil, err
+	}
+	records, err := giveSlice(out.Records)
+	return []any{records, int32(r.rest.Number)}, err
+}
+
+func (r *clustReader) readClusters(ctx context.Context, out *cluster.Clusters, n int) error {
+	for out.Len() < n {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if len(r.rest.Records) == 0 {
+			if err := r.nextFrame(); errors.Is(err, io.EOF) {
+				break
+			} else if err != nil {
+				return err
+			}
+		}
+		if err := r.take(out, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *clustReader) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.err = fmt.Errorf("%s: %w", r.path, os.ErrClosed)
+	_ = r.file.Close()
+}
+
+func init() {
+	type args struct {
+		cluster.Format
+		Path     string
+		File     ref[*clustReader]
+		Clusters int
+		ROI      *detector.ROI
+	}
+	quick("clust.open", func(_ request, a args) (any, error) {
+		file, err := cluster.Open(a.Path, a.Format)
+		if err != nil {
+			return nil, err
+		}
+		r := &clustReader{path: a.Path, file: file}
+		return map[string]any{"file": owned(r, r.close), "format": file.Format(), "warnings": file.Warnings()}, nil
+	})
+	slow("clust.read", func(r request, a args) (any, error) { return a.File.v.read(r, a.Clusters) })
+	quick("clust.tell", func(_ request, a args) (any, error) {
+		a.File.v.mu.Lock()
+		defer a.File.v.mu.Unlock()
+		return a.File.v.offset, nil
+	})
+	quick("clust.set_cut", func(r request, a args) (any, error) {
+		file := a.File.v
+		file.mu.Lock()
+		defer file.mu.Unlock()
+		if a.ROI != nil {
+			file.cuts.roi = a.ROI
+		}
+		for name, m := range map[string]*pixelMap{"noise_map": &file.cuts.noise, "gain_map": &file.cuts.gain} {
+			if given, ok := r.arrays[name]; ok {
+				values, err := frame.Data[float64](given)
+				if err != nil {
+					return nil, err
+				}
+				*m = pixelMap{slices.Clone(values), given.Shape()[0], given.Shape()[1]}
+			}
+		}
+		return nil, nil
+	})
+}

@@ -1,0 +1,135 @@
+package capi
+
+import (
+	"fmt"
+
+	"github.com/photonflow/photonflow/cluster"
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
+)
+
+type finder struct {
+	*cluster.Finder
+	dev        *device.Device
+	rows, cols int
+	inFlight   int
+	turn       chan struct{} // held for a step of a feed
+}
+
+// frames numbers the array "frames", and checks it against the finder.
+func (f *finder) frames(r request, first uint64) (frame.Stack, error) {
+	s, err := frame.NewStack(r.arrays["frames"], first)
+	if err != nil {
+		return s, err
+	}
+	return s, s.Check(frame.Uint16, f.rows, f.cols)
+}
+
+type finderSettings struct {
+	cluster.Options
+	Device     deviceName
+	Rows, Cols int
+	OnDevice   bool
+}
+
+func newFinder(r request, a finderSettings) (any, error) {
+	dev, err := a.Device.open()
+	if err != nil {
+		return nil, err
+	}
+	if mask, ok := r.arrays["mask"]; ok {
+		a.Mask = append([]uint8{}, mask.Bytes()...)
+	}
+	if a.OnDevice {
+		a.Records = cluster.OnDevice
+	}
+	f, err := cluster.NewFinder(dev, a.Rows, a.Cols, a.Options)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.SetNSigma(a.NSigma); err != nil { // the options would take 0 for the default
+		_ = f.Close()
+		return nil, err
+	}
+	return map[string]any{
+		"finder": owned(&finder{f, dev, a.Rows, a.Cols, f.Options().InFlight, make(chan struct{}, 1)}, func() { _ = f.Close() }),
+		"device": dev.Info().ID,
+	}, nil
+}
+
+// pedestal returns the mean or the noise, as trained or as tracked.
+func (f *finder) pedestal(tracked, noise bool) ([]float64, error) {
+	switch {
+	case tracked && noise:
+		_, values, err := f.Tracked()
+		return values, err
+	case tracked:
+		values, _, err := f.Tracked()
+		return values, err
+	case noise:
+		return f.Pedestal().Noise()
+	}
+	return f.Pedestal().Mean()
+}
+
+// pin locks an array of Python's, and keeps it, until the handle's release.
+func (f *finder) pin(a frame.Array) (any, error) {
+	pinned := device.Wrap(nil)
+	if f.dev.IsGPU() && !f.dev.IsPinned(a.Bytes()) {
+		var err error
+		if pinned, err = f.dev.Pin(a.Bytes()); err != nil {
+			return nil, fmt.Errorf("cannot pin the array: %w", err)
+		}
+	}
+	if err := a.Retain(); err != nil {
+		pinned.Release()
+		return nil, err
+	}
+	return owned(a, func() {
+		if f.dev.IsGPU() {
+			_ = f.dev.Synchronize() // an upload may still be reading it
+		}
+		pinned.Release()
+		a.Release()
+	}), nil
+}
+
+func init() {
+	type args struct {
+		Finder           ref[*finder]
+		Frames, Clusters int
+		NSigma           float64
+		Tracked, Noise   bool
+	}
+	slow("finder.new", newFinder)
+	slow("finder.train", func(r request, a args) (any, error) {
+		darks, err := a.Finder.v.frames(r, 0)
+		if err != nil {
+			return nil, err
+		}
+		return nil, a.Finder.v.Train(r, darks)
+	})
+	slow("finder.clear_pedestal", func(_ request, a args) (any, error) { return nil, a.Finder.v.ClearPedestal() })
+	slow("finder.pedestal", func(_ request, a args) (any, error) {
+		f := a.Finder.v
+		values, err := f.pedestal(a.Tracked, a.Noise)
+		if err != nil {
+			return nil, err
+		}
+		return giveSlice(values, f.rows, f.cols)
+	})
+	slow("finder.stats", func(_ request, a args) (any, error) {
+		s, err := a.Finder.v.Stats()
+		return map[string]any{"stats": s, "warnings": s.Warnings}, err
+	})
+	slow("finder.reserve", func(_ request, a args) (any, error) { return nil, a.Finder.v.Reserve(a.Frames, a.Clusters) })
+	slow("finder.pin", func(r request, a args) (any, error) { return a.Finder.v.pin(r.arrays["array"]) })
+	slow("finder.reset_timing", func(_ request, a args) (any, error) { return nil, a.Finder.v.ResetTiming() })
+	slow("finder.timing", func(_ request, a args) (any, error) {
+		t, err := a.Finder.v.Timing()
+		return []float64{float64(t.Frames), t.Kernel.Seconds()}, err
+	})
+	quick("finder.set_n_sigma", func(_ request, a args) (any, error) { return nil, a.Finder.v.SetNSigma(a.NSigma) })
+	quick("finder.set_chunk", func(_ request, a args) (any, error) { return nil, a.Finder.v.SetChunk(a.Frames) })
+	quick("finder.chunk", func(_ request, a args) (any, error) { return a.Finder.v.ChunkFor(frame.Stack{}), nil })
+}

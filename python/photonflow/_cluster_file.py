@@ -1,0 +1,164 @@
+"""`ClusterFile`: reading and writing aare's .clust format."""
+
+import operator
+import os
+import weakref
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from photonflow._arrays import host_array, lend
+from photonflow._native import Error, Handle, call, warn_once
+from photonflow._vector import ClusterVector, as_vector, format_of, record_dtype
+
+
+@dataclass
+class ROI:
+    """The pixels with xmin <= x < xmax and ymin <= y < ymax."""
+
+    xmin: int = 0
+    xmax: int = 0
+    ymin: int = 0
+    ymax: int = 0
+
+
+def _commit(file: Handle, process: int, finished: bool = True) -> None:
+    if os.getpid() == process:  # a forked child leaves its parent's file alone
+        try:
+            call("clust.commit", file=file, finished=finished)
+        finally:
+            file.close()
+
+
+class ClusterFile:
+    """A .clust file, opened to read ("r"), replace ("w") or append ("a").
+
+    `cluster_size` and `dtype` are by default the sidecar's, and without one (3, 3) and int32. What is written
+    appears under the file's name at `close`; until then an older file stays as it was.
+    """
+
+    def __init__(
+        self,
+        fname: str | bytes | os.PathLike[str],
+        cluster_size: Sequence[int] | None = None,
+        dtype: DTypeLike | None = None,
+        chunk_size: int = 1000,
+        mode: str = "r",
+    ) -> None:
+        if mode not in ("r", "w", "a"):
+            raise ValueError(f'mode is {mode!r}, and must be "r", "w" or "a"')
+        self._path, self._mode, self._chunk_size = os.path.abspath(os.fsdecode(fname)), mode, chunk_size
+        asked = record_dtype((3, 3) if cluster_size is None else cluster_size, np.int32 if dtype is None else dtype)
+        opened = call(
+            "clust.open" if mode == "r" else "clust.create",
+            path=self._path,
+            append=mode == "a",
+            size=None if cluster_size is None else format_of(asked)["size"],
+            dtype=None if dtype is None else format_of(asked)["dtype"],
+        )
+        self._handle: Handle = opened["file"]
+        self._record = record_dtype([opened["format"]["size"]] * 2, opened["format"]["dtype"])
+        self._closed = False
+        self._written = 0 if mode != "a" or not os.path.exists(self._path) else os.path.getsize(self._path)
+        self._warned: set[str] = set()
+        # As in aare, a file that is never closed is completed with its object, or at exit.
+        self._end = None if mode == "r" else weakref.finalize(self, _commit, self._handle, os.getpid())
+        warn_once(opened.get("warnings"), self._warned)
+
+    def _call(self, name: str, modes: str, **args: Any) -> Any:
+        if self._closed:
+            raise Error(f"{self._path}: the file is closed")
+        if self._mode not in modes:
+            raise Error(f"{self._path}: the file was opened for {'reading' if self._mode == 'r' else 'writing'}")
+        return call(f"clust.{name}", file=self._handle, **args)
+
+    def _read(self, clusters: int) -> ClusterVector | None:
+        read = self._call("read", "r", clusters=min(clusters, 1 << 62))
+        return None if read is None else ClusterVector._over(read[0].view(self._record), read[1])
+
+    def read_frame(self) -> ClusterVector | None:
+        """Return the next frame's selected clusters, or None at the end."""
+        return self._read(-1)
+
+    def read_clusters(self, n_clusters: int) -> ClusterVector:
+        """Return the next `n_clusters` selected, or as many as are left, with the number of the last frame read."""
+        if operator.index(n_clusters) < 0:
+            raise ValueError(f"n_clusters is {n_clusters}, and must be at least 0")
+        clusters = self._read(n_clusters)
+        assert clusters is not None
+        return clusters
+
+    def frames(self) -> Iterator[ClusterVector]:
+        """Iterate over the frames that are left, empty ones too."""
+        while (clusters := self.read_frame()) is not None:
+            yield clusters
+
+    def chunks(self, chunk_size: int | None = None) -> Iterator[ClusterVector]:
+        """Iterate over the clusters that are left, in chunks that cross the borders of frames."""
+        size = self._chunk_size if chunk_size is None else chunk_size
+        if size < 1:
+            raise ValueError(f"chunk_size is {size}, and must be at least 1")
+        return iter(lambda: self.read_clusters(size) or None, None)
+
+    def __iter__(self) -> "ClusterFile":
+        return self
+
+    def __next__(self) -> ClusterVector:
+        return next(self.chunks())
+
+    def set_roi(self, roi: ROI) -> None:
+        """Select the clusters whose centres are in `roi`, which may be aare's."""
+        limits = {name: operator.index(getattr(roi, name)) for name in ("xmin", "xmax", "ymin", "ymax")}
+        self._call("set_cut", "r", roi=limits)
+
+    def _set_map(self, name: str, values: ArrayLike) -> None:
+        lent = lend(name, host_array(name, values, np.float64))
+        if len(lent.shape) != 2 or 0 in lent.shape:
+            raise ValueError(f"{name}: the shape is {lent.shape}, and must be (rows, cols)")
+        self._call("set_cut", "r", **{name: lent})
+
+    def set_noise_map(self, noise_map: ArrayLike) -> None:
+        """Select the clusters whose centre, best 2x2 sum and total are over 1, 2 and 3 times the centre's noise."""
+        self._set_map("noise_map", noise_map)
+
+    def set_gain_map(self, gain_map: ArrayLike) -> None:
+        """Divide each value by its pixel's gain, after the cuts. A cluster that sticks out of the map becomes 0."""
+        self._set_map("gain_map", gain_map)
+
+    def write_frame(self, clusters: ClusterVector) -> None:
+        """Write one frame: our ClusterVector or aare's, with its `frame_number`."""
+        vector = as_vector(clusters)
+        number = operator.index(vector.frame_number)
+        if not -(1 << 31) <= number < 1 << 64:
+            raise ValueError(f"frame_number is {number}, which a .clust file cannot hold")
+        warnings = self._call("write", "wa", number=number % (1 << 32) if number < 0 else number, **vector._arguments())
+        self._written += 8 + vector.size * vector.item_size()
+        warn_once(warnings, self._warned)
+
+    def tell(self) -> int:
+        """Return the position in bytes."""
+        return int(self._call("tell", "r")) if self._mode == "r" or self._closed else self._written
+
+    def estimate_n_clusters(self) -> int:
+        """Return an upper limit on the number of clusters, from the file's size."""
+        return (os.path.getsize(self._path) if self._mode == "r" else self._written) // self._record.itemsize
+
+    def _close(self, finished: bool) -> None:
+        self._closed = True
+        if self._end is None:
+            self._handle.close()
+        elif pending := self._end.detach():
+            _commit(self._handle, pending[2][1], finished)
+
+    def close(self) -> None:
+        """Close the file. One that was written gets its name and its sidecar."""
+        self._close(finished=True)
+
+    def __enter__(self) -> "ClusterFile":
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        self._close(finished=error is None)
