@@ -248,13 +248,16 @@ def test_threads_lose_nothing(trained, data):
     assert sorted(r.tobytes() for r in np.asarray(cf.steal_clusters())) == sorted(r.tobytes() for r in alone)
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_ctrl_c_leaves_the_finder_usable(trained, data):
     cf = trained(in_flight=1)
     for _ in range(5):
         with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
-            for _ in range(100_000):
-                cf.find_clusters_batched(data)
+            for _ in range(10):  # Python drops an interrupt that lands in a __del__
+                timer = threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT))
+                timer.start()
+                while timer.is_alive():
+                    cf.find_clusters_batched(data)
         gc.collect()
         assert len(cf.find_clusters_batched(data)) == len(data)
 

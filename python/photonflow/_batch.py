@@ -119,7 +119,8 @@ class BatchView:
     def release(self) -> None:
         """Let the finder use the memory again, once no array has it."""
         handle, self._handle, self._host = self._handle, None, None
-        del handle  # which releases it, unless another thread is reading
+        if handle is not None:
+            handle.close()
 
     def __enter__(self) -> "BatchView":
         return self

@@ -69,7 +69,7 @@ class File:
 
     @property
     def bytes_per_pixel(self) -> int:
-        return self._dtype.itemsize
+        return int(self._dtype.itemsize)
 
     @property
     def bitdepth(self) -> int:

@@ -135,7 +135,6 @@ class _Finder:
         with contextlib.closing(feed):
             while collected := call("finder.step", feed=feed):
                 view, last = self._view(collected), collected["last"]
-                del collected  # so that the view alone holds the records
                 with view:
                     yield view
                 if last:

@@ -94,11 +94,12 @@ class Handle:
     def close(self) -> None:
         if _library is not None and not _forked:
             _library.pf_release(self.id)
+            self.id = 0  # no handle, so __del__, in which Python would drop a Ctrl-C, has nothing to do
             if _loans:  # the object may have held some
                 _exchange("nothing", b'{"args":{}}')
 
     def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not finalizing():
+        if self.id and not finalizing():
             self.close()
 
     def __reduce__(self) -> Any:
