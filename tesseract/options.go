@@ -29,8 +29,8 @@ type ServerOptions struct {
 	MaxElements int
 	// MaxCallBytes bounds the inputs of a call, as sent and as decoded, and again what it takes from [Call.New]: 4 GiB.
 	MaxCallBytes int
-	// MaxExportBytes bounds the GPU outputs that clients have not acknowledged: a quarter of the GPU. Beyond it,
-	// outputs go through the host.
+	// MaxExportBytes bounds the GPU outputs that clients have not acknowledged: a quarter of the GPU. An array
+	// takes at least 2 MiB. Beyond the bound, outputs go through the host.
 	MaxExportBytes int
 	// MaxOutputBytes bounds the binref files that this server has left in OutputPath: 8 GiB. The oldest go first.
 	MaxOutputBytes int

@@ -7,6 +7,7 @@ import (
 	"net"
 	"reflect"
 	"runtime"
+	"time"
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/internal/guard"
@@ -92,9 +93,10 @@ func (s *Server) shares() bool { return s.core.dev.IsGPU() && runtime.GOOS == "l
 // Listen opens a TCP address for Serve. It refuses one beyond loopback without a Token or Insecure.
 func (s *Server) Listen(address string) (net.Listener, error) { return s.policy.Listen(address) }
 
-// Serve answers on l until ctx ends, lets the calls in progress finish, and returns nil if they did. It closes l,
-// and refuses what Listen would.
+// Serve answers on l until ctx ends, lets the calls in progress finish, and returns nil if they did. Their clients
+// then have a second to read results on the GPU. It closes l, and refuses what Listen would.
 func (s *Server) Serve(ctx context.Context, l net.Listener) error {
+	defer s.exports.Linger(time.Second)
 	return s.policy.Serve(ctx, l, s, s.core.options.StallTimeout, s.core.options.DrainTimeout)
 }
 

@@ -56,8 +56,8 @@ func TestServerKeepsExportsUntilAcknowledged(t *testing.T) {
 		s.ask(t, "POST /apply", applyJSON(3)).expect(t, 200, float32Text(3)) // no error is left behind
 	}
 
-	full := openSite(t, dev, identity, tesseract.ServerOptions{MaxExportBytes: 4})
-	full.ask(t, "POST /apply", applyJSON(1), "Accept", ipc, done, "").expect(t, 200, "")
+	full := openSite(t, dev, identity, tesseract.ServerOptions{MaxExportBytes: 2 << 20})
+	full.ask(t, "POST /apply", applyJSON(1), "Accept", ipc, done, "").expect(t, 200, "cuda_ipc")
 	full.ask(t, "POST /apply", applyJSON(5, 6), "Accept", ipc, done, "").expect(t, 200, float32Text(5, 6))
 }
 

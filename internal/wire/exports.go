@@ -55,6 +55,7 @@ type export struct {
 	buffers []*device.Buffer
 	bytes   int64
 	holder  Holder
+	made    time.Time
 	timer   *time.Timer
 }
 
@@ -66,9 +67,9 @@ func NewExports(o ExportOptions) *Exports {
 
 // Hold takes references of its own to the GPU memory that b names, and returns the value for ExportsHeader.
 func (e *Exports) Hold(b *Body, h Holder) (string, error) {
-	x := &export{buffers: b.shared, holder: h}
+	x := &export{buffers: b.shared, holder: h, made: time.Now()}
 	for _, buf := range x.buffers {
-		x.bytes += int64(buf.Len())
+		x.bytes += int64(max(buf.Len(), gpuBlock))
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -131,6 +132,18 @@ func (e *Exports) Held() (count int, bytes int64) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return len(e.held), e.bytes
+}
+
+// Linger waits until all that is kept has been so for age. A server that has stopped listening hears no more
+// acknowledgements, and the clients of its last calls have yet to read their results.
+func (e *Exports) Linger(age time.Duration) {
+	var wait time.Duration
+	e.mu.Lock()
+	for _, x := range e.held {
+		wait = max(wait, age-time.Since(x.made))
+	}
+	e.mu.Unlock()
+	time.Sleep(wait)
 }
 
 // Close releases everything.

@@ -110,7 +110,7 @@ type mapping struct {
 }
 
 // charge is at least the driver's block, which bounds the number of mappings too.
-func (m *mapping) charge() int64 { return int64(max(m.buf.Len(), 2<<20)) }
+func (m *mapping) charge() int64 { return int64(max(m.buf.Len(), gpuBlock)) }
 
 func newMappings(open func(device.Handle) (*device.Buffer, error), maxBytes int64, maxIdle time.Duration) *mappings {
 	return &mappings{open: open, maxBytes: maxBytes, maxIdle: maxIdle, all: map[device.Handle]*mapping{}}

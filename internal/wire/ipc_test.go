@@ -58,14 +58,14 @@ func TestMappingsAreCachedWithinBounds(t *testing.T) {
 func TestExportsAreKeptForTheirHolders(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var live atomic.Int64
-		e := NewExports(ExportOptions{MaxCount: 18, MaxBytes: 100})
+		e := NewExports(ExportOptions{MaxCount: 18, MaxBytes: 20 * gpuBlock})
 		hold := func(h Holder, n int) (string, error) {
 			b := &Body{shared: []*device.Buffer{counted(&live, n)}}
 			defer b.Release()
 			return e.Hold(b, h)
 		}
 		want := func(when string, n int) {
-			if count, bytes := e.Held(); count != n || bytes != int64(n) || live.Load() != int64(n) {
+			if count, bytes := e.Held(); count != n || bytes != int64(n)*gpuBlock || live.Load() != int64(n) {
 				t.Errorf("%s: %d exports of %d bytes in %d buffers, want %d", when, count, bytes, live.Load(), n)
 			}
 		}
@@ -73,7 +73,7 @@ func TestExportsAreKeptForTheirHolders(t *testing.T) {
 		must(hold(Silent, 1))
 		e.ReleaseSilent()
 		want("after another client's request", 2)
-		_, tooLarge := hold(Silent, 99)
+		_, tooLarge := hold(Silent, 18*gpuBlock+1)
 		for range 40 {
 			must(hold(Check, 1))
 		}
@@ -83,7 +83,16 @@ func TestExportsAreKeptForTheirHolders(t *testing.T) {
 		want("when full", 18)
 		e.Done("", "unknown, "+a+","+b)
 		want("once acknowledged", 16)
-		time.Sleep(301 * time.Second)
+		lingers := func(want time.Duration) {
+			start := time.Now()
+			if e.Linger(3 * time.Second); time.Since(start) != want {
+				t.Errorf("it lingered for %v, want %v", time.Since(start), want)
+			}
+		}
+		time.Sleep(time.Second)
+		lingers(2 * time.Second)
+		lingers(0)
+		time.Sleep(298 * time.Second)
 		want("in the end", 0)
 	})
 }

@@ -40,6 +40,10 @@ type Options struct {
 	MappedIdle time.Duration // how long a mapping stays when it is not used: 10 s
 }
 
+// gpuBlock is the least that a shared array takes. The driver packs smaller allocations into one block, which a
+// handle would lay open as a whole.
+const gpuBlock = 2 << 20
+
 // Codec holds what messages share: limits, pools of memory and mappings. It may be used from any goroutine.
 type Codec struct {
 	dev          *device.Device
@@ -59,8 +63,7 @@ func NewCodec(dev *device.Device, o Options) *Codec {
 	c := &Codec{dev: dev, opts: o, host: newPool(dev.AllocHost, 4<<10)}
 	c.memory, c.mappings = c.host, newMappings(dev.OpenShared, o.MaxMapped, o.MappedIdle)
 	if dev.IsGPU() {
-		// The driver packs smaller allocations into one block, which a handle would lay open as a whole.
-		c.memory = newPool(dev.Alloc, 2<<20)
+		c.memory = newPool(dev.Alloc, gpuBlock)
 	}
 	return c
 }
