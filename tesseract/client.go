@@ -19,7 +19,7 @@ type ClientOptions struct {
 	Device *device.Device
 	// Encoding is "json", "base64", "binref" or "cuda_ipc", and it is an error if the server cannot use it. Left
 	// empty it is the fastest that works: cuda_ipc if Device is a GPU that the server shares, else base64, with
-	// binref for large arrays if the server's directories are known.
+	// binref from 1 MiB if the server's directories are known.
 	Encoding string
 	// Borrow leaves the results of cuda_ipc in the server's memory, which saves a copy. Do not write to them, and
 	// release them soon: a server takes them back after five minutes, without a word.
@@ -65,7 +65,6 @@ type Client struct {
 	calls    sync.WaitGroup
 	ending   context.Context
 	end      context.CancelFunc
-	encoding string
 	fallback error
 }
 
@@ -75,14 +74,11 @@ type peer interface {
 	close() error
 }
 
-func newClient(p peer, encoding string, fallback error) *Client {
-	c := &Client{peer: p, encoding: encoding, fallback: fallback}
+func newClient(p peer, fallback error) *Client {
+	c := &Client{peer: p, fallback: fallback}
 	c.ending, c.end = context.WithCancel(context.Background())
 	return c
 }
-
-// Encoding returns the fastest encoding that the client has chosen, or "" in process.
-func (c *Client) Encoding() string { return c.encoding }
 
 // Fallback returns why a client on a GPU chose to copy arrays through the host, and otherwise nil.
 func (c *Client) Fallback() error { return c.fallback }

@@ -70,13 +70,7 @@ func (r *remote) connect(ctx context.Context) (_ *Client, err error) {
 		_ = r.close()
 		return nil, fmt.Errorf("tesseract %s: %w", r.link.name, err)
 	}
-	encoding := cmp.Or(wire.Encoding(r.opt.Encoding), wire.Base64)
-	if r.ipc {
-		encoding = wire.CUDAIPC
-	} else if r.opt.Encoding == "" && (r.inputs != nil || r.outputs != nil) {
-		encoding = wire.Binref
-	}
-	return newClient(r, string(encoding), fallback), nil
+	return newClient(r, fallback), nil
 }
 
 // abilities are what a client needs of the OpenAPI document. Before version 1.13 it had none of the lists.

@@ -15,7 +15,7 @@ import (
 )
 
 // binrefFrom is the size of a message's arrays from which files are faster than base64.
-const binrefFrom = 256 << 10
+const binrefFrom = 1 << 20
 
 // A remote is a server in another process.
 type remote struct {
@@ -35,6 +35,16 @@ type remote struct {
 type plan struct {
 	in, out wire.Encoding
 	ipc     bool
+}
+
+func (p plan) fastest() wire.Encoding {
+	switch {
+	case p.ipc:
+		return wire.CUDAIPC
+	case p.out == wire.Binref:
+		return wire.Binref
+	}
+	return p.in
 }
 
 func (r *remote) plan(inputFiles, outputFiles bool) plan {
@@ -159,7 +169,7 @@ func (r *remote) exchange(ctx context.Context, route string, tree map[string]any
 	if !d.abstract {
 		r.largeResults.Store(d.hostBytes >= binrefFrom)
 	}
-	return &Result{Values: values, done: d.release}, nil
+	return &Result{Values: values, Encoding: string(p.fastest()), done: d.release}, nil
 }
 
 // A replyDecoder turns the envelopes of one reply into arrays on the client's device.

@@ -14,6 +14,8 @@ import (
 type Result struct {
 	// Values is a tree of map[string]any, []any, json.Number, string, bool, nil and frame.Array.
 	Values map[string]any
+	// Encoding is the fastest one that this call used, either way, or "" in process.
+	Encoding string
 
 	once sync.Once
 	done func()

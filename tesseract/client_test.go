@@ -1,6 +1,7 @@
 package tesseract_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -141,6 +142,18 @@ func doubles(ctx context.Context, c *tesseract.Client, dev *device.Device, value
 	return holdsTwice(result, "y", dev, values)
 }
 
+func travelsAs(t *testing.T, c *tesseract.Client, dev *device.Device, n int, encoding string) {
+	t.Helper()
+	values := randomVector(0, n)
+	result, err := applyTo(t.Context(), c, dev, values)
+	noError(t, err)
+	defer result.Release()
+	noError(t, holdsTwice(result, "y", dev, values))
+	if result.Encoding != encoding {
+		t.Errorf("%d elements went as %s, want %s", n, result.Encoding, encoding)
+	}
+}
+
 func filesUnder(t *testing.T, dir string) (names []string) {
 	t.Helper()
 	noError(t, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
@@ -158,9 +171,7 @@ func callsEveryRoute(t *testing.T, c *tesseract.Client, dev *device.Device) {
 	for _, n := range []int{0, 1, 1000, 100_003} {
 		noError(t, doubles(ctx, c, dev, randomVector(1, n)))
 	}
-	if c.Encoding() != "json" {
-		noError(t, doubles(ctx, c, dev, []float32{float32(math.Inf(1)), float32(math.Inf(-1)), float32(math.NaN())}))
-	}
+	noError(t, doubles(ctx, c, dev, []float32{float32(math.Inf(1)), float32(math.Inf(-1)), float32(math.NaN())}))
 	values := randomVector(2, 3)
 	x, err := vectorOn(dev, randomVector(3, 3))
 	noError(t, err)
@@ -201,25 +212,25 @@ func callsEveryRoute(t *testing.T, c *tesseract.Client, dev *device.Device) {
 
 func TestClientInEveryEncoding(t *testing.T) {
 	gputest.Each(t, func(t *testing.T, dev *device.Device) {
-		best := "binref"
+		small, large := "base64", "binref"
 		options := []tesseract.ClientOptions{
 			{}, {Encoding: "json"}, {Encoding: "base64"}, {Encoding: "binref"}, {Encoding: "base64", LZ4: true}, {Encoding: "binref", LZ4: true},
 		}
 		if dev.IsGPU() {
-			best, options = "cuda_ipc", append(options, tesseract.ClientOptions{Encoding: "cuda_ipc", Borrow: true})
+			small, large = "cuda_ipc", "cuda_ipc"
+			options = append(options, tesseract.ClientOptions{Encoding: "cuda_ipc", Borrow: true})
 		}
 		for _, opt := range options {
 			t.Run(fmt.Sprintf("%s,lz4=%v", opt.Encoding, opt.LZ4), func(t *testing.T) {
 				opt.Device, opt.InputPath, opt.OutputPath = dev, t.TempDir(), t.TempDir()
 				c := startClient(t, childServer(dev), opt)
-				if opt.Encoding == "" && c.Encoding() != best || opt.Encoding != "" && c.Encoding() != opt.Encoding || c.Fallback() != nil {
-					t.Errorf("it chose %s: %v", c.Encoding(), c.Fallback())
-				}
-				noError(t, doubles(t.Context(), c, dev, randomVector(0, 100_000)))
+				noError(t, c.Fallback())
+				travelsAs(t, c, dev, 100_000, cmp.Or(opt.Encoding, small))
+				travelsAs(t, c, dev, 300_000, cmp.Or(opt.Encoding, large))
 				if left := filesUnder(t, opt.OutputPath); left != nil {
 					t.Errorf("a call left %v", left)
 				}
-				if used := filesUnder(t, opt.InputPath) != nil; used != (c.Encoding() == "binref") {
+				if used := filesUnder(t, opt.InputPath) != nil; used != (cmp.Or(opt.Encoding, large) == "binref") {
 					t.Errorf("input files were used: %v", used)
 				}
 				callsEveryRoute(t, c, dev)
@@ -246,9 +257,7 @@ func TestClientFromEightGoroutines(t *testing.T) {
 	gputest.Each(t, func(t *testing.T, dev *device.Device) {
 		for _, borrow := range []bool{false, true} {
 			c := startClient(t, childServer(dev), tesseract.ClientOptions{Device: dev, Borrow: borrow})
-			if dev.IsGPU() && c.Encoding() != "cuda_ipc" {
-				t.Fatalf("it chose %s: %v", c.Encoding(), c.Fallback())
-			}
+			noError(t, c.Fallback())
 			var group sync.WaitGroup
 			for g := range 8 {
 				group.Go(func() {
@@ -256,7 +265,7 @@ func TestClientFromEightGoroutines(t *testing.T) {
 					var lastValues []float32
 					defer func() { last.Release() }()
 					for i := range 20 {
-						values := randomVector(uint64(100*g+i), []int{1000, 1000, 70_000}[i%3])
+						values := randomVector(uint64(100*g+i), []int{1000, 1000, 270_000}[i%3])
 						result, err := applyTo(t.Context(), c, dev, values)
 						if err == nil && last != nil {
 							err = holdsTwice(last, "y", dev, lastValues)
@@ -286,11 +295,12 @@ func TestClientFallsBackFromAServerOnTheCPU(t *testing.T) {
 
 func TestClientFallsBackFromTheWrongDirectories(t *testing.T) {
 	server := func() *exec.Cmd { return childCommand("server", "cpu", "127.0.0.1:{port}", t.TempDir(), t.TempDir()) }
-	values := randomVector(1, 100_000)
 	c := startClient(t, server(), tesseract.ClientOptions{})
-	noError(t, errors.Join(doubles(t.Context(), c, device.CPU(), values), doubles(t.Context(), c, device.CPU(), values)))
+	for range 2 {
+		travelsAs(t, c, device.CPU(), 300_000, "base64")
+	}
 	c = startClient(t, server(), tesseract.ClientOptions{Encoding: "binref"})
-	errorSays(t, doubles(t.Context(), c, device.CPU(), values), "inputs.x")
+	errorSays(t, doubles(t.Context(), c, device.CPU(), []float32{1}), "inputs.x")
 }
 
 func TestClientToken(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 // Local returns a client that calls the operation in this process, with the same validation and errors and no
 // encoding. Inputs that are on the server's device are read where they lie, and results stay where the operation
 // put them. Closing the client leaves the server open.
-func (s *Server) Local() *Client { return newClient(localPeer{s.core}, "", nil) }
+func (s *Server) Local() *Client { return newClient(localPeer{s.core}, nil) }
 
 type localPeer struct{ core *core }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -121,7 +122,9 @@ func (j *callJob) run(ctx context.Context, c *console, args []string) error {
 		ctx, cancel = context.WithTimeout(ctx, j.timeout)
 		defer cancel()
 	}
-	j.options.Token = strings.TrimSpace(os.Getenv(callTokenVariable))
+	if u, err := url.Parse(args[0]); err != nil || u.User == nil { // a password in the URL is the token for this server
+		j.options.Token = strings.TrimSpace(os.Getenv(callTokenVariable))
+	}
 	client, err := tesseract.Dial(ctx, args[0], j.options)
 	if err != nil {
 		return j.explain(err)
@@ -136,7 +139,7 @@ func (j *callJob) run(ctx context.Context, c *console, args []string) error {
 		return j.explain(err)
 	}
 	defer result.Release()
-	summary := callSummary{Endpoint: endpoint, Encoding: client.Encoding(), Seconds: time.Since(start).Seconds()}
+	summary := callSummary{Endpoint: endpoint, Encoding: result.Encoding, Seconds: time.Since(start).Seconds()}
 	return j.finish(c, summary, result, in.files)
 }
 

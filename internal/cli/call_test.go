@@ -41,7 +41,10 @@ func TestCall(t *testing.T) {
 
 	t.Setenv("PHOTONFLOW_TOKEN", "")
 	sh.fails(1, call+"x=x.npy -o y=y.npy", "$PHOTONFLOW_TOKEN")
+	t.Setenv("PHOTONFLOW_TOKEN", "for-another-server")
+	sh.ok(strings.Replace(call, "//", "//any:the-token-of-this-test@", 1)+"x=x.npy", "float32 [2]")
 	t.Setenv("PHOTONFLOW_TOKEN", "the-token-of-this-test")
+	sh.has(sh.json(call+"x=x.npy --input-path refs --output-path refs"), "encoding", "base64")
 	for _, encoding := range []string{"json", "base64", "binref"} {
 		r := sh.json(call + "x=x.npy -o y=y.npy --input-path refs --output-path refs --encoding " + encoding)
 		sh.has(r, "encoding", encoding, "arrays.y.shape", []int{2}, "arrays.y.dtype", "float32", "outputs", []string{"y.npy"})
