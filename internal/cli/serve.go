@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/photonflow/photonflow/internal/guard"
 	"github.com/photonflow/photonflow/internal/ops"
 	"github.com/photonflow/photonflow/tesseract"
 )
@@ -73,7 +74,9 @@ func (f *serveFlags) run(cmd *cobra.Command, c *console, args []string) (err err
 	}
 	defer func() { err = errors.Join(err, server.Close()) }()
 	listener, err := server.Listen(f.listen)
-	if err != nil {
+	if errors.Is(err, guard.ErrExposed) {
+		return fmt.Errorf("--listen: %w; give --token-file, or --insecure", err)
+	} else if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	defer listener.Close()

@@ -47,6 +47,7 @@ func TestServeRefusals(t *testing.T) {
 	sh.must(os.WriteFile("empty", []byte("\n"), 0o600))
 	const serve = "serve double --device cpu --listen 127.0.0.1:0 "
 	sh.fails(exitUsage, "serve triple", "want one of double, correct, find, histogram")
+	sh.fails(exitFailed, "serve double --device cpu --listen 0.0.0.0:0", "give --token-file, or --insecure")
 	sh.fails(exitFailed, serve+"--token-file empty", "want one line")
 	sh.fails(exitFailed, serve+"--token-file absent", "absent")
 	sh.fails(exitFailed, serve+"--input-path absent", "absent")
