@@ -1,6 +1,7 @@
 package histogram
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"image"
@@ -40,6 +41,9 @@ func (h *Histogram) Region(dst frame.Array, r image.Rectangle) (_ frame.Array, e
 	}
 	return dst, h.flushed(func() error {
 		if err := dst.Err(); err != nil {
+			return err
+		}
+		if err := dst.Buffer().Ready().Wait(context.Background()); err != nil { // its owner may still be writing it
 			return err
 		}
 		for i := range runs {
