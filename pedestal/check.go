@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/photonflow/photonflow/frame"
 )
@@ -53,8 +54,27 @@ func (p *Pedestal) findings() findings {
 	}
 }
 
+// checks are kept, because they sort all the pixels, and a live run asks for them while frames wait.
+type checks struct {
+	once  sync.Once
+	stats Stats
+	flags []uint8
+}
+
+func (p *Pedestal) checked() *checks {
+	c := p.checks
+	c.once.Do(func() { c.stats, c.flags = p.check() })
+	return c
+}
+
 // Stats checks the training so far.
 func (p *Pedestal) Stats() Stats {
+	s := p.checked().stats
+	s.Warnings = slices.Clone(s.Warnings)
+	return s
+}
+
+func (p *Pedestal) check() (Stats, []uint8) {
 	f := p.findings()
 	s := Stats{Frames: p.Frames(), PaddedFrames: f.padded, ForcedGainFrames: f.forced, TailPixels: f.tail, CommonMode: f.commonMode}
 	var flags []uint8
@@ -92,14 +112,11 @@ func (p *Pedestal) Stats() Stats {
 	warn(s.CommonMode > s.MedianNoise/5, "common_mode",
 		"the dark frames have a common mode of %.3g ADU against a noise of %.3g ADU; it is not corrected, and widens the "+
 			"spectrum; let the detector settle and check its grounding, or subtract it first", s.CommonMode, s.MedianNoise)
-	return s
+	return s, flags
 }
 
 // BadPixels returns for each pixel 0, Dead or Noisy. Masked pixels get 0, and so do all with under 2 dark frames.
-func (p *Pedestal) BadPixels() []uint8 {
-	flags, _ := p.classify()
-	return flags
-}
+func (p *Pedestal) BadPixels() []uint8 { return slices.Clone(p.checked().flags) }
 
 func (p *Pedestal) live(i int) bool { return p.mask == nil || p.mask[i] == 0 }
 

@@ -45,6 +45,8 @@ type Pedestal struct {
 	priorFrames int
 	prior       findings
 	uncounted   bool // their number is not known
+
+	checks *checks // replaced at each change, and shared by clones until then
 }
 
 // New returns an untrained pedestal for frames of rows×cols pixels.
@@ -70,7 +72,7 @@ func newPedestal(rows, cols int, opt Options) (*Pedestal, error) {
 	case opt.Threads < 0:
 		return nil, fmt.Errorf("%d threads: must be 0 (all cores) or more", opt.Threads)
 	}
-	p := &Pedestal{rows: rows, cols: cols, window: opt.Window, threads: opt.Threads, gainBits: opt.GainBits}
+	p := &Pedestal{rows: rows, cols: cols, window: opt.Window, threads: opt.Threads, gainBits: opt.GainBits, checks: new(checks)}
 	if err := p.SetMask(opt.Mask); err != nil {
 		return nil, err
 	}
@@ -81,6 +83,9 @@ func newPedestal(rows, cols int, opt Options) (*Pedestal, error) {
 func (p *Pedestal) SetMask(mask []uint8) error {
 	if mask != nil && len(mask) != p.rows*p.cols {
 		return fmt.Errorf("the mask has %d pixels, and the frames have %d×%d", len(mask), p.rows, p.cols)
+	}
+	if !slices.Equal(mask, p.mask) {
+		p.checks = new(checks)
 	}
 	p.mask, p.masked, p.padding = slices.Clone(mask), nil, padding.New(p.rows*p.cols, mask)
 	for i, m := range p.mask {
@@ -129,6 +134,7 @@ func fromArrays(mean, variance []float64, rows, cols, frames int, opt Options) (
 func (p *Pedestal) Clear() {
 	p.darks, p.mean, p.variance = darks{}, nil, nil
 	p.priorFrames, p.prior, p.uncounted = 0, findings{}, false
+	p.checks = new(checks)
 }
 
 // Clone returns a copy that can be trained on its own.

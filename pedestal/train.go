@@ -74,6 +74,7 @@ func (p *Pedestal) Train(ctx context.Context, s frame.Stack) error {
 
 // take trains on the frames that lie one after another in data.
 func (p *Pedestal) take(data []uint16) {
+	p.checks = new(checks)
 	pixels := p.rows * p.cols
 	frames := make([][]uint16, 0, len(data)/pixels)
 	for ; len(data) > 0; data = data[pixels:] {
