@@ -87,11 +87,15 @@ func (l *lines) addOutputs(paths []string) {
 	}
 }
 
-// report prints the warnings, and then the summary in the form that was asked for.
-func (c *console) report(summary any, text lines, warnings []frame.Warning) error {
+func (c *console) warn(warnings []frame.Warning) {
 	for _, w := range warnings {
 		fmt.Fprintf(c.err, "warning: %s [%s]\n", printable(w.Message), printable(w.Code))
 	}
+}
+
+// report prints the warnings, and then the summary in the form that was asked for.
+func (c *console) report(summary any, text lines, warnings []frame.Warning) error {
+	c.warn(warnings)
 	if c.json {
 		enc := json.NewEncoder(c.out)
 		enc.SetIndent("", "  ")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
@@ -39,16 +40,39 @@ func newFindCommand() *cobra.Command {
 	fs := cmd.Flags()
 	j.pedestal.add(fs)
 	fs.VarP(outputsValue(&j.clusters, "OUT.clust"), "output", "o", "write the clusters, and OUT.clust.json beside them")
-	fs.Var(outputsValue(&j.spectra, "S.csv|S.png", ".csv", ".png"), "spectrum", "write the spectrum of the clusters' totals")
-	fs.Var(outputsValue(&j.hitMaps, "H.npy|H.png", ".npy", ".png"), "hitmap", "write how often each pixel was a centre")
-	fs.Var(outputsValue(&j.masks, "M.npy", ".npy"), "write-mask", "write the bad pixels and those already masked, for --mask")
-	fs.Var(outputsValue(&j.hist.outputs, "OUT.npy", ".npy"), "hist", "write a histogram for each pixel, as hist does, and OUT.npy.json beside it")
-	j.hist.addAxis(fs, "hist-")
+	j.addOutputs(fs)
 	addForce(fs, &j.force)
 	j.finder.add(fs)
 	j.source.add(fs)
 	j.compute.add(fs)
 	return cmd
+}
+
+// addOutputs adds all but the clusters.
+func (j *findJob) addOutputs(fs *pflag.FlagSet) {
+	fs.Var(outputsValue(&j.spectra, "S.csv|S.png", ".csv", ".png"), "spectrum", "write the spectrum of the clusters' totals")
+	fs.Var(outputsValue(&j.hitMaps, "H.npy|H.png", ".npy", ".png"), "hitmap", "write how often each pixel was a centre")
+	fs.Var(outputsValue(&j.masks, "M.npy", ".npy"), "write-mask", "write the bad pixels and those already masked, for --mask")
+	fs.Var(outputsValue(&j.hist.outputs, "OUT.npy", ".npy"), "hist", "write a histogram for each pixel, as hist does, and OUT.npy.json beside it")
+	j.hist.addAxis(fs, "hist-")
+}
+
+func (j findJob) check(c *console) error {
+	switch {
+	case j.pedestal.sources() != 1:
+		return usagef("give exactly one of --dark, --dark-frames and --pedestal")
+	case len(j.hist.outputs) > 0 && j.hist.Bins == 0:
+		return usagef("--hist needs --hist-bins")
+	case len(j.hist.outputs) == 0 && (j.hist.Bins > 0 || j.hist.hasRange()):
+		return usagef("--hist-bins and --hist-range need --hist OUT.npy")
+	case j.finder.TrackNoise && j.finder.Epoch == cluster.NoTracking:
+		c.note("--track-noise has no effect, since --epoch 0 turns tracking off")
+	}
+	return nil
+}
+
+func (j findJob) outputs() []string {
+	return slices.Concat(j.spectra, j.hitMaps, j.masks, withSidecars(j.clusters...), withSidecars(j.hist.outputs...))
 }
 
 func (j findJob) runAndReport(ctx context.Context, c *console) error {
@@ -69,6 +93,8 @@ type search struct {
 	writers []*cluster.Writer
 	results results
 	stats   cluster.Stats
+	// recorded, if set, are the settings as they were at the start, for a search in which they can change.
+	recorded map[string]any
 }
 
 // run returns a summary, and no error, also if ctx ends after some frames have been searched.
@@ -108,18 +134,10 @@ func (j findJob) run(ctx context.Context, c *console) (*findSummary, error) {
 }
 
 func (s *search) open(ctx context.Context, c *console) (err error) {
-	switch {
-	case s.pedestal.sources() != 1:
-		return usagef("give exactly one of --dark, --dark-frames and --pedestal")
-	case len(s.hist.outputs) > 0 && s.hist.Bins == 0:
-		return usagef("--hist needs --hist-bins")
-	case len(s.hist.outputs) == 0 && (s.hist.Bins > 0 || s.hist.hasRange()):
-		return usagef("--hist-bins and --hist-range need --hist OUT.npy")
-	case s.finder.TrackNoise && s.finder.Epoch == cluster.NoTracking:
-		c.note("--track-noise has no effect, since --epoch 0 turns tracking off")
+	if err := s.check(c); err != nil {
+		return err
 	}
-	outputs := slices.Concat(s.spectra, s.hitMaps, s.masks, withSidecars(s.clusters...), withSidecars(s.hist.outputs...))
-	if err := s.feed.open(ctx, s.feedFlags, c, outputs); err != nil {
+	if err := s.feed.open(ctx, s.feedFlags, c, s.outputs()); err != nil {
 		return err
 	}
 	opt := s.finder.Options
@@ -127,16 +145,16 @@ func (s *search) open(ctx context.Context, c *console) (err error) {
 	if s.engine, err = s.pipe.NewFinder(opt, len(s.clusters) > 0 || s.host.wantsClusters()); err != nil {
 		return err
 	}
+	return s.createOutputs()
+}
+
+func (s *search) createOutputs() (err error) {
 	if len(s.hist.outputs) > 0 {
 		s.hist.CountType, s.hist.Epoch = frame.Uint32, s.finder.Epoch
 		if s.filling, err = newFilling(&s.feed, s.hist, s.force); err != nil {
 			return err
 		}
 	}
-	return s.createOutputs()
-}
-
-func (s *search) createOutputs() error {
 	opt, info := s.engine.Options(), s.frames.Info()
 	origin := cluster.Origin{Settings: s.settings(), Inputs: s.in.names()}
 	for _, path := range s.clusters {
@@ -169,6 +187,9 @@ func (s *search) createOutputs() error {
 
 // settings are all that decides the clusters, beside the inputs. The device and the batch do not.
 func (s *search) settings() map[string]any {
+	if s.recorded != nil {
+		return s.recorded
+	}
 	opt, info := s.engine.Options(), s.frames.Info()
 	return map[string]any{
 		"size": opt.Size, "dtype": opt.DType, "n_sigma": opt.NSigma, "epoch": max(opt.Epoch, 0), "pedestal_window": opt.Window,
@@ -236,16 +257,20 @@ func (s *search) finish() (_ *findSummary, err error) {
 	return summary, err
 }
 
-func (s *search) close() {
+func (s *search) closeOutputs() {
 	s.results.abort()
 	for _, w := range s.writers {
 		_ = w.Close()
 	}
-	if s.engine != nil {
-		_ = s.engine.Close()
-	}
 	if s.filling != nil {
 		s.filling.close()
+	}
+}
+
+func (s *search) close() {
+	s.closeOutputs()
+	if s.engine != nil {
+		_ = s.engine.Close()
 	}
 	s.feed.close()
 }

@@ -19,7 +19,7 @@ type histSource struct {
 
 func newHistSource(f *feed, frames int) histSource {
 	s, when := histSource{Data: f.in.data.Info().Name, FrameRange: f.in.frameRange()}, f.started
-	if _, isRing := f.in.data.(*ringData); !isRing {
+	if f.in.data.Info().Frames >= 0 { // a file, and no ring or stream
 		s.Data = canonical(cmp.Or(f.in.master, s.Data))
 		if info, err := os.Stat(s.Data); err == nil {
 			when = info.ModTime()

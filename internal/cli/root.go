@@ -18,6 +18,7 @@ import (
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newFindCommand(),
+		newLiveCommand(),
 		newHistCommand(),
 		newMergeCommand(),
 		newPedestalCommand(),

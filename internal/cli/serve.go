@@ -39,18 +39,18 @@ func newServeCommand() *cobra.Command {
 	return cmd
 }
 
-// token never comes from the command line, which other users can read.
-func (f *serveFlags) token() (string, error) {
-	if f.tokenFile == "" {
+// readToken takes a file, or "" for the environment. Never the command line, which other users can read.
+func readToken(path string) (string, error) {
+	if path == "" {
 		return strings.TrimSpace(os.Getenv("PHOTONFLOW_TOKEN")), nil
 	}
-	text, err := os.ReadFile(f.tokenFile)
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return "", fmt.Errorf("--token-file: %w", err)
 	}
 	token := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
 	if token == "" || printable(token) != token {
-		return "", fmt.Errorf("--token-file %s: want one line, with the token", f.tokenFile)
+		return "", fmt.Errorf("--token-file %s: want one line, with the token", path)
 	}
 	return token, nil
 }
@@ -59,7 +59,7 @@ func (f *serveFlags) run(cmd *cobra.Command, c *console, args []string) (err err
 	if err := ops.CheckName(args[0]); err != nil {
 		return usageError{err}
 	}
-	if f.options.Token, err = f.token(); err != nil {
+	if f.options.Token, err = readToken(f.tokenFile); err != nil {
 		return err
 	}
 	f.options.Version, f.options.Logger = version(), slog.New(slog.NewTextHandler(c.err, nil))

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+
+	"github.com/photonflow/photonflow/detector"
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/ring"
+)
+
+// A liveFeed gives the acquisitions of a stream, or the sessions of a ring.
+type liveFeed struct {
+	stream   *detector.Stream // nil for a ring
+	ring     string
+	attached atomic.Bool
+}
+
+// An acquisition is a Sequence that can only go on.
+type acquisition struct {
+	frame.Source
+	name  string // the receiver's: untrusted text
+	index uint64
+}
+
+func (a acquisition) Tell() int {
+	s := a.Stats()
+	return s.Delivered + skipped(s)
+}
+
+func (acquisition) Seek(int) error { return errors.ErrUnsupported }
+
+func (f *liveFeed) open(address string, opt detector.StreamOptions) (err error) {
+	if name, ok := strings.CutPrefix(address, ringScheme); ok {
+		f.ring = name
+		return nil
+	}
+	f.stream, err = detector.Subscribe(address, opt)
+	return err
+}
+
+func (f *liveFeed) connected() bool {
+	return f.attached.Load() || f.stream != nil && f.stream.Connected()
+}
+
+func (f *liveFeed) next(ctx context.Context, dev *device.Device, c *console) (acquisition, error) {
+	if f.stream != nil {
+		a, err := f.stream.Next(ctx)
+		if err != nil {
+			return acquisition{}, err
+		}
+		const longest = 4096
+		name := a.FileName()
+		return acquisition{a, strings.ToValidUTF8(name[:min(len(name), longest)], "\ufffd"), a.FileIndex()}, nil
+	}
+	if _, err := awaitRing(ctx, f.ring, c); err != nil {
+		return acquisition{}, err
+	}
+	src, err := ring.OpenSource(ctx, dev, f.ring)
+	if err != nil {
+		return acquisition{}, err
+	}
+	f.attached.Store(true)
+	return acquisition{src, f.ring, src.Ring().Session}, nil
+}
+
+func (f *liveFeed) finish(a acquisition) {
+	f.attached.Store(false)
+	_ = a.Close()
+}
+
+func (f *liveFeed) close() {
+	if f.stream != nil {
+		_ = f.stream.Close()
+	}
+}
