@@ -1,38 +1,22 @@
 package cli
 
 import (
-	"fmt"
 	"io"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/npy"
 	"github.com/photonflow/photonflow/internal/plot"
+	"github.com/photonflow/photonflow/internal/table"
 )
 
-// writeSpectrum writes a picture or a table. The table is plain and rectangular, for any reader: its edges parse
-// back to the same float64, and the totals outside the range have columns of their own, so every column of counts adds.
+// writeSpectrum writes a picture or a table.
 func writeSpectrum(w io.Writer, path, title string, s cluster.Spectrum) error {
-	edges := s.Edges()
 	if extension(path) == ".png" {
-		return plot.Spectrum(w, title, edges, s.Counts)
+		return plot.Spectrum(w, title, s.Edges(), s.Counts)
 	}
-	_, err := io.WriteString(w, strings.Join(spectrumColumns, ",")+"\n")
-	edge := func(i int) string { return strconv.FormatFloat(edges[i], 'f', -1, 64) }
-	for i := 0; i < len(s.Counts) && err == nil; i++ {
-		var below, above uint64
-		if i == 0 {
-			below = s.Below
-		}
-		if i == len(s.Counts)-1 {
-			above = s.Above
-		}
-		_, err = fmt.Fprintf(w, "%s,%s,%d,%d,%d\n", edge(i), edge(i+1), s.Counts[i], below, above)
-	}
-	return err
+	return table.WriteSpectrum(w, s)
 }
 
 func writeHitMap(w io.Writer, path, title string, hits []uint64, info frame.Info) error {

@@ -14,11 +14,12 @@ import (
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/internal/axis"
+	"github.com/photonflow/photonflow/internal/table"
 )
 
 const maxSpectrumBins = 1 << 20
 
-var spectrumColumns = []string{"lo_adu", "hi_adu", "count", "below", "above"}
+var spectrumColumns = table.SpectrumColumns
 
 func readSpectrum(path string) (cluster.Spectrum, error) {
 	const mostBytes = 256 << 20

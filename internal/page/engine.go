@@ -16,9 +16,9 @@ var ErrNoData = errors.New("there is nothing to show yet")
 // the caller's to read for good.
 //
 // Apart from Status and the controls, they are called only while someone watches, and one answer serves all
-// browsers: Frame at most 20 times a second, the others at most twice, and less often if they are slow.
+// browsers: Frame at most 20 times a second, Pixel 10 times, the others twice, and less often if they are slow.
 type Engine interface {
-	// Status must not wait for the finder. It is called up to 20 times a second.
+	// Status must not wait for the finder. It is called up to 100 times a second.
 	Status() Status
 
 	// Frame returns the latest frame that was searched. It is called when Status.Frames.Processed has moved, so at

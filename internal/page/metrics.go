@@ -1,0 +1,75 @@
+package page
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("photonflow_live_"+name, help, labels, nil)
+}
+
+// No label takes a name from the stream: there would be no end to the series.
+var (
+	framesDesc       = describe("frames_total", "Frame numbers, by what became of the frame.", "outcome")
+	clustersDesc     = describe("clusters_total", "Clusters found.")
+	acquisitionsDesc = describe("acquisitions_total", "Acquisitions begun.")
+	stateDesc        = describe("state", "1 for the state that the run is in.", "state")
+	connectedDesc    = describe("connected", "1 while the source is connected.")
+	nSigmaDesc       = describe("n_sigma", "The cut, in units of a pixel's noise.")
+	warningDesc      = describe("warning", "1 for each warning in force.", "code")
+)
+
+// newMetrics has a registry of its own, so that servers can share a process.
+func newMetrics(s *Server) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(statusCollector(s.currentStatus),
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+}
+
+// A statusCollector takes all its values from one Status, so that they add up.
+type statusCollector func() Status
+
+func (statusCollector) Describe(out chan<- *prometheus.Desc) {
+	for _, d := range []*prometheus.Desc{framesDesc, clustersDesc, acquisitionsDesc, stateDesc, connectedDesc, nSigmaDesc, warningDesc} {
+		out <- d
+	}
+}
+
+func (c statusCollector) Collect(out chan<- prometheus.Metric) {
+	count := func(d *prometheus.Desc, n uint64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(d, prometheus.CounterValue, float64(n), labels...)
+	}
+	flag := func(d *prometheus.Desc, set bool, labels ...string) {
+		var v float64
+		if set {
+			v = 1
+		}
+		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, v, labels...)
+	}
+	s := c()
+	count(framesDesc, s.Frames.Processed, "processed")
+	count(framesDesc, s.Frames.Dark, "dark")
+	count(framesDesc, s.Frames.Incomplete, "incomplete")
+	count(framesDesc, s.Frames.Missing, "missing")
+	count(framesDesc, s.Frames.Dropped, "dropped")
+	count(clustersDesc, s.Clusters)
+	count(acquisitionsDesc, uint64(s.Acquisition))
+	for _, state := range []State{Waiting, Training, Running, Ended} {
+		flag(stateDesc, s.State == state, string(state))
+	}
+	flag(connectedDesc, s.Connected)
+	out <- prometheus.MustNewConstMetric(nSigmaDesc, prometheus.GaugeValue, s.NSigma)
+	seen := map[string]bool{} // a series that came twice would fail the whole scrape
+	for _, w := range s.Warnings {
+		if code := strings.ToValidUTF8(w.Code, "?"); !seen[code] {
+			seen[code] = true
+			flag(warningDesc, true, code)
+		}
+	}
+}

@@ -1,0 +1,50 @@
+// Requests to the server. A poll has one in flight, so a slow browser only sees fewer pictures.
+
+// Not relative to the document: fetch refuses an address that has the token in it.
+const address = (path) => new URL(path, location.origin + location.pathname);
+
+export async function request(path, options = {}, patience = 30000) {
+  const response = await fetch(address(path), { ...options, signal: AbortSignal.timeout(patience) });
+  if (response.status >= 400) throw new Error((await response.text()).trim());
+  return response;
+}
+
+// Runs step every period ms while the page can be seen. After a failure it waits a second.
+export async function poll(period, step, failed) {
+  for (;;) {
+    const began = performance.now();
+    let wait = document.hidden ? 100 : period;
+    try {
+      if (!document.hidden) await step();
+    } catch (error) {
+      failed(error);
+      wait = 1000;
+    }
+    await new Promise((resolve) => setTimeout(resolve, Math.max(wait - (performance.now() - began), 10)));
+  }
+}
+
+// Returns an image or counts, or null if the server has none.
+export async function decode(response) {
+  if (response.status === 204) return null;
+  const buffer = await response.arrayBuffer();
+  const start = 4 + new DataView(buffer).getUint32(0, true);
+  const header = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 4, start - 4)));
+  if ("bins" in header) return { ...header, counts: new Float64Array(buffer, start, header.bins) };
+  const values = new Float32Array(buffer, start, header.rows * header.cols);
+  return { ...header, values, centres: new Uint16Array(buffer, start + values.byteLength, 2 * header.clusters) };
+}
+
+// Calls show whenever the feed has something new.
+export function follow(name, period, show, failed) {
+  let tag = null;
+  poll(period, async () => {
+    const response = await request(`feed/${name}`, { headers: tag ? { "If-None-Match": tag } : {} });
+    if (response.status === 304) return;
+    show(await decode(response));
+    tag = response.headers.get("ETag");
+  }, (error) => {
+    tag = null;
+    failed(error);
+  });
+}

@@ -1,0 +1,99 @@
+// Joins the feeds to the panels, and the buttons to the controls.
+
+import { decode, follow, poll, request } from "./feed.js";
+import { ImagePanel, redrawAll, view } from "./image.js";
+import { INFERNO, quantiles, VIRIDIS } from "./paint.js";
+import { CountsPanel, RatesPanel } from "./plots.js";
+import { complain, showLost, showRates, showStatus } from "./status.js";
+import { count } from "./text.js";
+
+const $ = (id) => document.getElementById(id);
+
+// Up to the brighter photons, in steps coarse enough to hold still from frame to frame.
+function frameLimits({ values, centres, cols }) {
+  const peaks = Array.from({ length: centres.length / 2 }, (_, i) => values[centres[2 * i + 1] * cols + centres[2 * i]]);
+  const top = Math.max(peaks.length ? quantiles(peaks, [0.75])[0] : 3 * quantiles(values, [0.99])[0], 1);
+  const held = frame.limits[1];
+  return [0, top > held * 0.7 && top < held * 1.4 ? held : Number(top.toPrecision(2))];
+}
+
+const frame = new ImagePanel($("frame"), { colours: INFERNO, unit: "ADU", decimals: 1, peaks: true, limits: frameLimits });
+const hitMap = new ImagePanel($("hit-map"), {
+  colours: VIRIDIS, unit: "clusters", decimals: 0, limits: ({ values }) => [0, quantiles(values, [0.999])[0]],
+});
+const noiseMap = new ImagePanel($("noise-map"), {
+  colours: VIRIDIS, unit: "ADU", decimals: 2, limits: ({ values }) => quantiles(values, [0.005, 0.995]),
+});
+const spectrum = new CountsPanel($("spectrum"), { x: "Cluster total (ADU)", y: "Clusters per bin", unit: "clusters" }, "#f0b849");
+const pixel = new CountsPanel($("pixel"), { x: "Value − pedestal (ADU)", y: "Frames per bin", unit: "frames" }, "#62b0ff");
+const rates = new RatesPanel($("rates"));
+
+let status = null;
+
+async function updateStatus() {
+  const before = status;
+  status = await (await request("status", {}, 4000)).json();
+  showStatus(status);
+  // What the user is typing stays, unless the cut has changed.
+  if (status.n_sigma !== before?.n_sigma) $("n-sigma").value = status.n_sigma;
+  view.clusterSize = status.cluster_size;
+  if (before && ["started", "rows", "cols"].some((key) => status[key] !== before[key])) {
+    Object.assign(view, { zoom: 1, chosen: null });
+    redrawAll();
+  }
+}
+
+async function updatePixel() {
+  const { chosen } = view;
+  if (status && !status.histograms) return pixel.show(null, { instead: "Start photonflow live with --hist to keep a histogram of each pixel" });
+  if (!chosen) return pixel.show(null, { instead: "Click a pixel in any image" });
+  const counts = await decode(await request(`pixel?x=${chosen.x}&y=${chosen.y}`));
+  if (chosen === view.chosen) pixel.show(counts, { name: `x ${chosen.x}, y ${chosen.y}` });
+}
+
+async function updateHistory() {
+  const samples = await (await request("history")).json();
+  rates.show(samples);
+  showRates(samples);
+}
+
+// The state already tells of a server that does not answer.
+const failed = (what) => (error) => {
+  if (error.name === "Error") complain(`${what}: ${error.message}`);
+  else if (!(error instanceof DOMException) && !/fetch|network|load failed/i.test(error.message)) console.error(error);
+};
+
+poll(100, updateStatus, showLost);
+poll(1000, updateHistory, failed("Rates"));
+poll(500, updatePixel, failed("Pixel histogram"));
+view.onChoose = () => updatePixel().catch(failed("Pixel histogram"));
+follow("frame", 40, (f) => frame.show(f, f ? `#${f.number} · ${count(f.clusters)} clusters` : ""), failed("Frame"));
+follow("hit-map", 500, (image) => hitMap.show(image, "cluster centres"), failed("Hit map"));
+follow("noise-map", 1000, (image) => noiseMap.show(image, image ? `median ${quantiles(image.values, [0.5])[0].toFixed(1)} ADU` : ""), failed("Noise map"));
+follow("spectrum", 500, (counts) => spectrum.show(counts), failed("Spectrum"));
+
+const control = (path, what, body) =>
+  request(path, { method: "POST", body }).catch((error) => complain(`Could not ${what}: ${error.message}`));
+
+$("reset-sums").onclick = () => control("reset-sums", "reset the sums");
+$("retake-pedestal").onclick = () => {
+  $("retake").returnValue = "";
+  $("retake").showModal();
+};
+$("retake").onclose = () => $("retake").returnValue && control("retake-pedestal", "retake the pedestal");
+$("cut").onsubmit = async (event) => {
+  event.preventDefault();
+  await control("n-sigma", "set n-sigma", JSON.stringify({ n_sigma: $("n-sigma").valueAsNumber }));
+  // The field must not go on showing a cut that was refused.
+  await updateStatus().catch(showLost);
+  $("n-sigma").value = status.n_sigma;
+};
+$("download").onclick = async () => {
+  try {
+    const href = URL.createObjectURL(await (await request("spectrum.csv")).blob());
+    Object.assign(document.createElement("a"), { href, download: "spectrum.csv" }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60000);
+  } catch (error) {
+    complain(`Could not download the spectrum: ${error.message}`);
+  }
+};

@@ -1,0 +1,144 @@
+// The histograms and the rates, drawn by uPlot.
+
+import { colour, count, FONT, rate, rounded, setText, short } from "./text.js";
+
+const axis = (label, more) => ({
+  label, font: FONT, labelFont: FONT, labelSize: 15, stroke: colour("dim"), gap: 3,
+  grid: { stroke: colour("line"), width: 1 }, ticks: { stroke: colour("line"), width: 1, size: 4 },
+  values: (_, splits) => splits.map((v) => (v === null ? "" : short(v))), ...more,
+});
+const sizeOf = (box) => ({ width: box.clientWidth, height: box.clientHeight });
+const fromZero = (_, __, max) => [0, Math.max(max ?? 0, 1) * 1.08];
+
+export class CountsPanel {
+  constructor(root, labels, stroke) {
+    Object.assign(this, { root, labels, stroke, counts: null, zoomed: null, data: [[], []] });
+    this.box = root.querySelector(".view");
+    this.log = root.querySelector("[name=log]");
+    this.log.onchange = () => this.build();
+    root.querySelector("[data-do=fit]").onclick = this.box.ondblclick = () => this.zoom(null);
+    new ResizeObserver(() => this.plot.setSize(sizeOf(this.box))).observe(this.box);
+    this.build();
+  }
+
+  build() {
+    const log = this.log.checked;
+    const decades = (_, splits) => splits.map((v) => (v >= 1 && Number.isInteger(Math.log10(v)) ? v : null));
+    const whole = (_, splits) => splits.map((v) => (Number.isInteger(v) ? v : null));
+    const filter = log ? decades : whole;
+    const y = axis(this.labels.y, { size: 44, space: 26, filter });
+    y.grid.filter = y.ticks.filter = filter;
+    this.plot?.destroy();
+    this.plot = new uPlot({
+      ...sizeOf(this.box), padding: [8, 18, 0, 4], legend: { show: false },
+      cursor: { y: false, points: { show: false }, drag: { x: true, setScale: false, dist: 4 }, bind: { dblclick: () => null } },
+      scales: {
+        x: { time: false, range: (_, min, max) => this.zoomed ?? [min ?? 0, max ?? 1] },
+        y: log ? { distr: 3, range: (_, __, max) => [0.5, Math.max(max ?? 0, 5) * 2] } : { range: fromZero },
+      },
+      axes: [axis(this.labels.x, { size: 22 }), y],
+      series: [{}, {
+        stroke: this.stroke, fill: `${this.stroke}30`, width: 1.25, points: { show: false },
+        paths: uPlot.paths.stepped({ align: 1 }),
+      }],
+      hooks: {
+        setCursor: [() => this.readOut()],
+        setSelect: [(u) => {
+          const { left, width } = u.select;
+          if (width > 0) this.zoom([u.posToVal(left, "x"), u.posToVal(left + width, "x")]);
+          u.setSelect({ width: 0, height: 0 }, false);
+        }],
+      },
+    }, this.data, this.box);
+  }
+
+  zoom(range) {
+    this.zoomed = range;
+    this.plot.setData(this.data);
+  }
+
+  // Without counts, the panel shows the text `instead`.
+  show(counts, { name = "", instead = "No data yet" } = {}) {
+    const part = (selector) => this.root.querySelector(selector);
+    this.counts = counts;
+    part(".empty").hidden = counts !== null;
+    setText(part(".empty"), instead);
+    let [note, outside] = [name, ""];
+    if (counts) {
+      const { lo, hi, bins, below, above } = counts;
+      const edges = Array.from({ length: bins + 1 }, (_, i) => lo + ((hi - lo) * i) / bins);
+      this.data = [edges, [...counts.counts, counts.counts[bins - 1]]];
+      this.plot.setData(this.data);
+      note = `${name && `${name} · `}${count(counts.counts.reduce((a, b) => a + b, below + above))} ${this.labels.unit}`;
+      if (below + above > 0) outside = `${count(below)} below, ${count(above)} above`;
+    }
+    setText(part(".note"), note);
+    setText(part(".outside"), outside);
+    this.readOut();
+  }
+
+  readOut() {
+    const { counts, plot } = this;
+    let text = "";
+    if (counts && plot.cursor.left >= 0) {
+      const [edges] = this.data;
+      const i = Math.floor(((plot.posToVal(plot.cursor.left, "x") - counts.lo) / (counts.hi - counts.lo)) * counts.bins);
+      if (i >= 0 && i < counts.bins) text = `${rounded(edges[i], 6)} to ${rounded(edges[i + 1], 6)} ADU: ${count(counts.counts[i])}`;
+    }
+    setText(this.root.querySelector(".readout"), text);
+  }
+}
+
+// Losses have an axis of their own: one frame in 6000 would not show beside the others.
+const RATES = [
+  { label: "processed", stroke: "#4cc98a", scale: "y", fill: "#4cc98a18" },
+  { label: "dark", stroke: "#62b0ff", scale: "y" },
+  { label: "incomplete", stroke: "#f0b849", scale: "lost" },
+  { label: "missing", stroke: "#c792f5", scale: "lost" },
+  { label: "dropped", stroke: "#ff7069", scale: "lost" },
+];
+
+export class RatesPanel {
+  constructor(root) {
+    const box = root.querySelector(".view");
+    const span = root.querySelector("select");
+    const note = root.querySelector(".note");
+    const readOut = ({ cursor: { idx }, data }) => setText(note, (idx ?? null) === null ? "" :
+      RATES.flatMap(({ label }, k) => (data[k + 1][idx] ? `${rate(data[k + 1][idx])}/s ${label}` : [])).join(", "));
+    this.plot = new uPlot({
+      ...sizeOf(box), padding: [8, 4, 0, 4], legend: { show: false }, cursor: { y: false, drag: { x: false } },
+      scales: {
+        x: { time: false, range: () => [-span.value, 0] },
+        y: { range: fromZero },
+        lost: { range: (_, __, max) => [0, Math.max(max ?? 0, 2) * 2] },
+      },
+      axes: [
+        axis("Time before now (s)", { size: 22 }),
+        axis("Frames/s", { size: 44, space: 26 }),
+        axis("Lost frames/s", { size: 36, space: 26, side: 1, scale: "lost", grid: { show: false } }),
+      ],
+      series: [{}, ...RATES.map((series, k) => ({
+        ...series, width: 1.5, points: k === 0 ? { show: false } : { show: true, size: 4, fill: series.stroke },
+      }))],
+      hooks: { setCursor: [readOut] },
+    }, [[], ...RATES.map(() => [])], box);
+    span.onchange = () => this.plot.setData(this.plot.data);
+    new ResizeObserver(() => this.plot.setSize(sizeOf(box))).observe(box);
+    for (const { label, stroke } of RATES) {
+      const [entry, swatch] = ["span", "i"].map((tag) => document.createElement(tag));
+      swatch.style.background = stroke;
+      entry.append(swatch, label);
+      root.querySelector(".legend").append(entry);
+    }
+  }
+
+  // Takes the counts at each second. Except for the processed frames, a rate of 0 is left out.
+  show(samples) {
+    const later = samples.slice(1);
+    const perSecond = (key) => later.map((s, i) => (s[key] - samples[i][key]) / (s.seconds - samples[i].seconds));
+    this.plot.setData([
+      later.map((s) => s.seconds - samples.at(-1).seconds),
+      ...RATES.map(({ label }, k) => perSecond(label).map((v) => (k === 0 ? v : v || null))),
+    ]);
+  }
+}
