@@ -1,8 +1,16 @@
 package detector
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/photonflow/photonflow/frame"
@@ -14,73 +22,166 @@ type StreamOptions struct {
 	Ports int
 	// ADCOrder says that the detector is an old MOENCH03, whose pixels Read puts in order.
 	ADCOrder bool
-	// MaxLag is how far the reader may fall behind a detector before it drops frames; 0 is 100 ms, and less is never.
+	// RowsRead is the detector's readnrows, if it reads out only the central rows of each module. The stream does
+	// not state it, and calls all such frames incomplete.
+	RowsRead int
+	// MaxLag is how far the reader may fall behind a detector before it drops frames. 0 is the time of 750 frames,
+	// which is most of a receiver's queue, and at least 100 ms. Less than 0 is never.
 	MaxLag time.Duration
 }
 
-// Stream is a subscription to slsReceiver's ZeroMQ stream.
-type Stream struct{}
+// Stream is a subscription to slsReceiver's ZeroMQ stream. Calls of Next and of Read take turns.
+type Stream struct {
+	address string
+	opt     StreamOptions
+	sockets []*socket
+	closed  context.Context
+	close   context.CancelFunc
+	dialers sync.WaitGroup
+
+	mu       sync.Mutex
+	current  *Acquisition
+	first    streamHeader // of the latest acquisition, even a refused one
+	previous streamHeader // of the one before
+	faulted  bool         // Next has reported a fault, and no sound message has come since
+}
 
 // Subscribe returns at once, and connects to tcp://HOST:PORT whenever a receiver is there.
-func Subscribe(address string, opt StreamOptions) (*Stream, error) { return nil, errors.ErrUnsupported }
+func Subscribe(address string, opt StreamOptions) (*Stream, error) {
+	opt.Ports = cmp.Or(opt.Ports, 1)
+	if opt.Ports < 0 || opt.Ports > maxPorts || opt.RowsRead < 0 {
+		return nil, fmt.Errorf("%s: want 1 to %d ports, and rows that are not negative", address, maxPorts)
+	}
+	host, base, err := splitAddress(address, opt.Ports)
+	if err != nil {
+		return nil, err
+	} else if base == 0 {
+		return nil, fmt.Errorf("%s: port 0 has no receiver; the usual one is 30001", address)
+	}
+	s := &Stream{address: address, opt: opt}
+	s.closed, s.close = context.WithCancel(context.Background())
+	for i := range opt.Ports {
+		p := newSocket(net.JoinHostPort(host, strconv.Itoa(base+i)))
+		s.sockets = append(s.sockets, p)
+		s.dialers.Go(func() { p.dial(s.closed) })
+	}
+	return s, nil
+}
 
-// Next waits for the first frame of the next acquisition. After a refusal, it can be called again for the one after.
-func (s *Stream) Next(ctx context.Context) (*Acquisition, error) { return nil, errors.ErrUnsupported }
+func splitAddress(address string, ports int) (host string, base int, err error) {
+	host, port, err := net.SplitHostPort(strings.TrimPrefix(address, "tcp://"))
+	base, err2 := strconv.Atoi(port)
+	if err != nil || err2 != nil || host == "" || strings.Contains(host, "/") || base < 0 || base > 1<<16-ports {
+		return "", 0, fmt.Errorf("%s: want tcp://HOST:PORT, with a port up to %d", address, 1<<16-ports)
+	}
+	return host, base, nil
+}
+
+// Next waits for the first frame of the next acquisition, passing what is left of the last. After any error but
+// that of ctx or os.ErrClosed it can be called again, and then passes the acquisition that it refused.
+func (s *Stream) Next(ctx context.Context) (*Acquisition, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current = nil
+	for {
+		for _, p := range s.sockets {
+			if err := s.stopped(ctx); err != nil {
+				return nil, err
+			}
+			has, fault := p.poll(), p.fault
+			if p.fault = nil; fault != nil && !s.faulted {
+				s.faulted = true
+				return nil, fmt.Errorf("tcp://%s: %w", p.address, fault)
+			}
+			if !has {
+				continue
+			}
+			s.faulted = false
+			if p.ended = p.ended || !p.head.data; !p.head.data || !p.ended && !p.begins(&s.first) {
+				p.pass()
+				continue
+			}
+			return s.begin(&p.head)
+		}
+	}
+}
+
+func (s *Stream) stopped(ctx context.Context) error {
+	if s.closed.Err() != nil {
+		return fmt.Errorf("%s: %w", s.address, os.ErrClosed)
+	}
+	return ctx.Err()
+}
+
+func (s *Stream) begin(h *streamHeader) (*Acquisition, error) {
+	s.previous, s.first = s.first, *h
+	s.first.name, s.first.unread = bytes.Clone(h.name), nil
+	for _, p := range s.sockets {
+		p.seen, p.ended, p.silent, p.cell = false, false, false, -1
+	}
+	m, err := s.describe(h)
+	var l *layout
+	if err == nil {
+		l, err = newLayout(&m)
+	}
+	if err == nil {
+		err = l.maskUnread(h.unread)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.address, err)
+	}
+	s.current = &Acquisition{stream: s, layout: l, first: s.first, lag: lagMeter{limit: s.opt.MaxLag},
+		info: frame.Info{Name: s.address, Detector: m.Detector, DType: frame.Uint16, Rows: l.rows, Cols: l.cols, Frames: -1, Mask: l.mask}}
+	if m.RowsRead > 0 && l.mask != nil {
+		s.current.enough = uint32(l.packets)
+	}
+	return s.current, nil
+}
+
+// describe returns what a master would say of the acquisition that h begins.
+func (s *Stream) describe(h *streamHeader) (m master, err error) {
+	m.Detector, m.ADCOrder, m.RowsRead = h.detector(), s.opt.ADCOrder || h.adcRaw, s.opt.RowsRead
+	m.PortRows, m.PortCols, m.PortsDown, m.PortsAcross = int(h.rows), int(h.cols), int(h.down), int(h.across)
+	// A frame of which no packet came has no type, and the old MOENCH is read out by a chip test board.
+	switch untyped := h.kind == 0 && !h.replayed; {
+	case untyped && h.cols == jungfrauCols:
+		m.Detector = Jungfrau
+	case untyped && h.cols == moenchSide, h.kind == typeChipTestBoard && m.ADCOrder:
+		m.Detector = Moench
+	case h.kind != 0:
+		if err := checkDetector(cmp.Or(m.Detector, fmt.Sprint("type ", h.kind))); err != nil {
+			return m, err
+		}
+	}
+	if m.interfaces = 1; h.cols == jungfrauCols && h.rows == jungfrauRows/2 || h.cols == moenchSide && h.rows == moenchSide/2 {
+		m.interfaces = 2
+	}
+	switch ports := m.PortsDown * m.PortsAcross; {
+	case h.bits != 16:
+		return m, fmt.Errorf("the pixels have %d bits, and only those of 16 are read", h.bits)
+	case ports != len(s.sockets):
+		return m, fmt.Errorf("the detector has %d UDP ports (%d down, %d across), not %d; give --udp-ports %[1]d", ports, h.down, h.across, len(s.sockets))
+	case h.size != 0 && h.size != 2*h.rows*h.cols:
+		return m, fmt.Errorf("an image of %dx%d pixels cannot have the %d bytes that its header states", h.rows, h.cols, h.size)
+	case m.ADCOrder && m.Detector == Jungfrau:
+		return m, errors.New("the detector is a JUNGFRAU, not an old MOENCH03")
+	}
+	return m, checkShape(m.PortRows, m.PortCols)
+}
 
 // Connected reports whether every socket is connected. It may be called from any goroutine.
-func (s *Stream) Connected() bool { return false }
-
-// Close disconnects.
-func (s *Stream) Close() error { return nil }
-
-// Acquisition is a frame.Source that ends with the receiver's end message.
-type Acquisition struct{ frame.Source }
-
-// FileName returns the receiver's path prefix: untrusted text.
-func (a *Acquisition) FileName() string { return "" }
-
-// FileIndex returns the receiver's acquisition index.
-func (a *Acquisition) FileIndex() uint64 { return 0 }
-
-// Publisher sends frames as slsReceiver does.
-type Publisher struct{}
-
-// ReplayOptions say how to publish an acquisition.
-type ReplayOptions struct {
-	// Rate is in frames a second. With 0, Replay goes as fast as its subscriber and drops nothing.
-	Rate float64
-	// Loop starts again at the end, with frame numbers that go on rising. The source must have Seek(int) error.
-	Loop bool
-	// Wait holds the first frame until there is a subscriber, even with a Rate.
-	Wait bool
-	// FileName and FileIndex name the acquisition.
-	FileName  string
-	FileIndex uint64
+func (s *Stream) Connected() bool {
+	for _, p := range s.sockets {
+		if !p.connected.Load() {
+			return false
+		}
+	}
+	return true
 }
 
-// PublisherStats account for the frames of every Replay.
-type PublisherStats struct {
-	Sent    int `json:"sent"`
-	Dropped int `json:"dropped"` // a subscriber was too far behind
-	Unheard int `json:"unheard"` // there was no subscriber
+// Close disconnects, and ends a Next or a Read in progress.
+func (s *Stream) Close() error {
+	s.close()
+	s.dialers.Wait()
+	return nil
 }
-
-// Listen binds a socket for each port of src's detector, from HOST:PORT on. With port 0 it finds free ones.
-func Listen(address string, src frame.Source) (*Publisher, error) { return nil, errors.ErrUnsupported }
-
-// Address returns what to give to Subscribe.
-func (p *Publisher) Address() string { return "" }
-
-// StreamOptions returns what to give to Subscribe.
-func (p *Publisher) StreamOptions() StreamOptions { return StreamOptions{} }
-
-// Replay publishes src as one acquisition, with its end message. It can be called again, with a source of the same shape.
-func (p *Publisher) Replay(ctx context.Context, src frame.Source, opt ReplayOptions) error {
-	return errors.ErrUnsupported
-}
-
-// Stats may be called from any goroutine.
-func (p *Publisher) Stats() PublisherStats { return PublisherStats{} }
-
-// Close disconnects.
-func (p *Publisher) Close() error { return nil }

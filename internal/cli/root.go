@@ -25,6 +25,7 @@ func commands() []*cobra.Command {
 		newInfoCommand(),
 		newConvertCommand(),
 		newSimulateCommand(),
+		newReplayCommand(),
 		newRingCommand(),
 		newDemoCommand(),
 		newServeCommand(),

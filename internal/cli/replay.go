@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/photonflow/photonflow/detector"
+	"github.com/photonflow/photonflow/frame"
+)
+
+type replayJob struct {
+	source sourceFlags
+	listen string
+	opt    detector.ReplayOptions
+}
+
+type replaySummary struct {
+	Finished bool   `json:"finished"`
+	Address  string `json:"address"`
+	Ports    int    `json:"udp_ports"`
+	detector.PublisherStats
+	Seconds  float64         `json:"seconds"`
+	Warnings []frame.Warning `json:"warnings"`
+}
+
+func newReplayCommand() *cobra.Command {
+	var j replayJob
+	cmd := newCommand("replay DATA", "Publish a run over ZeroMQ, as slsReceiver would", []string{"DATA"},
+		func(cmd *cobra.Command, c *console, args []string) error { return j.run(cmd.Context(), c, args[0]) })
+	fs := cmd.Flags()
+	fs.StringVar(&j.listen, "listen", "127.0.0.1:30001", "`HOST:PORT` of the first port's socket; port 0 finds free ones")
+	fs.Var(positiveValue(&j.opt.Rate), "rate", "frames a second (default as fast as the subscriber, with no loss)")
+	fs.BoolVar(&j.opt.Loop, "loop", false, "start again at the end, with frame numbers that go on rising")
+	fs.BoolVar(&j.opt.Wait, "wait", false, "with --rate, wait for a subscriber before the first frame")
+	j.source.add(fs)
+	return cmd
+}
+
+func (j replayJob) run(ctx context.Context, c *console, path string) error {
+	run, err := j.source.open(path, 0)
+	if err != nil {
+		return err
+	}
+	defer run.Close()
+	pub, err := detector.Listen(j.listen, run)
+	if err != nil {
+		return err
+	}
+	defer pub.Close()
+	s := replaySummary{Address: pub.Address(), Ports: pub.StreamOptions().Ports}
+	c.note("publishing on %s for --udp-ports %d", s.Address, s.Ports)
+	j.opt.FileName, _, _ = strings.Cut(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), "_master_")
+
+	started := time.Now()
+	stop := pub.Replay(ctx, run, j.opt)
+	s.Seconds = time.Since(started).Seconds()
+	pub.Close() // what is still queued now counts as dropped
+	s.Finished, s.PublisherStats, s.Warnings = stop == nil, pub.Stats(), joinWarnings(run.Stats().Warnings)
+	if stop != nil && !errors.Is(stop, context.Canceled) {
+		return cutShort(stop, "%d frames were sent", s.Sent)
+	}
+	var l lines
+	l.add("frames", "%d sent, %d dropped, %d with no subscriber", s.Sent, s.Dropped, s.Unheard)
+	l.add("time", "%.2f s", s.Seconds)
+	if err := c.report(s, l, s.Warnings); err != nil || s.Finished {
+		return err
+	}
+	return stoppedError{fmt.Sprintf("%d frames were sent", s.Sent)}
+}
