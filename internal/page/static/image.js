@@ -192,11 +192,11 @@ export class ImagePanel {
     part.w = Math.min(Math.ceil(g.x + g.w / g.scale), image.cols) - part.x;
     part.h = Math.min(Math.ceil(g.y + g.h / g.scale), image.rows) - part.y;
     const density = g.scale * devicePixelRatio;
-    const k = Math.max(Math.floor(1 / density), 1);
+    const k = Math.max((style.peaks ? Math.ceil : Math.floor)(1 / density), 1);
     const painted = paint(image, part, k, style.peaks, style.colours, ...this.limits);
     [dots.width, dots.height] = [painted.width, painted.height];
     dots.getContext("2d").putImageData(painted, 0, 0);
-    c.imageSmoothingEnabled = density < 1; // or whole rows would be left out
+    c.imageSmoothingEnabled = density * k < 1; // or whole rows would be left out
     c.drawImage(dots, g.left + (part.x - g.x) * g.scale, g.top + (part.y - g.y) * g.scale, dots.width * k * g.scale, dots.height * k * g.scale);
   }
 
@@ -208,11 +208,11 @@ export class ImagePanel {
     };
     if (this.inputs.marks?.checked) {
       const { centres } = this.image;
-      const side = view.clusterSize * g.scale;
-      // Far out, the boxes must not hide what they mark.
-      c.strokeStyle = side < 6 ? "#4fd8e880" : "#4fd8e8";
-      c.lineWidth = side < 6 ? 0.6 : 1;
-      for (let i = 0; i < centres.length; i += 2) box(centres[i], centres[i + 1], Math.max(side, 4));
+      const side = Math.max(view.clusterSize * g.scale, 5);
+      // The boxes fade where they crowd, or they would hide what they mark.
+      const covered = (centres.length * 2 * side) / (this.image.values.length * g.scale ** 2);
+      c.strokeStyle = `rgb(79 216 232 / ${clamp(0.07 / covered, 0.12, 0.9)})`;
+      for (let i = 0; i < centres.length; i += 2) box(centres[i], centres[i + 1], side);
     }
     if (!view.chosen) return;
     for (const [stroke, width] of [["#000", 3.5], ["#fff", 1.5]]) {

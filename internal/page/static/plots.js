@@ -33,7 +33,7 @@ export class CountsPanel {
       ...sizeOf(this.box), padding: [8, 18, 0, 4], legend: { show: false },
       cursor: { y: false, points: { show: false }, drag: { x: true, setScale: false, dist: 4 }, bind: { dblclick: () => null } },
       scales: {
-        x: { time: false, range: (_, min, max) => this.zoomed ?? [min ?? 0, max ?? 1] },
+        x: { time: false, range: () => this.zoomed ?? this.occupied() },
         y: log ? { distr: 3, range: (_, __, max) => [0.5, Math.max(max ?? 0, 5) * 2] } : { range: fromZero },
       },
       axes: [axis(this.labels.x, { size: 22 }), y],
@@ -50,6 +50,15 @@ export class CountsPanel {
         }],
       },
     }, this.data, this.box);
+  }
+
+  // All bins that have counts, and some room.
+  occupied() {
+    const [edges, counts] = this.data;
+    const [first, last] = [counts.findIndex((n) => n > 0), counts.findLastIndex((n) => n > 0)];
+    if (first < 0) return [edges[0] ?? 0, edges.at(-1) ?? 1];
+    const step = Math.ceil(edges.length / 32); // so that the axis does not move with each new count
+    return [edges[first - (first % step)], edges[Math.min(last - (last % step) + step, edges.length - 1)]];
   }
 
   zoom(range) {

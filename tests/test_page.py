@@ -1,0 +1,246 @@
+"""The live page in headless Chromium, on `photonflow live` fed by `photonflow replay`.
+
+PHOTONFLOW_CHROMIUM names the browser, if it is not `chromium` on the PATH. Without one these tests are skipped, or
+fail if PHOTONFLOW_REQUIRE_CHROMIUM is 1.
+"""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import clust
+import numpy as np
+import pytest
+
+BINARY = os.environ.get("PHOTONFLOW", Path(__file__).parent.parent / "build" / "photonflow")
+HOSTILE = "<img src=x onerror=alert(1)>&amp;"
+ROWS, COLS, DARKS, FRAMES = 23, 37, 150, 140
+
+
+def lacking(reason):
+    (pytest.fail if os.environ.get("PHOTONFLOW_REQUIRE_CHROMIUM") == "1" else pytest.skip)(reason)
+
+
+try:
+    from playwright.sync_api import expect, sync_playwright
+except ImportError:
+    sync_playwright = None
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which(os.environ.get("PHOTONFLOW_CHROMIUM", "chromium"))
+    if not chromium or not sync_playwright:
+        lacking("no playwright" if chromium else "no Chromium: scripts/chromium.sh installs it")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture(scope="module")
+def run(photonflow, tmp_path_factory):
+    """A folder with dark.npy and data.npy, and the clusters and the spectrum that find gives."""
+    folder = tmp_path_factory.mktemp("page")
+    photonflow(
+        "simulate", folder, "--format", "npy", "--rows", ROWS, "--cols", COLS, "--darks", DARKS, "--frames", FRAMES
+    )
+    outputs = ("-o", folder / "find.clust", "--spectrum", folder / "find.csv")
+    photonflow("find", folder / "data.npy", "--dark", folder / "dark.npy", "--epoch", 0, *outputs)
+    shutil.copy(folder / "data.npy", folder / f"{HOSTILE}.npy")
+    return folder
+
+
+class Beamline:
+    """A `live` that waits for its receiver, and a browser's tab."""
+
+    def __init__(self, browser, run):
+        self.run, self.process, self.problems, self.requests = run, None, [], []
+        self.page = browser.new_page(viewport={"width": 1440, "height": 900})
+        self.page.on("console", lambda m: m.type in ("error", "warning") and self.problems.append(m.text))
+        self.page.on("pageerror", lambda e: self.problems.append(e.stack))
+        self.page.on("dialog", lambda d: self.problems.append(d.message) or d.dismiss())
+        self.page.on("request", lambda r: self.requests.append(r.url))
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.receiver = f"127.0.0.1:{free.getsockname()[1]}"
+
+    def start(self, token=""):
+        command = [BINARY, "live", f"tcp://{self.receiver}", "--dark", self.run / "dark.npy", "--epoch", "0"]
+        command += ["--listen", "127.0.0.1:0", "--device", os.environ.get("PHOTONFLOW_DEVICE", "auto")]
+        env = os.environ | {"PHOTONFLOW_TOKEN": token}
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=env)
+        said = ""
+        for line in self.process.stderr:
+            said += line
+            if found := re.search(r"http://127\.0\.0\.1:\d+/", line):
+                self.url = found[0]
+                return self.url
+        pytest.fail(said)
+
+    def replay(self, name):
+        command = [BINARY, "replay", self.run / f"{name}.npy", "--listen", self.receiver]
+        subprocess.run(command, check=True, capture_output=True, timeout=60)
+
+    def shows(self, selector, text):
+        expect(self.page.locator(selector)).to_have_text(text)
+
+    def press(self, name, within="body"):
+        self.page.locator(within).get_by_role("button", name=name, exact=True).click()
+
+    def point(self, panel, across, down):
+        """Returns the column, the row and the value that the page gives for a place on a canvas, and its colour."""
+        canvas = self.page.locator(f"#{panel} canvas")
+        box = canvas.bounding_box()
+        at = [round(box["x"] + box["width"] * across), round(box["y"] + box["height"] * down)]
+        self.page.mouse.move(*at)
+        text, colours = canvas.evaluate(
+            """async (canvas, [x, y]) => {
+                await new Promise(requestAnimationFrame);
+                const box = canvas.getBoundingClientRect();
+                const copy = new OffscreenCanvas(3, 3).getContext("2d");
+                copy.drawImage(canvas, Math.round(x - box.x) - 1, Math.round(y - box.y) - 1, 3, 3, 0, 0, 3, 3);
+                const readout = canvas.closest("section").querySelector("output");
+                return [readout.value, [...copy.getImageData(0, 0, 3, 3).data]];
+            }""",
+            at,
+        )
+        x, y, value = re.fullmatch(r"x (\d+), y (\d+): (\S+) \w+", text).groups()
+        return int(x), int(y), float(value), np.reshape(colours, (9, 4))
+
+    def assert_clean(self):
+        assert self.problems == []
+        assert [url for url in self.requests if not url.removeprefix("blob:").startswith(self.url)] == []
+
+
+@pytest.fixture
+def live(browser, run):
+    beamline = Beamline(browser, run)
+    yield beamline
+    beamline.page.context.close()
+    if beamline.process:
+        beamline.process.kill()
+        beamline.process.communicate()
+
+
+def spaced(n):
+    return f"{n:,}".replace(",", "\u202f")
+
+
+def test_images_show_the_data(live, run):
+    dark, data, found = np.load(run / "dark.npy"), np.load(run / "data.npy"), clust.read(run / "find.clust")
+    records = np.concatenate([r for _, r in found])
+    hits = np.zeros((ROWS, COLS))
+    np.add.at(hits, (records["y"], records["x"]), 1)
+
+    live.page.goto(live.start())
+    live.shows("#state", "Waiting for the source")
+    live.replay(HOSTILE)
+    live.shows("#state", "Acquisition ended")
+    live.shows("#processed", str(FRAMES))
+    live.shows("#clusters", spaced(len(records)))
+    live.shows("#dropped", "0")
+    live.shows("#frame .note", f"#{found[-1][0]} · {len(found[-1][1])} clusters")
+    expect(live.page.locator("#name")).to_contain_text(HOSTILE)
+    assert live.page.locator("#name *").count() == 0
+
+    live.page.reload()  # so that no map is from before the last frame
+    live.page.uncheck("#frame [name=marks]")
+    places = np.random.default_rng(7).uniform([0.15, 0.25], [0.8, 0.68], (12, 2))
+    images = {"frame": (data[-1] - dark.mean(0), 0.06), "hit-map": (hits, 0), "noise-map": (dark.std(0), 0.01)}
+    for panel, (image, tolerance) in images.items():
+        expect(live.page.locator(f"#{panel} .empty")).to_be_hidden()
+        # Limits this close leave two colours, which tell whether the picture and the readout mean the same pixel.
+        cut = float(np.median(image)) + 0.002
+        live.page.fill(f"#{panel} [name=lo]", str(cut))
+        live.page.fill(f"#{panel} [name=hi]", str(cut + 0.001))
+        for zoomed in (False, True):
+            live.press("Zoom in" if zoomed else "Fit", f"#{panel}")
+            columns = set()
+            for place in places:
+                x, y, value, colours = live.point(panel, *place)
+                columns.add(x)
+                assert value == pytest.approx(image[y, x], abs=tolerance), (panel, x, y)
+                assert (image[y, x] > cut) in (colours[:, 1] > 128), (panel, x, y)
+            assert (max(columns) - min(columns) <= COLS / 2) == zoomed
+    live.assert_clean()
+
+
+def test_controls(live, run):
+    page = live.page
+    page.goto(live.start())
+    live.replay("data")
+    live.shows("#processed", str(FRAMES))
+    total = sum(len(r) for _, r in clust.read(run / "find.clust"))
+    live.shows("#spectrum .note", f"{spaced(total)} clusters")
+
+    with page.expect_download() as download:
+        live.press("Download spectrum")
+    assert download.value.path().read_bytes() == (run / "find.csv").read_bytes()
+
+    def bin_at(across):
+        box = page.locator("#spectrum .u-over").bounding_box()
+        page.mouse.move(box["x"] + box["width"] * across, box["y"] + 20)
+        page.evaluate("new Promise(requestAnimationFrame)")
+        return tuple(map(float, re.findall(r"[\d.]+", page.text_content("#spectrum output").replace("\u202f", ""))))
+
+    bins = {tuple(row[:3]) for row in np.loadtxt(run / "find.csv", delimiter=",", skiprows=1)}
+    page.check("#spectrum [name=log]")
+    first = bin_at(0.3)
+    page.mouse.down()
+    last = bin_at(0.5)
+    page.mouse.up()
+    zoomed = bin_at(0.9)
+    assert {first, last, zoomed} <= bins and first < zoomed < last
+    live.press("Fit", "#spectrum")
+    assert bin_at(0.5) == last
+
+    x, y, _, _ = live.point("hit-map", 0.4, 0.4)
+    page.mouse.down()
+    page.mouse.up()
+    live.shows("#pixel .note", re.compile(f"x {x}, y {y} · "))
+    live.press("Reset sums")
+    live.shows("#spectrum .note", "0 clusters")
+    live.shows("#pixel .note", f"x {x}, y {y} · 0 frames")
+
+    page.fill("#n-sigma", "60")
+    with page.expect_response("**/n-sigma"):
+        live.press("Set")
+    assert page.request.get(live.url + "status").json()["n_sigma"] == 60
+    live.replay("data")
+    live.shows("#processed", str(2 * FRAMES))
+    live.shows("#pixel .note", f"x {x}, y {y} · {FRAMES} frames")
+    assert total <= page.request.get(live.url + "status").json()["clusters"] < 1.5 * total
+
+    live.press("Retake pedestal")
+    live.press("Cancel")
+    live.press("Retake pedestal")
+    with page.expect_response("**/retake-pedestal"):
+        live.press("Retake")
+    assert live.requests.count(live.url + "retake-pedestal") == 1
+    live.replay("dark")
+    live.shows("#dark", str(DARKS))
+    live.shows("#processed", str(2 * FRAMES))
+    live.assert_clean()
+
+    live.process.send_signal(signal.SIGINT)
+    live.shows("#state", re.compile("Connection lost"))
+    expect(page.locator("#reset-sums")).to_be_disabled()
+
+
+def test_token_and_narrow_window(live, run):
+    page, url = live.page, live.start(token="sesame")
+    assert page.request.get(url + "status").status == 401
+    page.set_viewport_size({"width": 400, "height": 800})
+    page.goto(url.replace("//", "//anyone:sesame@"))
+    np.save(run / "shifted.npy", np.load(run / "data.npy") + 500)
+    live.replay("shifted")
+    live.shows("#processed", str(FRAMES))
+    expect(page.locator("#warnings")).to_contain_text("pedestal")
+    with page.expect_response("**/reset-sums") as answer:
+        live.press("Reset sums")
+    assert answer.value.status == 204
+    assert page.evaluate("document.documentElement.scrollWidth") == 400
+    assert live.problems == []
