@@ -77,16 +77,20 @@ type child struct {
 func startChild(ctx context.Context, cmd *exec.Cmd) (*child, error) {
 	c := &child{cmd: cmd}
 	cmd.Stdout, cmd.Stderr = &c.out, &c.errors
-	if err := cmd.Start(); err != nil {
-		return nil, err
+	return c, c.start(ctx)
+}
+
+func (c *child) start(ctx context.Context) error {
+	if err := c.cmd.Start(); err != nil {
+		return err
 	}
 	var exited context.CancelFunc
 	c.exited, exited = context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
-		c.err = cmd.Wait()
+		c.err = c.cmd.Wait()
 		exited()
 	}()
-	return c, nil
+	return nil
 }
 
 // attach waits until the child reads the ring, or has failed to.

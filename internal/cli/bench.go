@@ -23,7 +23,7 @@ import (
 
 func newBenchCommand() *cobra.Command {
 	return newGroup("bench", "Measure photonflow beside the limits of this machine",
-		newBenchFinderCommand(), newBenchHistCommand(), newBenchCallCommand(), newBenchRingCommand(), newRingReaderCommand())
+		newBenchFinderCommand(), newBenchHistCommand(), newBenchCallCommand(), newBenchRingCommand(), newBenchLiveCommand(), newRingReaderCommand())
 }
 
 // newGroup returns a command that only has subcommands.

@@ -29,9 +29,6 @@ type liveJob struct {
 	acquisitions      int
 	listen, tokenFile string
 	insecure          bool
-
-	// ready, if set, is called once the engine waits for frames.
-	ready func(url string, engine *live.Engine)
 }
 
 func defaultLiveJob() liveJob {
@@ -163,11 +160,7 @@ func (j liveJob) run(ctx context.Context, c *console) (_ *liveSummary, err error
 		defer stopRunning()
 		served <- page.New(r.engine, policy).Serve(serving, listener)
 	}()
-	url := "http://" + listener.Addr().String() + "/"
-	c.note("the page is at %s", url)
-	if j.ready != nil {
-		j.ready(url, r.engine)
-	}
+	c.note("the page is at http://%s/", listener.Addr())
 
 	started := time.Now()
 	err = r.loop(running)
