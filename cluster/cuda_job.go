@@ -153,8 +153,7 @@ func (j *cudaJob) mark(spans []track.Span, nSigma float64) error {
 			flags |= track.Noise
 		}
 		err := e.streams.search.Launch(kernel, grid, device.Arg(e.rows), device.Arg(e.cols),
-			j.frames.Arg()+device.Arg(2*span.From*e.pixels()), device.Arg(span.To-span.From),
-			device.Arg(j.frames.Shape()[0]-span.From), stage.Flag(j.aligned()),
+			j.frames.Arg()+device.Arg(2*span.From*e.pixels()), device.Arg(span.To-span.From), stage.Flag(j.aligned()),
 			levels, nextLevels, j.centres.Arg()+device.Arg(span.From*e.centreBytes()),
 			e.mean.Arg(), e.variance.Arg(), e.cuts.Arg(), e.open.Arg(), e.open2.Arg(), e.quiet.Arg(),
 			device.Float64(nSigma), device.Float64(float64(e.Window)), device.Arg(flags))

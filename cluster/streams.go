@@ -14,9 +14,13 @@ func (s *streams) open(dev *device.Device, n int) (err error) {
 	steps := [maxStreams]**device.Stream{&s.upload, &s.search, &s.gather, &s.download}
 	fewestForOwn := [maxStreams]int{1, 3, 2, 4}
 	for i, step := range steps {
+		create := dev.NewStream
+		if step == &s.search { // a search is many short launches, whose gaps the last batch's gather then fills
+			create = dev.NewPriorityStream
+		}
 		if n < fewestForOwn[i] {
 			*step = *steps[i-1]
-		} else if *step, err = dev.NewStream(); err != nil {
+		} else if *step, err = create(); err != nil {
 			return err
 		}
 	}

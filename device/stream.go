@@ -55,9 +55,14 @@ func (h *handle) close() error {
 type Stream struct{ handle }
 
 // NewStream makes a stream that does not wait for CUDA's default one.
-func (d *Device) NewStream() (*Stream, error) {
+func (d *Device) NewStream() (*Stream, error) { return d.newStream(d.ctx.NewStream) }
+
+// NewPriorityStream is NewStream for kernels whose blocks go ahead of those that wait on ordinary streams.
+func (d *Device) NewPriorityStream() (*Stream, error) { return d.newStream(d.ctx.NewPriorityStream) }
+
+func (d *Device) newStream(create func() (uintptr, error)) (*Stream, error) {
 	s := new(Stream)
-	if err := s.open(d, d.ctx.NewStream, d.ctx.DestroyStream); err != nil {
+	if err := s.open(d, create, d.ctx.DestroyStream); err != nil {
 		return nil, err
 	}
 	return s, nil

@@ -12,7 +12,6 @@
 
 constexpr int MARK_WARPS = TILE; // at the end, each takes one row of the tiles
 constexpr int OWNERS = 30;
-constexpr int EARLY = 3; // turns of the loop over frames
 constexpr int ROWS = TILE + 2 * HALF;
 
 struct Max {
@@ -58,7 +57,7 @@ template <typename Op> __device__ inline void across(const int (&in)[TILE], int 
     }
 }
 
-// The helpers below are PTX because the compiler turns their C++ into selects and copies, which makes the
+// The three helpers below are PTX because the compiler turns their C++ into selects and copies, which makes the
 // loop over frames half as long again.
 
 // Judges one pixel: sets `bit` in `found` for a centre, and adds the sample to `sum` if it is quiet.
@@ -79,10 +78,6 @@ __device__ inline void load_if(u32 wanted, const u16 *p, uint2 &word) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.nc.v2.u32 {%0, %1}, [%3]; }"
                  : "+r"(word.x), "+r"(word.y)
                  : "r"(wanted), "l"(p));
-}
-
-__device__ inline void prefetch_if(bool wanted, const u16 *p) {
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p prefetch.global.L2 [%1]; }" ::"r"(u32(wanted)), "l"(p));
 }
 
 // Reads shared memory each time that it is asked to, rather than once into registers that are needed for more.
@@ -107,11 +102,10 @@ struct State {
 
 // Takes in one pixel's k quiet samples, given the sums of their raw values and of the squares of those.
 template <bool GENERAL>
-__device__ inline void settle(const State &s, int pixel, bool masked, int k, int sum, u64 sum_2, int *next_level) {
+__device__ inline void settle(const State &s, int pixel, bool masked, double mean, int k, int sum, u64 sum_2, int *next_level) {
     if (k) atomicAdd(&s.quiet[pixel], u64(k));
     if (!(s.flags & (track::CARRY_OUT | track::FOLD))) return;
     const bool noise = GENERAL && s.flags & track::NOISE;
-    double mean = s.mean[pixel];
     const long long base = track::base(mean);
     int s1 = sum - k * int(base);
     long long s2 = sum_2 - base * (sum + s1);
@@ -136,7 +130,7 @@ __device__ inline void settle(const State &s, int pixel, bool masked, int k, int
 // A warp may take 255 frames, for which its packed sums have room. GENERAL adds what the usual case does without:
 // noise tracking, and rows that are not aligned to 8 bytes.
 template <bool GENERAL>
-__device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames, int n, int in_batch, bool aligned,
+__device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames, int n, bool aligned,
                                    const int *__restrict__ levels, int *next_level, u16 *__restrict__ centres,
                                    const State &state) {
     const int lane = threadIdx.x % 32, warp = __shfl_sync(WARP, threadIdx.x / 32, 0); // so known to be uniform
@@ -145,54 +139,13 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
     const int x0 = tile * TILE, y0 = band * TILE;
     const bool owner = lane >= 1 && lane <= OWNERS && layout.holds(x0, y0);
 
-    const size_t stride = size_t(MARK_WARPS) * layout.pixels();
-    const u16 *corner = frames + size_t(warp) * layout.pixels() + ((y0 - HALF) * layout.cols + x0);
+    // Words outside the frame are never loaded and stay 0.
+    uint2 words[ROWS] = {};
     u32 inside = 0;
 #pragma unroll
     for (int r = 0; r < ROWS; r++) inside |= layout.holds(x0, y0 - HALF + r) << r;
-
-    // There are too few warps to hide the memory's latency, so each asks early for frames to come, those of the next
-    // launch too. Four neighbouring lanes share a sector of each row, so a lane asks for one row.
-    auto prefetch = [&](int f, int turns) {
-        const int r = HALF + threadIdx.x % TILE;
-        prefetch_if(f + turns * MARK_WARPS < in_batch && inside >> r & 1, corner + turns * stride + r * layout.cols);
-    };
-#pragma unroll
-    for (int turns = 0; turns <= EARLY; turns++) prefetch(warp, turns);
-
-    __shared__ int4 all_levels[ROWS][32], all_t[TILE][32], all_u[TILE][32];
-    __shared__ uint2 keep[ROWS][32]; // clears the masked pixels
-    bool any_masked = false;
-#pragma unroll
-    for (int first = 0; first < ROWS; first += MARK_WARPS) {
-        const int r = first + warp, y = y0 - HALF + r;
-        if (r >= ROWS) break;
-        int l[TILE];
-        u32 k[2] = {~0u, ~0u};
-#pragma unroll
-        for (int c = 0; c < TILE; c++) {
-            l[c] = layout.holds(x0 + c, y) ? levels[y * layout.cols + x0 + c] : 0;
-            if (l[c] == track::MASKED) k[c / 2] &= c % 2 ? 0xffff : 0xffff0000, l[c] = 0, any_masked = true;
-        }
-        // A sample enters as 256·raw + 1, so that one sum holds both the values and their number.
-        all_levels[r][lane] = make_int4(l[0] + 1, l[1] + 1, l[2] + 1, l[3] + 1);
-        keep[r][lane] = make_uint2(k[0], k[1]);
-    }
-    int2 own[TILE]; // a cut of -1 makes a pixel lit, and so never quiet
-#pragma unroll
-    for (int c = 0; c < TILE; c++) {
-        own[c] = make_int2(-1, -1);
-        if (owner && layout.holds(x0 + c, y0 + warp)) {
-            const int pixel = (y0 + warp) * layout.cols + x0 + c;
-            const int2 cuts = state.cuts[pixel];
-            if (levels[pixel] != track::MASKED) own[c] = cuts;
-        }
-    }
-    all_t[warp][lane] = make_int4(own[0].x, own[1].x, own[2].x, own[3].x);
-    all_u[warp][lane] = make_int4(own[0].y, own[1].y, own[2].y, own[3].y);
-
-    // Words outside the frame are never loaded and stay 0.
-    uint2 words[ROWS] = {};
+    const size_t stride = size_t(MARK_WARPS) * layout.pixels();
+    const u16 *corner = frames + size_t(warp) * layout.pixels() + ((y0 - HALF) * layout.cols + x0);
     auto load = [&](bool more) {
         const u32 wanted = more ? inside : 0;
 #pragma unroll
@@ -208,6 +161,43 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
         corner += stride;
     };
     load(warp < n);
+
+    // A launch lasts only some twenty trips to memory, so all of the state is asked for at once: a pixel outside the
+    // frame reads the first one's rather than branch.
+    auto pixel_at = [&](int x, int y) { return layout.holds(x, y) ? y * layout.cols + x : 0; };
+    constexpr int SHARE = (ROWS + MARK_WARPS - 1) / MARK_WARPS; // of the rows, for each warp
+    int l[SHARE][TILE], own_level[TILE];
+    int2 own[TILE];
+#pragma unroll
+    for (int c = 0; c < TILE; c++) {
+#pragma unroll
+        for (int i = 0; i < SHARE; i++) l[i][c] = __ldg(levels + pixel_at(x0 + c, y0 - HALF + i * MARK_WARPS + warp));
+        own_level[c] = __ldg(levels + pixel_at(x0 + c, y0 + warp));
+        own[c] = owner && layout.holds(x0 + c, y0 + warp) ? state.cuts[pixel_at(x0 + c, y0 + warp)] : int2{};
+    }
+
+    __shared__ int4 all_levels[ROWS][32], all_t[TILE][32], all_u[TILE][32];
+    __shared__ uint2 keep[ROWS][32]; // clears the masked pixels
+    bool any_masked = false;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) {
+        const int r = i * MARK_WARPS + warp;
+        if (r >= ROWS) break;
+        u32 k[2] = {~0u, ~0u};
+#pragma unroll
+        for (int c = 0; c < TILE; c++) {
+            if (!layout.holds(x0 + c, y0 - HALF + r)) l[i][c] = 0;
+            if (l[i][c] == track::MASKED) k[c / 2] &= c % 2 ? 0xffff : 0xffff0000, l[i][c] = 0, any_masked = true;
+        }
+        // A sample enters as 256·raw + 1, so that one sum holds both the values and their number.
+        all_levels[r][lane] = make_int4(l[i][0] + 1, l[i][1] + 1, l[i][2] + 1, l[i][3] + 1);
+        keep[r][lane] = make_uint2(k[0], k[1]);
+    }
+#pragma unroll
+    for (int c = 0; c < TILE; c++) // a cut of -1 makes a pixel lit, and so never quiet
+        if (!owner || !layout.holds(x0 + c, y0 + warp) || own_level[c] == track::MASKED) own[c] = make_int2(-1, -1);
+    all_t[warp][lane] = make_int4(own[0].x, own[1].x, own[2].x, own[3].x);
+    all_u[warp][lane] = make_int4(own[0].y, own[1].y, own[2].y, own[3].y);
     any_masked = __syncthreads_or(any_masked);
 
     int level[TILE][ROWS];
@@ -251,7 +241,6 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
 #pragma unroll
             for (int r = 0; r < TILE; r++) v[r][c] = column[HALF + r], peaks[r][c] = peak[r], totals[r][c] = total[r];
         }
-        prefetch(f + MARK_WARPS, EARLY);
         load(f + MARK_WARPS < n);
 
         u32 found = 0;
@@ -274,6 +263,16 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
         if (owner) *out = found & live;
     }
 
+    // Each warp now takes one row of the tiles, turned so that neighbouring lanes have neighbouring pixels.
+    int pixels[TILE];
+    double means[TILE];
+#pragma unroll
+    for (int i = 0; i < TILE; i++) {
+        const int from = i * 8 + lane / TILE;
+        const int x = __shfl_sync(WARP, x0, from) + lane % TILE, y = __shfl_sync(WARP, y0, from) + warp;
+        pixels[i] = from >= 1 && from <= OWNERS && layout.holds(x, y) ? y * layout.cols + x : -1;
+        means[i] = pixels[i] >= 0 ? state.mean[pixels[i]] : 0;
+    }
     __shared__ u32 all_sums[MARK_WARPS][TILE][TILE][32];
     __shared__ u64 all_squares[GENERAL ? MARK_WARPS : 1][GENERAL ? TILE : 1][TILE][32];
 #pragma unroll
@@ -282,13 +281,11 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
         if (GENERAL) all_squares[warp][i / TILE][i % TILE][lane] = squares[i / TILE][i % TILE];
     }
     __syncthreads();
-    // Turn the row around, so that neighbouring lanes take neighbouring pixels.
 #pragma unroll
     for (int i = 0; i < TILE; i++) {
         const int from = i * 8 + lane / TILE, c = lane % TILE;
-        const int x = __shfl_sync(WARP, x0, from) + c, y = __shfl_sync(WARP, y0, from) + warp;
         const bool masked = !(__shfl_sync(WARP, live, from) >> (warp * TILE + c) & 1);
-        if (from < 1 || from > OWNERS || !layout.holds(x, y)) continue;
+        if (pixels[i] < 0) continue;
         int k = 0, sum = 0;
         u64 sum_2 = 0;
 #pragma unroll
@@ -297,16 +294,16 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
             sum += all_sums[w][warp][c][from] >> 8;
             if (GENERAL) sum_2 += all_squares[w][warp][c][from];
         }
-        settle<GENERAL>(state, y * layout.cols + x, masked, k, sum, sum_2, next_level);
+        settle<GENERAL>(state, pixels[i], masked, means[i], k, sum, sum_2, next_level);
     }
 }
 
 #define MARK(name, GENERAL, blocks)                                                                                    \
     extern "C" __global__ void __launch_bounds__(MARK_WARPS * 32, blocks)                                              \
-        name(int rows, int cols, const u16 *frames, int n, int in_batch, int aligned, const int *levels,               \
-             int *next_level, u16 *centres, double *mean, double *variance, int2 *cuts, int2 *open, long long *open_2, \
-             u64 *quiet, double n_sigma, double window, int flags) {                                                   \
-        mark_frames<GENERAL>({rows, cols}, frames, n, in_batch, aligned, levels, next_level, centres,                  \
+        name(int rows, int cols, const u16 *frames, int n, int aligned, const int *levels, int *next_level,            \
+             u16 *centres, double *mean, double *variance, int2 *cuts, int2 *open, long long *open_2, u64 *quiet,      \
+             double n_sigma, double window, int flags) {                                                               \
+        mark_frames<GENERAL>({rows, cols}, frames, n, aligned, levels, next_level, centres,                            \
                              {mean, variance, cuts, open, open_2, quiet, n_sigma, window, flags});                     \
     }
 

@@ -6,25 +6,30 @@ import (
 )
 
 var (
-	cuStreamCreate      = declare("cuStreamCreate")
-	cuStreamDestroy     = declare("cuStreamDestroy_v2")
-	cuStreamSynchronize = declare("cuStreamSynchronize")
-	cuStreamWaitEvent   = declare("cuStreamWaitEvent")
-	cuEventCreate       = declare("cuEventCreate")
-	cuEventDestroy      = declare("cuEventDestroy_v2")
-	cuEventRecord       = declare("cuEventRecord")
-	cuEventQuery        = declare("cuEventQuery")
-	cuEventSynchronize  = declare("cuEventSynchronize")
-	cuEventElapsedTime  = declare("cuEventElapsedTime")
+	cuStreamCreate             = declare("cuStreamCreate")
+	cuStreamCreateWithPriority = declare("cuStreamCreateWithPriority")
+	cuStreamDestroy            = declare("cuStreamDestroy_v2")
+	cuStreamSynchronize        = declare("cuStreamSynchronize")
+	cuStreamWaitEvent          = declare("cuStreamWaitEvent")
+	cuEventCreate              = declare("cuEventCreate")
+	cuEventDestroy             = declare("cuEventDestroy_v2")
+	cuEventRecord              = declare("cuEventRecord")
+	cuEventQuery               = declare("cuEventQuery")
+	cuEventSynchronize         = declare("cuEventSynchronize")
+	cuEventElapsedTime         = declare("cuEventElapsedTime")
 )
 
 // EventDisableTiming is the flag for an event that only orders work.
 const EventDisableTiming = 2
 
+const nonBlocking = 1
+
 // NewStream makes a stream that does not wait for the default one.
-func (x *Context) NewStream() (uintptr, error) {
-	const nonBlocking = 1
-	return x.get(cuStreamCreate, nonBlocking)
+func (x *Context) NewStream() (uintptr, error) { return x.get(cuStreamCreate, nonBlocking) }
+
+// NewPriorityStream is NewStream with priority -1; a lower number is more urgent, and the default is 0.
+func (x *Context) NewPriorityStream() (uintptr, error) {
+	return x.get(cuStreamCreateWithPriority, nonBlocking, ^uintptr(0))
 }
 
 // DestroyStream undoes NewStream. Queued work still runs.
