@@ -96,10 +96,20 @@ __device__ inline void fill(const T *frames, int pixels, int n, Axis<F> axis, in
     __syncthreads();
 
     const bool live = own < pixels && !(result.mask && result.mask[pixel]);
-    for (int slot = warp * GROUP; slot < window; slot += WARPS * GROUP) {
-        u32 pairs[GROUP / 2], any = 0;
+    u32 pairs[GROUP / 2];
+    auto read_group = [&](int slot) {
+        u32 any = 0;
 #pragma unroll
         for (int i = 0; i < GROUP / 2; i++) any |= pairs[i] = live ? words[(slot / 2 + i) * 32 + lane] : 0;
+        return any != 0;
+    };
+    // The additions below wait for memory one after another, so all that they need is asked for first.
+    for (int slot = warp * GROUP; slot < window && first_slot + slot < totals; slot += WARPS * GROUP) {
+        const size_t at = (size_t(pixel) * axis.bins + first_slot + slot) * result.count_bytes;
+        if (read_group(slot)) asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<char *>(result.counts) + at));
+    }
+    for (int slot = warp * GROUP; slot < window; slot += WARPS * GROUP) {
+        const bool any = read_group(slot);
         const int bin = first_slot + slot;
         if (bin == totals) {
 #pragma unroll
