@@ -33,6 +33,7 @@ type RingOptions struct {
 
 type ringCase struct {
 	acquire, reader, paced bool
+	busy                   bool // between paced frames the exporter works, as one that makes them would, and does not sleep
 }
 
 func ringName() string { return fmt.Sprintf("photonflow_bench_%d_%x", os.Getpid(), rand.Uint32()) }
@@ -45,10 +46,10 @@ func Ring(ctx context.Context, setup Setup, opt RingOptions) error {
 	}
 	g.close()
 	fmt.Fprintf(setup.Out, "%d×%d RGBA uint8, %d timed frames after %d; times in µs\n\n", opt.Width, opt.Height, opt.Frames, opt.Warmup)
-	fmt.Fprintf(setup.Out, "%-8s %-6s %-6s %7s %7s %7s %7s %7s %9s %6s %9s %8s %21s\n", "call", "reader", "pace",
+	fmt.Fprintf(setup.Out, "%-8s %-6s %-8s %7s %7s %7s %7s %7s %9s %6s %9s %8s %21s\n", "call", "reader", "pace",
 		"mean", "median", "p95", "p99", "max", "calls/s", "allocs", "published", "received", "to reader: p50, p99")
 	var rows []row
-	for _, c := range []ringCase{{}, {acquire: true}, {reader: true}, {reader: true, paced: true}, {true, true, true}} {
+	for _, c := range []ringCase{{}, {acquire: true}, {reader: true}, {reader: true, paced: true}, {true, true, true, false}, {false, true, true, true}} {
 		if c.reader && opt.NoReader {
 			continue
 		}
@@ -146,8 +147,10 @@ func (c ringCase) run(ctx context.Context, setup Setup, opt RingOptions) (row, e
 			runtime.ReadMemStats(&before)
 			published = e.Stats().Frames
 		}
-		if c.paced {
+		if c.paced && !c.busy {
 			time.Sleep(opt.Period)
+		}
+		for start := time.Now(); c.busy && time.Since(start) < opt.Period; {
 		}
 		start, meta := time.Now(), ring.Meta{SourceTime: uint64(shm.Now() * 1e9)}
 		if i >= opt.Warmup {
@@ -193,12 +196,15 @@ func (c ringCase) report(w io.Writer, opt RingOptions, calls, arrivals []time.Du
 	if c.paced {
 		pace = opt.Period.String()
 	}
+	if c.busy {
+		pace += ",busy"
+	}
 	var mean float64
 	for _, d := range calls {
 		mean += 1e6 * d.Seconds() / float64(len(calls))
 	}
 	p50, p95, p99, most := percentile(calls, 50), percentile(calls, 95), percentile(calls, 99), percentile(calls, 100)
-	fmt.Fprintf(w, "%-8s %-6s %-6s %7.1f %7.1f %7.1f %7.1f %7.1f %9.0f %6.2f %9d", call, reader, pace, mean, p50, p95, p99, most, 1e6/mean, allocs, published)
+	fmt.Fprintf(w, "%-8s %-6s %-8s %7.1f %7.1f %7.1f %7.1f %7.1f %9.0f %6.2f %9d", call, reader, pace, mean, p50, p95, p99, most, 1e6/mean, allocs, published)
 	if c.reader {
 		fmt.Fprintf(w, " %8d %14.1f %6.1f", len(arrivals), percentile(arrivals, 50), percentile(arrivals, 99))
 	}
