@@ -74,7 +74,7 @@ func (s *headerScanner) text() []byte {
 		after := headerScanner{b: s.b[i+1:]}
 		closed := after.take('}')
 		after.take('}')
-		end := closed && len(after.b) == 0
+		end := closed && len(skipSpace(after.b)) == 0
 		if after.take(',') {
 			_, end = after.key()
 		}

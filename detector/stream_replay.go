@@ -185,10 +185,11 @@ func (r *replay) sendFrame(ctx context.Context, b *block, i int) error {
 		return err
 	}
 	number := b.frames[i].number
-	if r.count == 0 {
+	switch r.count {
+	case 0:
 		r.started = time.Now()
 		r.due = r.started
-	} else if r.count == r.lap {
+	case r.lap:
 		r.offset = r.number + 1 - number
 	}
 	if number += r.offset; r.count > 0 && number > r.number {

@@ -214,7 +214,7 @@ func TestStreamEnds(t *testing.T) {
 func TestStreamHeader(t *testing.T) {
 	for _, name := range []string{"", `C:\data\`, `a "b", c`, `{"x"} y`, "é\n"} {
 		var h streamHeader
-		text := strings.Replace(headerText(1<<64-1, 1, ""), "/data/run", name, 1)
+		text := strings.Replace(headerText(1<<64-1, 1, `, "addJsonHeader": {"data":"x" } `), "/data/run", name, 1)
 		if err := h.parse([]byte(text)); err != nil || string(h.name) != name || h.number != 1<<64-1 {
 			t.Errorf("%s: got %q, %d, %v", text, h.name, h.number, err)
 		}

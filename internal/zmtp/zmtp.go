@@ -138,7 +138,7 @@ func AppendPart(b []byte, size int, more bool) []byte {
 func (z *Conn) fill(n int) ([]byte, error) {
 	for z.to-z.from < n {
 		z.from, z.to = 0, copy(z.buf, z.buf[z.from:z.to])
-		got, err := z.Conn.Read(z.buf[z.to : n+readAhead])
+		got, err := z.Read(z.buf[z.to : n+readAhead])
 		if z.to += got; got == 0 && err != nil {
 			return nil, err
 		}
@@ -224,7 +224,7 @@ func (z *Conn) ReadPart(dst []byte) error {
 	n := copy(dst[len(dst)-z.left:], z.buf[z.from:z.to])
 	z.from, z.left = z.from+n, z.left-n
 	for z.left > 0 {
-		n, err := z.Conn.Read(dst[len(dst)-z.left:])
+		n, err := z.Read(dst[len(dst)-z.left:])
 		if z.left -= n; n == 0 && err != nil {
 			return err
 		}
