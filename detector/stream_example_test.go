@@ -10,7 +10,7 @@ import (
 	"github.com/photonflow/photonflow/frame"
 )
 
-func check[T any](v T, err error) T {
+func must[T any](v T, err error) T {
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -20,16 +20,16 @@ func check[T any](v T, err error) T {
 func ExampleSubscribe() {
 	ctx := context.Background()
 	// A publisher of simulated frames stands in for the receiver.
-	src := check(detector.NewSimulator(detector.DefaultSimulation())).DataSource(5)
-	pub := check(detector.Listen("127.0.0.1:0", src))
+	src := must(detector.NewSimulator(detector.DefaultSimulation())).DataSource(5)
+	pub := must(detector.Listen("127.0.0.1:0", src))
 	defer pub.Close()
 	go func() { _ = pub.Replay(ctx, src, detector.ReplayOptions{FileName: "copper"}) }()
 
-	stream := check(detector.Subscribe(pub.Address(), pub.StreamOptions()))
+	stream := must(detector.Subscribe(pub.Address(), pub.StreamOptions()))
 	defer stream.Close()
-	acquisition := check(stream.Next(ctx))
+	acquisition := must(stream.Next(ctx))
 	info := acquisition.Info()
-	into := check(frame.New(device.CPU(), info.DType, 8, info.Rows, info.Cols))
+	into := must(frame.New(device.CPU(), info.DType, 8, info.Rows, info.Cols))
 	defer into.Release()
 	for {
 		stack, err := acquisition.Read(ctx, into)
