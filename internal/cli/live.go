@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/photonflow/photonflow/detector"
+	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/guard"
 	"github.com/photonflow/photonflow/internal/live"
 	"github.com/photonflow/photonflow/internal/page"
@@ -53,6 +54,7 @@ func newLiveCommand() *cobra.Command {
 	j.pedestal.add(fs)
 	fs.Lookup("dark-frames").Usage = "train on the first N complete frames that come, and leave them out of the results"
 	fs.Var(intValue(&j.stream.Ports, 1, 1024), "udp-ports", "the detector's UDP ports, each of which has a socket from PORT on")
+	fs.Var(intValue(&j.stream.RowsRead, 1, 512), "rows-read", "the detector's readnrows, if it reads out only part; the stream does not say")
 	fs.BoolVar(&j.stream.ADCOrder, "moench-old", false, "the frames are an old MOENCH03's, in the order of its ADCs")
 	fs.VarP(inputValue(&j.dir, "DIR"), "output", "o", "write the clusters of each acquisition in this folder")
 	j.addOutputs(fs)
@@ -74,6 +76,7 @@ func newLiveCommand() *cobra.Command {
 // liveSummary is the JSON of live. Its keys are stable.
 type liveSummary struct {
 	Acquisitions int         `json:"acquisitions"` // that were searched
+	Refused      int         `json:"refused_acquisitions"`
 	Frames       page.Frames `json:"frames"`
 	Clusters     uint64      `json:"clusters"`
 	Seconds      float64     `json:"seconds"`
@@ -91,6 +94,7 @@ func (j liveJob) runAndReport(ctx context.Context, c *console) error {
 	}
 	var l lines
 	l.add("acquisitions", "%d searched in %.1f s on %s", s.Acquisitions, s.Seconds, s.Device)
+	l.addIf(s.Refused > 0, "refused", "%d acquisitions", s.Refused)
 	l.add("frames", "%d searched, %d dark, %d incomplete, %d missing, %d dropped",
 		s.Frames.Processed, s.Frames.Dark, s.Frames.Incomplete, s.Frames.Missing, s.Frames.Dropped)
 	l.add("clusters", "%d", s.Clusters)
@@ -106,8 +110,8 @@ func (j *liveJob) check(c *console) error {
 	switch {
 	case !isRing && !strings.HasPrefix(j.data, "tcp://"):
 		return usagef("SOURCE is %q: want tcp://HOST:PORT or ring://NAME; find searches files", j.data)
-	case isRing && (j.stream.Ports > 1 || j.stream.ADCOrder):
-		return usagef("--udp-ports and --moench-old are for a tcp:// source")
+	case isRing && (j.stream.Ports > 1 || j.stream.ADCOrder || j.stream.RowsRead > 0):
+		return usagef("--udp-ports, --rows-read and --moench-old are for a tcp:// source")
 	case isRing && name == j.export.Name:
 		return usagef("--export names the ring that the frames come from")
 	case j.export.Name == "" && (j.export.Subtracted || j.export.Stack > 1):
@@ -211,7 +215,15 @@ func (r *liveRun) loop(ctx context.Context) error {
 			err = r.acquire(ctx, a)
 			r.feed.finish(a)
 		}
-		if err != nil && !errors.Is(err, context.Canceled) {
+		// The first acquisition tests the command line. A later one that does not fit must not cost those after it.
+		switch _, refused := errors.AsType[streamError](err); {
+		case err == nil || errors.Is(err, context.Canceled):
+		case refused && r.begun:
+			w := frame.Warning{Code: "refused_acquisition", Message: err.Error() + "; this acquisition is not searched"}
+			r.summary.Refused++
+			r.engine.Warn(w)
+			r.console.warn([]frame.Warning{w})
+		default:
 			return err
 		}
 	}

@@ -19,11 +19,29 @@ type liveFeed struct {
 	attached atomic.Bool
 }
 
+// A streamError spoils one acquisition of a stream, which can go on to the next.
+type streamError struct{ error }
+
+func (e streamError) Unwrap() error { return e.error }
+
+// brokenOff reports whether a source ended its acquisition with this error, and may have another.
+func brokenOff(err error) bool {
+	return errors.Is(err, ring.ErrExporterLost) || errors.As(err, new(streamError)) && !errors.Is(err, context.Canceled)
+}
+
 // An acquisition is a Sequence that can only go on.
 type acquisition struct {
 	frame.Source
 	name  string // the receiver's: untrusted text
 	index uint64
+}
+
+func (a acquisition) Read(ctx context.Context, into frame.Array) (frame.Stack, error) {
+	frames, err := a.Source.Read(ctx, into)
+	if _, streamed := a.Source.(*detector.Acquisition); streamed && err != nil {
+		err = streamError{err}
+	}
+	return frames, err
 }
 
 func (a acquisition) Tell() int {
@@ -50,7 +68,7 @@ func (f *liveFeed) next(ctx context.Context, dev *device.Device, c *console) (ac
 	if f.stream != nil {
 		a, err := f.stream.Next(ctx)
 		if err != nil {
-			return acquisition{}, err
+			return acquisition{}, streamError{err}
 		}
 		const longest = 4096
 		name := a.FileName()

@@ -20,7 +20,6 @@ import (
 	"github.com/photonflow/photonflow/internal/live"
 	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/pedestal"
-	"github.com/photonflow/photonflow/ring"
 )
 
 // A liveRun is a liveJob under way. Each of its acquisitions is a search, as in find, on one engine.
@@ -74,7 +73,11 @@ func (r *liveRun) configure(ctx context.Context, info frame.Info) error {
 	case sameSize && (info.Detector == detector.Jungfrau) == (was.Detector == detector.Jungfrau) && slices.Equal(info.Mask, was.Mask):
 		return nil
 	case !sameSize && r.begun:
-		return fmt.Errorf("%s: the frames now have %d×%d pixels, and the pedestal has %d×%d; start live again", info.Name, info.Rows, info.Cols, was.Rows, was.Cols)
+		err := fmt.Errorf("%s: the frames now have %d×%d pixels, and the pedestal has %d×%d", info.Name, info.Rows, info.Cols, was.Rows, was.Cols)
+		if r.feed.stream != nil {
+			return streamError{err}
+		}
+		return err
 	}
 	var err error
 	if r.in.darkRun != nil && !r.begun {
@@ -108,7 +111,7 @@ func (r *liveRun) acquire(ctx context.Context, a acquisition) (err error) {
 		r.in.darkFrames = 0 // only the first acquisition can begin with those of --dark-frames
 	}()
 	more, err := r.engine.Begin(ctx, a, a.name)
-	if errors.Is(err, ring.ErrExporterLost) {
+	if brokenOff(err) {
 		r.console.note("%v", err)
 		return nil
 	} else if err != nil || !more {
@@ -174,7 +177,7 @@ func (r *liveRun) search(ctx context.Context, s *search) (*findSummary, error) {
 	before := r.engine.Status().Frames.Processed
 	s.started = time.Now()
 	changes, err := r.engine.Search(ctx, s.frames, out)
-	if s.ended = time.Now(); errors.Is(err, context.Canceled) || errors.Is(err, ring.ErrExporterLost) {
+	if s.ended = time.Now(); errors.Is(err, context.Canceled) || brokenOff(err) {
 		s.stop, err = err, nil
 	}
 	if err != nil || r.engine.Status().Frames.Processed == before {
@@ -197,8 +200,8 @@ func (r *liveRun) tell(a acquisition, s *search, summary *findSummary) {
 	lost := summary.Source
 	text := fmt.Sprintf("acquisition %q, index %d: %d frames searched at %.0f frames/s, %d clusters; %d incomplete, %d missing, %d dropped",
 		a.name, a.index, summary.Frames, summary.FramesPerSecond, summary.Clusters, lost.Incomplete, lost.Missing, lost.Dropped)
-	if errors.Is(s.stop, ring.ErrExporterLost) {
-		text += "; its writer died, so it is marked unfinished"
+	if brokenOff(s.stop) {
+		text += fmt.Sprintf("; it is marked unfinished: %v", s.stop)
 	}
 	if len(s.clusters) > 0 {
 		text += "; wrote " + s.clusters[0]

@@ -129,7 +129,7 @@ func (b *beamline) await(searched, dark uint64) {
 	})
 }
 
-// feed returns the numbers that follow the header of an answer.
+// feedOf returns the numbers that follow the header of an answer.
 func feedOf[T float32 | float64](b *beamline, path string) []T {
 	b.Helper()
 	code, answer := b.request("GET", path, "")
@@ -400,6 +400,27 @@ func TestLiveExport(t *testing.T) {
 			sh.has(b.summary(0), "frames.processed", 150)
 		}
 	})
+}
+
+func TestLivePassesAnAcquisitionOfAnotherShape(t *testing.T) {
+	sh := newShell(t)
+	sh.ok("simulate small --rows 20 --cols 20 --darks 2 --frames 5")
+	r := sh.newReceiver("data.npy")
+	address := r.Address()
+	b := sh.startLive(device.CPU(), address+" --dark dark.npy -o out --acquisitions 2")
+	r.replay("data.npy", "first")
+	b.await(150, 0)
+	for _, path := range []string{"small/data_master_0.json", "data.npy"} { // the receiver starts again
+		sh.must(r.Close())
+		p, err := detector.Listen(address, sh.open(path))
+		sh.must(err)
+		t.Cleanup(func() { _ = p.Close() })
+		r.Publisher = p
+		r.replay(path, path)
+		b.until("the refusal", func() bool { return strings.Contains(b.stderr.String(), "[refused_acquisition]") })
+	}
+	sh.has(b.summary(0), "acquisitions", 2, "refused_acquisitions", 1, "frames.processed", 300)
+	sh.same("out/acq_000001.clust", "out/acq_000002.clust")
 }
 
 func TestLiveRefuses(t *testing.T) {

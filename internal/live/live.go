@@ -16,6 +16,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/histogram"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/page"
 	"github.com/photonflow/photonflow/internal/pipeline"
 	"github.com/photonflow/photonflow/pedestal"
@@ -257,6 +258,11 @@ func (e *Engine) End(warnings []frame.Warning) error {
 	e.sampling.Lock()
 	defer e.sampling.Unlock()
 	return e.arm()
+}
+
+// Warn shows w on the page until the next acquisition begins.
+func (e *Engine) Warn(w frame.Warning) {
+	e.update(func(s *page.Status) { s.Warnings = monitor.AddNew([]frame.Warning{w}, s.Warnings) })
 }
 
 func addLosses(f *page.Frames, s frame.SourceStats) {
