@@ -45,7 +45,7 @@ async function updateStatus() {
 
 async function updatePixel() {
   const { chosen } = view;
-  if (status && !status.histograms) return pixel.show(null, { instead: "Start photonflow live with --hist to keep a histogram of each pixel" });
+  if (status && !status.histograms) return pixel.show(null, { instead: "This run keeps no histogram of a pixel" });
   if (!chosen) return pixel.show(null, { instead: "Click a pixel in any image" });
   const counts = await decode(await request(`pixel?x=${chosen.x}&y=${chosen.y}`));
   if (chosen === view.chosen) pixel.show(counts, { name: `x ${chosen.x}, y ${chosen.y}` });
@@ -67,7 +67,7 @@ poll(100, updateStatus, showLost);
 poll(1000, updateHistory, failed("Rates"));
 poll(500, updatePixel, failed("Pixel histogram"));
 view.onChoose = () => updatePixel().catch(failed("Pixel histogram"));
-follow("frame", 40, (f) => frame.show(f, f ? `#${f.number} · ${count(f.clusters)} clusters` : ""), failed("Frame"));
+follow("frame", 25, (f) => frame.show(f, f ? `#${f.number} · ${count(f.clusters)} clusters` : ""), failed("Frame"));
 follow("hit-map", 500, (image) => hitMap.show(image, "cluster centres"), failed("Hit map"));
 follow("noise-map", 1000, (image) => noiseMap.show(image, image ? `median ${quantiles(image.values, [0.5])[0].toFixed(1)} ADU` : ""), failed("Noise map"));
 follow("spectrum", 500, (counts) => spectrum.show(counts), failed("Spectrum"));
