@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -163,7 +164,7 @@ func (b *liveBench) step(ctx context.Context, rate float64) (held bool, searched
 			FramesPerSecond float64 `json:"frames_per_second"`
 		} `json:"last_acquisition"`
 	}
-	if err := finder.result(&s); err != nil {
+	if err := finder.result(&s); err != nil && (ctx.Err() != nil || json.Unmarshal(finder.out.Bytes(), &s) != nil) { // our signal leaves a summary
 		return false, 0, errors.Join(ctx.Err(), err)
 	}
 	sent, f, searched := publisher.Stats(), s.Frames, s.Last.FramesPerSecond
