@@ -36,7 +36,7 @@ func Example() {
 	w, err := detector.Create(master, detector.WriterOptions{Rows: 400, Cols: 400})
 	check(err)
 	check(w.Write(stack))
-	check(w.Close())
+	check(w.Commit())
 
 	run, err := detector.Open(master, detector.Options{})
 	check(err)

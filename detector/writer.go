@@ -24,12 +24,12 @@ type WriterOptions struct {
 	FramesPerFile int
 	// Exposure and Period are recorded in the run; 0 is 10 µs and 1 ms.
 	Exposure, Period time.Duration
-	// Overwrite lets Close replace a run of the same name. Without it, Create fails with fs.ErrExist.
-	Overwrite bool
+	// Force lets Commit replace a run of the same name. Without it, Create fails with fs.ErrExist.
+	Force bool
 }
 
 // Writer writes frames as slsReceiver does, with a JSON master of version 7.2. The files are called NAME.partial
-// until Close, which renames the master last.
+// until Commit, which renames the master last.
 type Writer struct {
 	name   runName
 	opt    WriterOptions
@@ -76,7 +76,7 @@ func Create(path string, opt WriterOptions) (*Writer, error) {
 		return nil, err
 	}
 	if err := w.nextFiles(); err != nil {
-		w.Abort()
+		_ = w.Close()
 		return nil, err
 	}
 	return w, nil
@@ -95,7 +95,7 @@ func (w *Writer) existing() (paths []string, err error) {
 			paths = append(paths, f.path)
 		}
 	}
-	if len(paths) > 0 && !w.opt.Overwrite {
+	if len(paths) > 0 && !w.opt.Force {
 		return nil, fmt.Errorf("%s: %w", paths[0], fs.ErrExist)
 	}
 	return paths, err
@@ -180,8 +180,8 @@ func (w *Writer) writeFrame(pixels []byte, number uint64, head []byte) error {
 	return nil
 }
 
-// Close writes the master and gives the files their names. If it or a Write failed, it removes them.
-func (w *Writer) Close() error {
+// Commit writes the master and gives the files their names. If it or a Write failed, it removes them.
+func (w *Writer) Commit() error {
 	if w.err == nil {
 		w.err = w.finish()
 	}
@@ -189,7 +189,7 @@ func (w *Writer) Close() error {
 	if err == nil {
 		w.paths = nil
 	}
-	w.Abort()
+	_ = w.Close()
 	return err
 }
 
@@ -215,13 +215,15 @@ func (w *Writer) finish() error {
 	return err
 }
 
-// Abort removes the unfinished files. After Close it does nothing, so it can be deferred.
-func (w *Writer) Abort() {
+// Close ends a writer that was not committed, and removes its files. After Commit it does nothing, so it may be
+// deferred.
+func (w *Writer) Close() error {
 	_ = w.closeFiles()
 	for _, path := range w.paths {
 		_ = os.Remove(path + partial)
 	}
 	w.paths, w.err = nil, fmt.Errorf("%s: %w", w.master.Path, os.ErrClosed)
+	return nil
 }
 
 func (w *Writer) masterKeys() map[string]any {

@@ -28,10 +28,10 @@ func TestWriter(t *testing.T) {
 		w := must(Create(path, opt))
 		must(0, w.Write(testStack(opt.Rows, opt.Cols, 3)))
 		if done := must(filepath.Glob(filepath.Join(filepath.Dir(path), "*.raw"))); done != nil {
-			t.Errorf("%v have their names before Close", done)
+			t.Errorf("%v have their names before Commit", done)
 		}
+		must(0, w.Commit())
 		must(0, w.Close())
-		w.Abort()
 		r := open(t, path, Options{})
 		expect(t, r, 2, upTo(1, 3), pixel)
 		expectSummary(t, r, "3 0 0 0")
@@ -48,20 +48,20 @@ func TestWriterKeepsOrReplacesARun(t *testing.T) {
 	must(0, w.Write(testStack(2, 3, 4)))
 	expectError(t, w.Write(testStack(2, 3, 1)), "must rise")
 	expectError(t, w.Write(testStack(3, 2, 1)), "2×3")
-	must(0, w.Close())
+	must(0, w.Commit())
 	if _, err := Create(path, opt); !errors.Is(err, fs.ErrExist) {
 		t.Errorf("got %v for a run that exists", err)
 	}
-	opt.Overwrite = true
-	w = must(Create(path, opt))
-	must(0, w.Write(testStack(2, 3, 2)))
-	w.Abort()
-	expectError(t, w.Close(), "closed")
-	if left := must(os.ReadDir(dir)); len(left) != 5 {
-		t.Errorf("Abort leaves %v, want the earlier run alone", left)
-	}
+	opt.Force = true
 	w = must(Create(path, opt))
 	must(0, w.Write(testStack(2, 3, 2)))
 	must(0, w.Close())
+	expectError(t, w.Commit(), "closed")
+	if left := must(os.ReadDir(dir)); len(left) != 5 {
+		t.Errorf("Close leaves %v, want the earlier run alone", left)
+	}
+	w = must(Create(path, opt))
+	must(0, w.Write(testStack(2, 3, 2)))
+	must(0, w.Commit())
 	expect(t, open(t, path, Options{}), 4, upTo(1, 2), pixel)
 }

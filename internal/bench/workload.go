@@ -143,11 +143,11 @@ func (w *workload) inFiles(parent string) (master string, err error) {
 	if err != nil {
 		return "", err
 	}
-	defer run.Abort()
+	defer run.Close()
 	if err := run.Write(w.pinned); err != nil {
 		return "", err
 	}
-	return master, run.Close()
+	return master, run.Commit()
 }
 
 func (w *workload) close() {

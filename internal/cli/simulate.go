@@ -154,14 +154,14 @@ func (j simulateJob) createRun(dir, name string) (runWriter, error) {
 		return runWriter{path, func(s frame.Stack) error { return f.append(s.Len(), s.Bytes()) }, commit, f.Abort}, nil
 	}
 	path := filepath.Join(dir, name+"_master_0.json")
-	w, err := detector.Create(path, detector.WriterOptions{Detector: j.detector, Rows: j.Rows, Cols: j.Cols, Overwrite: j.force})
+	w, err := detector.Create(path, detector.WriterOptions{Detector: j.detector, Rows: j.Rows, Cols: j.Cols, Force: j.force})
 	if errors.Is(err, fs.ErrExist) {
 		err = fmt.Errorf("%w; --force replaces it", err)
 	}
 	if err != nil {
 		return runWriter{}, err
 	}
-	return runWriter{path, w.Write, w.Close, w.Abort}, nil
+	return runWriter{path, w.Write, w.Commit, func() { _ = w.Close() }}, nil
 }
 
 const truthColumns = 4 // frame, x, y, ADU
