@@ -40,7 +40,7 @@ func TestKernelsEqualTheReference(t *testing.T) {
 				Window: pick(r, 0, 64), Epoch: pick(r, 0, 1, 2, 7, 64, cluster.NoTracking),
 				TrackNoise: r.IntN(3) == 0, GainBits: r.IntN(2) == 0,
 				Spectrum: true, SpectrumBins: pick(r, 0, 1, 5000), SpectrumRange: pick(r, [2]float64{}, [2]float64{100.1, 977}),
-				Threads: pick(r, 1, 2, 5), Streams: pick(r, 1, 2, 3, 4, 8), InFlight: pick(r, 1, 2, 4), Chunk: pick(r, 0, 1, 5, 64),
+				Threads: pick(r, 1, 2, 5), Streams: pick(r, 1, 2, 3, 4, 8), InFlight: pick(r, 1, 2, 4), Batch: pick(r, 0, 1, 5, 64),
 				Timing: r.IntN(4) == 0,
 			}
 			if r.IntN(2) == 0 {
@@ -136,7 +136,7 @@ func TestChangesWhileRunning(t *testing.T) {
 
 func TestKernelInputMayLieAnywhere(t *testing.T) {
 	s := roughScene(5, 10, 24, 70)
-	opt := cluster.Options{Size: 5, Chunk: 30, Spectrum: true, GainBits: true}
+	opt := cluster.Options{Size: 5, Batch: 30, Spectrum: true, GainBits: true}
 	want := s.want(t, opt)
 	gputest.Each(t, func(t *testing.T, dev *device.Device) {
 		for name, place := range map[string]func(t *testing.T) frame.Array{

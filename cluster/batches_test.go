@@ -157,7 +157,7 @@ func TestOversizedResults(t *testing.T) {
 
 func TestStoppingEarlyLosesNothing(t *testing.T) {
 	s := roughScene(6, 8, 16, 200)
-	opt := cluster.Options{Chunk: 10, Epoch: 8}
+	opt := cluster.Options{Batch: 10, Epoch: 8}
 	want := s.want(t, opt)
 	gputest.Each(t, func(t *testing.T, dev *device.Device) {
 		f := s.finder(t, dev, opt)
@@ -192,7 +192,7 @@ func TestTiming(t *testing.T) {
 		if second(s.finder(t, dev, cluster.Options{}).Timing()) == nil {
 			t.Error("timing that was not asked for gave no error")
 		}
-		f := s.finder(t, dev, cluster.Options{Timing: true, Chunk: 1})
+		f := s.finder(t, dev, cluster.Options{Timing: true, Batch: 1})
 		must(f.Find(t.Context(), s.stack()))
 		got := must(f.Timing())
 		if got.Frames != 100 || got.Kernel <= 0 || (got.Upload > 0) != dev.IsGPU() || (got.Download > 0) != dev.IsGPU() {
@@ -208,7 +208,7 @@ func TestTiming(t *testing.T) {
 func TestFinderFreesGPUMemory(t *testing.T) {
 	dev, s := gputest.Open(t), flatScene(400, 400, 40)
 	use := func() int {
-		f := s.finder(t, dev, cluster.Options{Chunk: 8, Timing: true})
+		f := s.finder(t, dev, cluster.Options{Batch: 8, Timing: true})
 		must(f.Find(t.Context(), s.stack()))
 		must(f.Submit(s.stack()))
 		ok(t, f.Close())
@@ -231,7 +231,7 @@ func TestBadSettings(t *testing.T) {
 		"epoch 11": {Window: 10, Epoch: 11}, "epoch 1025": {Window: 2000, Epoch: 1025}, "epoch -2": {Epoch: -2},
 		"mask: 3 pixels": {Mask: make([]uint8, 3)}, "every pixel is masked": {Mask: []uint8{1, 1, 1, 1}},
 		"spectrum: -1 bins": {SpectrumBins: -1}, "spectrum: range 5:1": {SpectrumRange: [2]float64{5, 1}},
-		"-1 streams": {Streams: -1}, "65 batches": {InFlight: 65}, "chunk of -1": {Chunk: -1},
+		"-1 streams": {Streams: -1}, "65 batches": {InFlight: 65}, "batch of -1": {Batch: -1},
 	} {
 		if _, err := cluster.NewFinder(device.CPU(), 2, 2, opt); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
@@ -269,7 +269,7 @@ func TestBadInput(t *testing.T) {
 func TestCallsOfFindTakeTurns(t *testing.T) {
 	s := roughScene(1, 8, 16, 200)
 	gputest.Each(t, func(t *testing.T, dev *device.Device) {
-		f := s.finder(t, dev, cluster.Options{Chunk: 5, InFlight: 2})
+		f := s.finder(t, dev, cluster.Options{Batch: 5, InFlight: 2})
 		var wg sync.WaitGroup
 		for range 8 {
 			wg.Go(func() {

@@ -118,10 +118,10 @@ func (f *Finder) collect(ctx context.Context, t Ticket, limit int) (v *View, mor
 	return v, more, nil
 }
 
-// Views searches any number of frames, in chunks whose upload, search and download overlap, and yields the
+// Views searches any number of frames, in batches whose upload, search and download overlap, and yields the
 // clusters in order as Pieces does.
 //
-// If ctx ends, or a chunk is refused, the chunks in flight are still yielded, and then the error: every frame that
+// If ctx ends, or a batch is refused, the batches in flight are still yielded, and then the error: every frame that
 // has moved the pedestal has been seen. Leaving the loop early drops them.
 //
 // Calls of Views and Find take turns, so the loop's body must not make one.
@@ -134,7 +134,7 @@ func (f *Finder) Views(ctx context.Context, frames frame.Stack) iter.Seq2[*View,
 			yield(nil, ctx.Err())
 			return
 		}
-		chunk := f.ChunkFor(frames)
+		length := f.BatchFor(frames)
 		var flying []Ticket
 		defer func() {
 			for _, t := range flying {
@@ -144,7 +144,7 @@ func (f *Finder) Views(ctx context.Context, frames frame.Stack) iter.Seq2[*View,
 		failure := frames.Check(frame.Uint16, f.cfg.rows, f.cfg.cols)
 		for next := 0; len(flying) > 0 || failure == nil && next < frames.Len(); {
 			if failure == nil && next < frames.Len() && len(flying) < f.cfg.InFlight {
-				end := next + min(chunk, frames.Len()-next)
+				end := next + min(length, frames.Len()-next)
 				t, err := f.submitRange(ctx, frames, next, end)
 				if err == nil {
 					flying, next = append(flying, t), end

@@ -274,7 +274,7 @@ func BenchmarkCPU(b *testing.B) {
 	}{
 		{"3x3", Options{Threads: 1}},
 		{"3x3 all cores", Options{}},
-		{"3x3 single frames", Options{Threads: 1, Chunk: 1}},
+		{"3x3 single frames", Options{Threads: 1, Batch: 1}},
 		{"3x3 spectrum only", Options{Threads: 1, Spectrum: true, Records: Nowhere}},
 		{"3x3 noise tracked", Options{Threads: 1, TrackNoise: true}},
 		{"9x9", Options{Threads: 1, Size: 9}},

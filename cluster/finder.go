@@ -47,7 +47,7 @@ type Finder struct {
 	trained  *pedestal.Pedestal
 	tracking bool // the engine has started from the trained pedestal as it now is
 	nSigma   float64
-	chunk    int
+	length   int
 	clock    track.Clock
 	slots    []*slot
 
@@ -68,7 +68,7 @@ func NewFinder(dev *device.Device, rows, cols int, opt Options) (*Finder, error)
 	if dev == nil {
 		return nil, errors.New("cluster: no device")
 	}
-	f := &Finder{cfg: cfg, dev: dev, nSigma: cfg.NSigma, chunk: cfg.Chunk, timers: stage.NewTimers(dev, cfg.Timing)}
+	f := &Finder{cfg: cfg, dev: dev, nSigma: cfg.NSigma, length: cfg.Batch, timers: stage.NewTimers(dev, cfg.Timing)}
 	f.clock, f.turn = track.Clock{Epoch: cfg.epoch(), Lap: lapFrames}, make(chan struct{}, 1)
 	checks := pedestal.Options{Window: cfg.Window, Mask: cfg.Mask, GainBits: cfg.GainBits, Threads: cfg.Threads}
 	if f.trained, err = pedestal.New(rows, cols, checks); err != nil {
@@ -139,7 +139,7 @@ func (f *Finder) Options() Options {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	o := f.cfg.Options
-	o.NSigma, o.Chunk, o.Mask = f.nSigma, f.chunk, slices.Clone(o.Mask)
+	o.NSigma, o.Batch, o.Mask = f.nSigma, f.length, slices.Clone(o.Mask)
 	return o
 }
 
@@ -157,27 +157,27 @@ func (f *Finder) SetNSigma(nSigma float64) error {
 	return nil
 }
 
-// SetChunk changes Options.Chunk; 0 is the default.
-func (f *Finder) SetChunk(frames int) error {
-	if err := checkChunk(frames); err != nil {
+// SetBatch changes Options.Batch; 0 is the default.
+func (f *Finder) SetBatch(frames int) error {
+	if err := checkBatch(frames); err != nil {
 		return err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.chunk = frames
+	f.length = frames
 	return nil
 }
 
-// ChunkFor returns the length of the batches into which Find and Views cut these frames. Unless Options.Chunk is
+// BatchFor returns the length of the batches into which Find and Views cut these frames. Unless Options.Batch is
 // set it is about 20 MB, or 160 MB when neither frames nor records cross the link and only launches cost time.
-func (f *Finder) ChunkFor(frames frame.Stack) int {
+func (f *Finder) BatchFor(frames frame.Stack) int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	usual := stage.BatchFrames(2 * f.cfg.pixels())
 	if f.dev.IsGPU() && frames.OnGPU() && f.cfg.Records != OnHost {
 		usual *= 8
 	}
-	return cmp.Or(f.chunk, usual)
+	return cmp.Or(f.length, usual)
 }
 
 // Train adds dark frames to the pedestal. Like every change to the pedestal, it restarts tracking.

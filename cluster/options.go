@@ -52,7 +52,7 @@ type Options struct {
 	Threads   int  // on the host; default all cores
 	Streams   int  // CUDA streams; default 4, one each for upload, search, gather and download. More are not used
 	InFlight  int  // batches submitted and not yet collected, or viewed and not yet released: 1 to 64, default 4
-	Chunk     int  // frames in each batch that Find and Views submit; by default see Finder.ChunkFor
+	Batch     int  // frames in each batch that Find and Views submit; by default see Finder.BatchFor
 	Timing    bool // measure the work, for Finder.Timing
 	Reference bool // on the CPU, run the plain Go code that the fast paths are tested against
 }
@@ -106,12 +106,12 @@ func (c *config) check() error {
 	case c.InFlight < 1 || c.InFlight > maxInFlight:
 		return fmt.Errorf("%d batches in flight: must be 1 to %d", c.InFlight, maxInFlight)
 	}
-	return checkChunk(c.Chunk)
+	return checkBatch(c.Batch)
 }
 
-func checkChunk(frames int) error {
+func checkBatch(frames int) error {
 	if frames < 0 {
-		return fmt.Errorf("chunk of %d frames: at least 1 is needed", frames)
+		return fmt.Errorf("batch of %d frames: at least 1 is needed", frames)
 	}
 	return nil
 }

@@ -139,7 +139,7 @@ func (s scene) run(t testing.TB, dev *device.Device, opt cluster.Options, calls 
 
 // want is the reference's outcome, from one batch.
 func (s scene) want(t testing.TB, opt cluster.Options) outcome {
-	opt.Reference, opt.Chunk, opt.Records = true, 1<<20, cluster.OnHost
+	opt.Reference, opt.Batch, opt.Records = true, 1<<20, cluster.OnHost
 	return s.run(t, device.CPU(), opt)
 }
 

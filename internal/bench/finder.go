@@ -92,7 +92,7 @@ func (b *FinderOptions) check(dev *device.Device) error {
 
 // variants returns the settings with which a path is run.
 func (b *finderBench) variants(path string, size int) (all []cluster.Options) {
-	o := cluster.Options{Size: size, DType: b.DType, Mask: b.Data.Info().Mask, Chunk: b.Chunk, Streams: b.Streams[len(b.Streams)-1]}
+	o := cluster.Options{Size: size, DType: b.DType, Mask: b.Data.Info().Mask, Batch: b.Chunk, Streams: b.Streams[len(b.Streams)-1]}
 	switch path {
 	case "view", "copy":
 		for _, o.Streams = range b.Streams {

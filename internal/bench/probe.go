@@ -114,7 +114,7 @@ func repeat(ctx context.Context, frames frame.Stack, total int, do func(frame.St
 }
 
 func (b *session) traceFinder(ctx context.Context, p probe, total int) (t trace, err error) {
-	f, err := cluster.NewFinder(b.Device, b.info.Rows, b.info.Cols, cluster.Options{Size: p.size, DType: p.dtype, Mask: b.info.Mask, Chunk: p.batch, Timing: true})
+	f, err := cluster.NewFinder(b.Device, b.info.Rows, b.info.Cols, cluster.Options{Size: p.size, DType: p.dtype, Mask: b.info.Mask, Batch: p.batch, Timing: true})
 	if err != nil {
 		return t, err
 	}

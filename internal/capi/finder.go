@@ -130,6 +130,6 @@ func init() {
 		return []float64{float64(t.Frames), t.Kernel.Seconds()}, err
 	})
 	quick("finder.set_n_sigma", func(_ request, a args) (any, error) { return nil, a.Finder.v.SetNSigma(a.NSigma) })
-	quick("finder.set_chunk", func(_ request, a args) (any, error) { return nil, a.Finder.v.SetChunk(a.Frames) })
-	quick("finder.chunk", func(_ request, a args) (any, error) { return a.Finder.v.ChunkFor(frame.Stack{}), nil })
+	quick("finder.set_chunk", func(_ request, a args) (any, error) { return nil, a.Finder.v.SetBatch(a.Frames) })
+	quick("finder.chunk", func(_ request, a args) (any, error) { return a.Finder.v.BatchFor(frame.Stack{}), nil })
 }

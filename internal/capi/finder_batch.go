@@ -154,7 +154,7 @@ func init() {
 		if err != nil {
 			return nil, err
 		}
-		d := &feed{finder: f, frames: frames, chunk: cmp.Or(a.Chunk, f.ChunkFor(frames)), depth: 1}
+		d := &feed{finder: f, frames: frames, chunk: cmp.Or(a.Chunk, f.BatchFor(frames)), depth: 1}
 		if f.dev.IsGPU() { // on the CPU nothing overlaps
 			d.depth = f.inFlight
 		}
