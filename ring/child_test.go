@@ -50,7 +50,7 @@ func TestMain(m *testing.M) {
 	say := func(x any) { sure(json.NewEncoder(os.Stdout).Encode(x)) }
 	switch r := openRig(dev, j.Spec); j.Role {
 	case "read":
-		in := must(NewImporter(dev, j.Spec.Name, ImportOptions{Timeout: patience}))
+		in := must(NewImporter(dev, j.Spec.Name, ImporterOptions{Timeout: patience}))
 		say(true)
 		say(r.read(in, j))
 		sure(in.Close())
@@ -85,7 +85,7 @@ func (r *rig) send(e *Exporter, frames int, delay time.Duration) (err error) {
 		if delay > 0 {
 			r.delay(delay)
 		}
-		if n := min(frames, r.spec.Stack); e.Stats().Slots%2 == 0 {
+		if n := min(frames, r.spec.Stack); e.Stats().Publications%2 == 0 {
 			err = r.export(e, n)
 		} else {
 			err = r.render(e, n)
@@ -119,7 +119,7 @@ func (r *rig) lend(orders <-chan order, say func(any)) {
 
 // A report is what a reader saw of one session.
 type report struct {
-	ImportStats
+	ImporterStats
 	Fault string
 	Lost  bool // the exporter
 }
@@ -132,7 +132,7 @@ func (r *rig) read(in *Importer, j job) (rep report) {
 	for last := uint64(0); ; {
 		f, outcome, err := next(ctx, patience)
 		if outcome != NewFrame {
-			rep.ImportStats, rep.Lost = in.Stats(), errors.Is(err, ErrExporterLost)
+			rep.ImporterStats, rep.Lost = in.Stats(), errors.Is(err, ErrExporterLost)
 			if outcome != Shutdown || err != nil && !rep.Lost {
 				rep.Fault = fmt.Sprintf("after frame %d: %v, %v", last, outcome, err)
 			}

@@ -24,7 +24,7 @@ func Example() {
 	exporter, err := ring.NewExporter(dev, spec, ring.Policy{Mode: ring.Lossless})
 	check(err)
 	defer exporter.Close()
-	importer, err := ring.NewImporter(dev, name, ring.ImportOptions{})
+	importer, err := ring.NewImporter(dev, name, ring.ImporterOptions{})
 	check(err)
 	defer importer.Close()
 

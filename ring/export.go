@@ -20,12 +20,12 @@ type Meta struct {
 	StreamID   uint32
 }
 
-// ExportStats is what an exporter has done. The times are totals, and need Policy.Profile.
-type ExportStats struct {
-	Frames    int `json:"frames"`
-	Slots     int `json:"slots"`     // publications, of one frame or a stack
-	Skipped   int `json:"skipped"`   // exports left out for the barrier
-	Importers int `json:"importers"` // of ours, now attached
+// ExporterStats is what an exporter has done. The times are totals, and need Policy.Timing.
+type ExporterStats struct {
+	Frames       int `json:"frames"`
+	Publications int `json:"publications"` // of one frame or a stack
+	Skipped      int `json:"skipped"`      // exports left out for the barrier
+	Importers    int `json:"importers"`    // of ours, now attached
 
 	Wait    time.Duration `json:"wait_ns"`    // for a free slot
 	Copy    time.Duration `json:"copy_ns"`    // to queue the copy, or on the CPU to make it
@@ -33,7 +33,7 @@ type ExportStats struct {
 }
 
 // Stats returns the totals so far. It does not wait for an export.
-func (e *Exporter) Stats() ExportStats {
+func (e *Exporter) Stats() ExporterStats {
 	e.statsMu.Lock()
 	defer e.statsMu.Unlock()
 	s := e.stats
@@ -244,7 +244,7 @@ func (e *Exporter) publish(count int, meta Meta) error {
 		}
 	}
 	n := note{time: shm.Now(), number: numbers[0], sourceTime: meta.SourceTime, streamID: meta.StreamID}
-	state, sequence := &e.side.slots[slot], uint64(e.stats.Slots)+1
+	state, sequence := &e.side.slots[slot], uint64(e.stats.Publications)+1
 	state.before, state.count, state.note = before, uint64(count), n
 	state.sequence.Store(sequence)
 	e.side.frames.Store(before + uint64(count))
@@ -255,21 +255,21 @@ func (e *Exporter) publish(count int, meta Meta) error {
 	e.side.ringImporters()
 
 	e.statsMu.Lock()
-	e.stats.Frames, e.stats.Slots = e.stats.Frames+count, e.stats.Slots+1
+	e.stats.Frames, e.stats.Publications = e.stats.Frames+count, e.stats.Publications+1
 	e.statsMu.Unlock()
 	e.timed(&e.stats.Publish, start)
 	return nil
 }
 
 func (e *Exporter) now() (t time.Time) {
-	if e.policy.Profile {
+	if e.policy.Timing {
 		t = time.Now()
 	}
 	return t
 }
 
 func (e *Exporter) timed(total *time.Duration, start time.Time) {
-	if e.policy.Profile {
+	if e.policy.Timing {
 		e.statsMu.Lock()
 		defer e.statsMu.Unlock()
 		*total += time.Since(start)

@@ -28,8 +28,8 @@ type Policy struct {
 	Timeout time.Duration
 	// Blocking makes Export and Publish wait until the frame is in its slot.
 	Blocking bool
-	// Profile times the parts of each export, for Stats.
-	Profile bool
+	// Timing times the parts of each export, for Stats.
+	Timing bool
 	// IgnoreBarrier goes on while TouchDesigner asks for a pause. A lossless exporter always does.
 	IgnoreBarrier bool
 }
@@ -56,7 +56,7 @@ type Exporter struct {
 	index   uint32                   // of the newest publication
 	writing pending                  // the slot that is being written
 	writers [MaxSlots]*device.Stream // that last wrote each slot; not by handle, which the driver reuses
-	stats   ExportStats
+	stats   ExporterStats
 	statsMu sync.Mutex
 }
 

@@ -25,7 +25,7 @@ const (
 	NewFrame                    // the only one that comes with a frame
 	Shutdown                    // the exporter has ended; reported once, with ErrExporterLost if it did not close
 	Reconnecting                // there is no exporter, or it has started anew; the next frames may have another form
-	Timeout                     // a frame was published, and its copy did not finish within ImportOptions.Timeout
+	Timeout                     // a frame was published, and its copy did not finish within ImporterOptions.Timeout
 )
 
 func (o Outcome) String() string {
@@ -35,14 +35,14 @@ func (o Outcome) String() string {
 // Forever as a wait ends only with a frame, the end of a session, a timeout or the context.
 const Forever time.Duration = math.MaxInt64
 
-// ImportOptions are an importer's settings.
-type ImportOptions struct {
+// ImporterOptions are an importer's settings.
+type ImporterOptions struct {
 	// Timeout is how long the copy of a published frame may take; default 5 s. The frame stays due after it.
 	Timeout time.Duration
 }
 
-// ImportStats is what an importer has seen, over all sessions.
-type ImportStats struct {
+// ImporterStats is what an importer has seen, over all sessions.
+type ImporterStats struct {
 	Frames      int `json:"frames"`      // given out
 	Missed      int `json:"missed"`      // published while it was attached, and never given out
 	Overwritten int `json:"overwritten"` // of those given out as views, which were no longer whole at their release
@@ -70,7 +70,7 @@ type Importer struct {
 
 // NewImporter attaches to a ring now if there is one, and otherwise on a later call. Dev is the GPU that the ring is
 // on; any device can read a ring in host memory. It does not take over dev: close both.
-func NewImporter(dev *device.Device, name string, opt ImportOptions) (*Importer, error) {
+func NewImporter(dev *device.Device, name string, opt ImporterOptions) (*Importer, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
@@ -286,8 +286,8 @@ func (r *Importer) awaitCopy(ctx context.Context, o offer) (Outcome, error) {
 }
 
 // Stats returns the totals so far. It does not wait for Next.
-func (r *Importer) Stats() ImportStats {
-	return ImportStats{int(r.frames.Load()), int(r.missed.Load()), int(r.overwritten.Load()), int(r.sessions.Load())}
+func (r *Importer) Stats() ImporterStats {
+	return ImporterStats{int(r.frames.Load()), int(r.missed.Load()), int(r.overwritten.Load()), int(r.sessions.Load())}
 }
 
 // Close detaches, and ends a Next that is waiting. Frames stay valid until their release.

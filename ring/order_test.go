@@ -78,7 +78,7 @@ func TestAbandonedKernelDoesNotLandOnALaterFrame(t *testing.T) {
 func TestKernelThatOutlastsTheTimeout(t *testing.T) {
 	p, c := twoRigs(t)
 	e := p.exporter(Policy{})
-	in := must(NewImporter(p.dev, p.spec.Name, ImportOptions{Timeout: time.Millisecond}))
+	in := must(NewImporter(p.dev, p.spec.Name, ImporterOptions{Timeout: time.Millisecond}))
 	defer in.Close()
 	check(t, p.send(e, 4, 10*slow))
 	c.expect(in, Forever, Timeout, nil)

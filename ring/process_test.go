@@ -48,7 +48,7 @@ func (r *rig) deliver(mode Mode, frames int, here bool, readers ...job) {
 	check(r, r.send(e, frames, 0), e.Close())
 	for i, report := range reports {
 		rep := report()
-		r.Logf("reader %d: %+v", i, rep.ImportStats)
+		r.Logf("reader %d: %+v", i, rep.ImporterStats)
 		if rep.Frames+rep.Missed != frames || rep.Frames == 0 || rep.Lost || mode == Lossless && rep.Missed+rep.Overwritten != 0 {
 			r.Errorf("reader %d of %d frames: %+v", i, frames, rep)
 		}

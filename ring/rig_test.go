@@ -217,7 +217,7 @@ func (r *rig) exporter(policy Policy) *Exporter {
 
 func (r *rig) importer() *Importer {
 	r.Helper()
-	in, err := NewImporter(r.dev, r.spec.Name, ImportOptions{Timeout: patience})
+	in, err := NewImporter(r.dev, r.spec.Name, ImporterOptions{Timeout: patience})
 	check(r, err)
 	r.Cleanup(func() { _ = in.Close() })
 	return in

@@ -50,7 +50,7 @@ func TestLatestCountsMissedFrames(t *testing.T) {
 		check(r, r.export(e, 3), r.export(e, 1))
 		r.take(in, 24, 3)
 		r.take(r.importer(), 24, 0)
-		if got := in.Stats(); got != (ImportStats{Frames: 5, Missed: 11, Sessions: 1}) {
+		if got := in.Stats(); got != (ImporterStats{Frames: 5, Missed: 11, Sessions: 1}) {
 			r.Errorf("got %+v", got)
 		}
 	})
@@ -152,7 +152,7 @@ func TestCloseEndsAWaitingImporter(t *testing.T) {
 
 func TestMetaAndStats(t *testing.T) {
 	each(t, func(r *rig) {
-		e := r.exporter(Policy{Profile: true})
+		e := r.exporter(Policy{Timing: true})
 		in, meta := r.importer(), Meta{Numbers: []uint64{70, 9}, SourceTime: 5, StreamID: 6}
 		slot := must(e.Acquire(ctx, nil))
 		r.fill(slot, 70)
@@ -166,7 +166,7 @@ func TestMetaAndStats(t *testing.T) {
 		r.fill(host, 3)
 		check(r, f.ReleaseAfter(r.stream), e.Export(ctx, host, nil, Meta{}))
 		r.take(in, 3, 0)
-		if s := e.Stats(); s.Frames != 3 || s.Slots != 2 || s.Importers != 1 || s.Wait+s.Copy+s.Publish <= 0 {
+		if s := e.Stats(); s.Frames != 3 || s.Publications != 2 || s.Importers != 1 || s.Wait+s.Copy+s.Publish <= 0 {
 			r.Errorf("got %+v", s)
 		}
 	})
@@ -207,7 +207,7 @@ func TestBadUse(t *testing.T) {
 		"5 frames":        r.export(e, 5),
 		"1 numbers for 2": e.Export(ctx, r.frames(1, 2), nil, Meta{Numbers: []uint64{1}}),
 		"no slot":         e.Publish(1, Meta{}),
-		"32 importers":    errOf(NewImporter(cpu, r.spec.Name, ImportOptions{})),
+		"32 importers":    errOf(NewImporter(cpu, r.spec.Name, ImporterOptions{})),
 		"the most is":     e.WaitForImporters(ctx, 33),
 		"another export":  errOf(NewExporter(cpu, r.spec, Policy{})),
 	})

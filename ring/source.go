@@ -26,7 +26,7 @@ type Source struct {
 
 // OpenSource waits for an exporter of frames with one channel, and attaches to it.
 func OpenSource(ctx context.Context, dev *device.Device, name string) (*Source, error) {
-	r, err := NewImporter(dev, name, ImportOptions{})
+	r, err := NewImporter(dev, name, ImporterOptions{})
 	if err != nil {
 		return nil, err
 	}

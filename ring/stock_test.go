@@ -156,7 +156,7 @@ func TestLiveStockExporterKeepsItsName(t *testing.T) {
 	data := r.segment(stockHeader(V06, 64, 1))
 	le.PutUint32(data[20:], uint32(os.Getpid()))
 	wantErr(t, errOf(NewExporter(cpu, r.spec, Policy{})), ErrNameTaken)
-	if _, err := NewImporter(cpu, r.spec.Name, ImportOptions{}); err == nil {
+	if _, err := NewImporter(cpu, r.spec.Name, ImporterOptions{}); err == nil {
 		t.Error("the CPU attached to a ring on a GPU")
 	}
 	data[offsets[V06].flag] = 1

@@ -87,7 +87,7 @@ func TestDamagedHeaders(t *testing.T) {
 			r := newRig(t, cpu)
 			r.segment(damage(stockHeader(V05, 64, 1)))
 			wantErr(t, errOf(Describe(r.spec.Name)), ErrDamaged)
-			wantErr(t, errOf(NewImporter(cpu, r.spec.Name, ImportOptions{})), ErrDamaged)
+			wantErr(t, errOf(NewImporter(cpu, r.spec.Name, ImporterOptions{})), ErrDamaged)
 		})
 	}
 }

@@ -231,7 +231,7 @@ const timedFrame = 1
 // RingReader sleeps on a ring until it closes, and launches nothing. Then it writes, for each timed frame, how long
 // after the start of its export it had the finished frame.
 func RingReader(ctx context.Context, dev *device.Device, name string, out io.Writer) error {
-	r, err := ring.NewImporter(dev, name, ring.ImportOptions{})
+	r, err := ring.NewImporter(dev, name, ring.ImporterOptions{})
 	if err != nil {
 		return err
 	}

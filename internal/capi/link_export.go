@@ -229,7 +229,7 @@ func openExporter(_ request, a exporterSettings) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	policy := ring.Policy{Protocol: a.Protocol, Timeout: a.Timeout, Blocking: a.Block, Profile: a.Profile, IgnoreBarrier: !a.Pauses}
+	policy := ring.Policy{Protocol: a.Protocol, Timeout: a.Timeout, Blocking: a.Block, Timing: a.Profile, IgnoreBarrier: !a.Pauses}
 	if a.Lossless {
 		policy.Mode = ring.Lossless
 	}

@@ -152,7 +152,7 @@ func (m *linkImporter) give(a frame.Array) givenArray {
 	return g
 }
 
-func (m *linkImporter) stats() ring.ImportStats {
+func (m *linkImporter) stats() ring.ImporterStats {
 	torn := int(m.torn.Load())
 	s := m.ring.Stats()
 	s.Frames, s.Missed, s.Overwritten = s.Frames-torn, s.Missed+torn, s.Overwritten-torn
@@ -191,7 +191,7 @@ func init() {
 			return nil, err
 		}
 		m := &linkImporter{dev: dev}
-		if m.ring, err = ring.NewImporter(dev, a.Name, ring.ImportOptions{Timeout: a.Timeout}); err != nil {
+		if m.ring, err = ring.NewImporter(dev, a.Name, ring.ImporterOptions{Timeout: a.Timeout}); err != nil {
 			return nil, err
 		}
 		if err := m.connect(); err != nil && a.MustExist {
@@ -225,7 +225,7 @@ func init() {
 	})
 	quick("link.importer_stats", func(_ request, a importerCall) (any, error) {
 		return struct {
-			ring.ImportStats
+			ring.ImporterStats
 			Ring *ring.Info `json:"ring"`
 		}{a.Importer.v.stats(), a.Importer.v.info.Load()}, nil
 	})

@@ -377,7 +377,7 @@ func TestLiveExport(t *testing.T) {
 		data, mean := loadNpy[uint16](sh, "data.npy"), sh.darkMean()
 		for flags, stack := range map[string]int{"": 1, "--export-stack 8": 2, "--export-subtracted": 1, "--export-subtracted --export-stack 25": 25} {
 			b := sh.startLive(dev, "ring://"+liveRingName("in")+" --dark dark.npy --epoch 0 --acquisitions 1 --export "+liveRingName("out")+" "+flags)
-			reader, err := ring.NewImporter(dev, liveRingName("out"), ring.ImportOptions{})
+			reader, err := ring.NewImporter(dev, liveRingName("out"), ring.ImporterOptions{})
 			sh.must(err)
 			s := sh.newSender()
 			s.send("data.npy", 0, 150) // the reader takes nothing meanwhile

@@ -68,7 +68,7 @@ func (j recvJob) run(ctx context.Context, c *console, name string) error {
 		return err
 	}
 	defer dev.Close()
-	importer, err := ring.NewImporter(dev, name, ring.ImportOptions{})
+	importer, err := ring.NewImporter(dev, name, ring.ImporterOptions{})
 	if err != nil {
 		return err
 	}

@@ -196,7 +196,7 @@ class Exporter:
     @property
     def write_idx(self) -> int:
         """The slots published."""
-        return self._totals()["slots"]
+        return self._totals()["publications"]
 
     @property
     def last_slot_meta(self) -> SlotMeta | None:
@@ -216,7 +216,7 @@ class Exporter:
     def get_stats(self) -> dict[str, Any]:
         """Return the totals, also after `close`. The times need `export_profile`."""
         totals = self._totals()
-        per_export = 1e-3 / max(totals["slots"], 1)
+        per_export = 1e-3 / max(totals["publications"], 1)
         return {
             "initialized": not self._closed,
             "closed": self._closed,
@@ -227,7 +227,7 @@ class Exporter:
             "data_size_kb": self.data_size / 1024,
             "buffer_size_mb": self.buffer_size / 1024**2,
             "frame_count": totals["frames"],
-            "write_idx": totals["slots"],
+            "write_idx": totals["publications"],
             "hws_mode": "unknown",
             "avg_memcpy_us": totals["copy_ns"] * per_export,
             "avg_total_us": (totals["wait_ns"] + totals["copy_ns"] + totals["publish_ns"]) * per_export,
