@@ -27,8 +27,8 @@ type Metadata struct {
 	Timestamp     string `json:"timestamp,omitempty"`      // as written, in the receiver's time zone
 	TimingMode    string `json:"timing_mode,omitempty"`
 	// Exposure and Period are in seconds.
-	Exposure      float64 `json:"exposure_s,omitempty"`
-	Period        float64 `json:"period_s,omitempty"`
+	Exposure      float64 `json:"exposure_seconds,omitempty"`
+	Period        float64 `json:"period_seconds,omitempty"`
 	FramesPlanned int     `json:"frames_planned,omitempty"`
 	FramesPerFile int     `json:"frames_per_file,omitempty"`
 	DiscardPolicy string  `json:"discard_policy,omitempty"`

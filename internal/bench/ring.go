@@ -211,7 +211,7 @@ func (c ringCase) report(w io.Writer, opt RingOptions, calls, arrivals []time.Du
 	fmt.Fprintln(w)
 	return row{
 		"call", call, "reader", reader, "pace", pace, "width", opt.Width, "height", opt.Height, "mean_us", mean, "p50_us", p50, "p95_us", p95,
-		"p99_us", p99, "max_us", most, "calls_per_s", 1e6 / mean, "allocations_per_call", allocs, "published", published,
+		"p99_us", p99, "max_us", most, "calls_per_second", 1e6 / mean, "allocations_per_call", allocs, "published", published,
 		"skipped", opt.Frames - published, "received", len(arrivals), "to_reader_p50_us", percentile(arrivals, 50), "to_reader_p99_us", percentile(arrivals, 99),
 	}
 }

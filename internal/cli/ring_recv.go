@@ -24,7 +24,7 @@ type recvJob struct {
 type recvSummary struct {
 	Finished bool `json:"finished"`
 	Frames   int  `json:"frames"`
-	Missed   int  `json:"missed"`
+	Missed   int  `json:"missed_frames"`
 	ring.Spec
 	Mode            ring.Mode       `json:"mode"`
 	Protocol        ring.Protocol   `json:"protocol"`

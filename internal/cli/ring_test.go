@@ -65,7 +65,7 @@ func TestRingSendToRecv(t *testing.T) {
 			"data.npy --slots 1": "data.npy", "data_master_0.json --stack 16 --protocol v0.6": "data.npy",
 			"rgba.npy --rate 1000": "rgba.npy", "rgba.npy --frames 2:6 --stack 3": "part.npy", "signed.npy": "signed.npy",
 		} {
-			sh.has(sh.through(send+on, "ring recv NAME -o got.npy"+on), "finished", true, "missed", 0)
+			sh.has(sh.through(send+on, "ring recv NAME -o got.npy"+on), "finished", true, "missed_frames", 0)
 			sh.same("got.npy", want)
 		}
 	})
