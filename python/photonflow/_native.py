@@ -27,11 +27,11 @@ class DataWarning(UserWarning):
         self.code = code
 
 
-def warn_once(found: list[dict[str, str]] | None, seen: set[str]) -> None:
-    """Give those of the library's warnings whose codes are not in `seen`, at the first caller outside photonflow."""
+def warn_once(found: list[dict[str, str]] | None, seen: set[str], source: str = "") -> None:
+    """Give the library's warnings, once for each code and `source`, at the first caller outside photonflow."""
     for warning in found or ():
-        if warning["code"] not in seen:
-            seen.add(warning["code"])
+        if (key := source + warning["code"]) not in seen:
+            seen.add(key)
             caller, level = sys._getframe(), 1
             while caller.f_back and caller.f_globals.get("__package__") == __package__:
                 caller, level = caller.f_back, level + 1
@@ -135,7 +135,7 @@ def _encode(value: object) -> Any:
     raise TypeError(f"photonflow cannot take a {type(value).__name__} here")
 
 
-_encoder = json.JSONEncoder(default=_encode, allow_nan=False, separators=(",", ":"))
+_encoder = json.JSONEncoder(default=_encode, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 _decoder = json.JSONDecoder(
     object_hook=lambda d: adopt(d) if "$array" in d else Handle(d["$handle"]) if "$handle" in d else d
 )
@@ -149,13 +149,12 @@ class _Reply(ctypes.c_void_p):
     """
 
     def read(self) -> dict[str, Any]:
-        address, self.value = self.value or 0, None
-        try:
-            reply: dict[str, Any] = _decoder.decode(ctypes.string_at(address).decode())
-        finally:
-            library().pf_free(address)
+        # The text stays until all is settled, so that after Ctrl-C in here __del__ starts again.
+        reply: dict[str, Any] = _decoder.decode(ctypes.string_at(self.value or 0).decode())
         for loan in reply.get("returned", ()):
             _loans.pop(loan, None)
+        address, self.value = self.value, None
+        library().pf_free(address)
         return reply
 
     def __del__(self) -> None:
@@ -179,7 +178,11 @@ def call(name: str, /, on_wait: Callable[[], None] | None = None, **args: Any) -
         key: {"loan": loan, "address": a.address, "dtype": a.dtype, "shape": a.shape, "gpu": a.gpu, "stream": a.stream}
         for key, (loan, a) in lent.items()
     }
-    message = _encoder.encode({"args": args, "arrays": arrays}).encode()
+    try:
+        message = _encoder.encode({"args": args, "arrays": arrays}).encode()
+    except UnicodeEncodeError as error:  # Go would put U+FFFD in its place, and so name another file
+        near = error.object[max(error.start - 40, 0) : error.end]
+        raise ValueError(f"a name is not UTF-8, near {near!r}; rename it, or use a link to it") from None
     _loans.update({loan: a.owner for loan, a in lent.values()})
     reply = _exchange(name, message)
     if task := reply.get("pending"):
