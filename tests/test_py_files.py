@@ -217,3 +217,19 @@ def test_incomplete_frames(master):
         with pytest.warns(pf.DataWarning) as seen:
             assert np.array_equal(list(pf.File(master, skip_incomplete=skip)), want)
         assert [w.message.code for w in seen].count("incomplete_frames") == 1
+
+
+def test_an_empty_frame_does_not_end_a_loop(tmp_path):
+    path = write(tmp_path / "run.clust", made())
+    for package in (aare, pf):
+        file, sizes = package.ClusterFile(path), []
+        while len(sizes) < 6 and (clusters := file.read_frame()):
+            sizes.append(clusters.size)
+        assert sizes == [40, 0, 1, 90, 0, 25]
+
+
+def test_a_name_that_is_not_utf8_is_refused_and_not_changed(tmp_path):
+    with pytest.raises(ValueError, match="UTF-8"):
+        pf.ClusterFile(tmp_path / "caf\udce9.clust", mode="w")
+    assert not list(tmp_path.iterdir())
+    assert write(tmp_path / "café.clust", made()).exists()

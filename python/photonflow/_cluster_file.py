@@ -101,7 +101,7 @@ class ClusterFile:
         size = self._chunk_size if chunk_size is None else chunk_size
         if size < 1:
             raise ValueError(f"chunk_size is {size}, and must be at least 1")
-        return iter(lambda: self.read_clusters(size) or None, None)
+        return iter(lambda: chunk if len(chunk := self.read_clusters(size)) else None, None)
 
     def __iter__(self) -> "ClusterFile":
         return self

@@ -117,6 +117,9 @@ class ClusterVector:
     def __len__(self) -> int:
         return self._size
 
+    def __bool__(self) -> bool:
+        return True  # as in aare, or `while clusters := file.read_frame()` would end at the first empty frame
+
     def __repr__(self) -> str:
         size, dtype = format_of(self._room.dtype).values()
         return f"<ClusterVector of {self._size} clusters, {size}x{size} {dtype}, frame {self.frame_number}>"
