@@ -123,6 +123,7 @@ def test_bad_input(arrays, tmp_path):
         (TypeError, "masked array", np.ma.masked_greater(data, 5000), {}),
         (TypeError, "must be a path, an array", object(), {}),
         (pf.Error, "<dark> has 23×37 pixels, and <data> has 23×30", data[:, :, :30], {}),
+        (TypeError, "masked array", data, {"mask": np.ma.masked_all(data.shape[1:])}),
         (pf.Error, "<mask> has 2×2", data, {"mask": np.eye(2)}),
         (pf.Error, "none from position 140", data, {"frames": (140, None)}),
         (FileNotFoundError, "absent.npy", tmp_path / "absent.npy", {}),

@@ -280,3 +280,37 @@ def test_arrays_on_the_gpu(gpu, want, dark, data, name):
     cf.close()
     host = theirs.cpu().numpy() if name == "torch" else theirs.get() if name == "cupy" else np.asarray(theirs)
     assert host.tobytes() == np.concatenate(found).tobytes()
+
+
+def test_room_for_too_many_frames_is_refused_at_once(dark, data):
+    cf = pf.ClusterFinderCUDA(SHAPE, device="cpu")
+    cf.push_pedestal_frame(dark)
+    with pytest.raises(MemoryError, match="batches of"):
+        cf.reserve_output_slots(10**12)
+    assert len(cf.find_clusters_batched(data)) == len(data)
+
+
+def test_frames_too_large_for_the_host_are_refused_at_once():
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") > 90 << 30:
+        pytest.skip("the largest frames may fit this host")
+    with pytest.raises(MemoryError, match="32767×32767"):
+        pf.ClusterFinder((32767, 32767))
+    with pytest.raises(MemoryError, match="32767×32767"):
+        pf.PedestalTrackingPixelHistogram(32767, 32767, 1, 0, 1)
+
+
+def test_ctrl_c_while_a_reply_is_read_loses_no_slot(dark, data, monkeypatch):
+    cf, decoder = pf.ClusterFinderCUDA(SHAPE, in_flight=1, device="cpu"), pf._native._decoder
+    cf.push_pedestal_frame(dark)
+
+    def interrupted(text):
+        if "$handle" not in text:
+            return type(decoder).decode(decoder, text)
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(decoder, "decode", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        cf.submit_batch(data)
+    gc.collect()
+    assert len(cf.collect(cf.submit_batch(data))) == len(data)

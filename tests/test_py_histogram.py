@@ -191,3 +191,12 @@ def test_wrong_darks_are_warned_of_once(small, recwarn):
         h.fill_async(np.load(small / "data.npy") + 3000)
         h.flush()
     assert [w.message.code for w in recwarn].count("dark_mismatch") == 1
+
+
+@pytest.mark.parametrize("result", ["values", "spectrum", "outside"])
+def test_each_result_warns_at_its_caller(small, result):
+    h = trained(small)
+    h.fill_async(np.load(small / "data.npy") + 3000)
+    with pytest.warns(pf.DataWarning) as given:
+        getattr(h, result)()
+    assert {w.filename for w in given} == {__file__}

@@ -173,6 +173,28 @@ func giveSlice[T frame.Element](data []T, shape ...int) (givenArray, error) {
 	return give(a), nil
 }
 
+// pin locks an array of Python's, and keeps it, until the handle's release.
+func pin(dev *device.Device, a frame.Array) (any, error) {
+	pinned := device.Wrap(nil)
+	if dev.IsGPU() && !dev.IsPinned(a.Bytes()) {
+		var err error
+		if pinned, err = dev.Pin(a.Bytes()); err != nil {
+			return nil, fmt.Errorf("cannot pin the array: %w", err)
+		}
+	}
+	if err := a.Retain(); err != nil {
+		pinned.Release()
+		return nil, err
+	}
+	return owned(a, func() {
+		if dev.IsGPU() {
+			_ = dev.Synchronize() // a copy may still be using it
+		}
+		pinned.Release()
+		a.Release()
+	}), nil
+}
+
 // importStreams has a stream for each GPU, which a DLPack producer makes wait for its own work.
 var importStreams sync.Map
 

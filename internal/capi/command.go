@@ -81,7 +81,7 @@ func startCommand(r request, a commandArgs) (any, error) {
 			c.err = errors.New(panicked.Error)
 		}
 	}()
-	return keep(c, func() { cancel(nil) }), nil
+	return owned(c, func() { cancel(nil) }), nil
 }
 
 func (c *command) note(text string) {

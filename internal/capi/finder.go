@@ -6,6 +6,7 @@ import (
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/track"
 )
 
 type finder struct {
@@ -32,8 +33,45 @@ type finderSettings struct {
 	OnDevice   bool
 }
 
+// roomOnHost refuses at once what would be allocated bit by bit, until the system ended the interpreter.
+func roomOnHost(what string, bytes float64) error {
+	if free, err := device.CPU().FreeMemory(); err == nil && bytes > float64(free) {
+		return fmt.Errorf("%w on cpu: %s need over %.1f GiB, and %.1f GiB are free", device.ErrOutOfMemory, what, bytes/(1<<30), float64(free)/(1<<30))
+	}
+	return nil
+}
+
+// roomToTrack is roomOnHost for the least that a tracked pedestal takes.
+func roomToTrack(dev *device.Device, rows, cols int) error {
+	if err := track.CheckShape(rows, cols); err != nil {
+		return err
+	}
+	bytesPerPixel := 96.0
+	if dev.IsGPU() {
+		bytesPerPixel = 24
+	}
+	return roomOnHost(fmt.Sprintf("frames of %d×%d pixels", rows, cols), bytesPerPixel*float64(rows*cols))
+}
+
+func (f *finder) reserve(frames, clusters int) error {
+	if !f.dev.IsGPU() {
+		bytesPerPixel := 1.0 / 8 // a bit for a centre, and an int32 level for each epoch
+		if epoch := f.Options().Epoch; epoch > 0 {
+			bytesPerPixel += 4 / float64(epoch)
+		}
+		bytes := bytesPerPixel * float64(f.rows*f.cols*f.inFlight) * float64(frames)
+		if err := roomOnHost(fmt.Sprintf("batches of %d frames", frames), bytes); err != nil {
+			return err
+		}
+	}
+	return f.Reserve(frames, clusters)
+}
+
 func newFinder(r request, a finderSettings) (any, error) {
 	dev, err := a.Device.open()
+	if err == nil {
+		err = roomToTrack(dev, a.Rows, a.Cols)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -72,28 +110,6 @@ func (f *finder) pedestal(tracked, noise bool) ([]float64, error) {
 	return f.Pedestal().Mean()
 }
 
-// pin locks an array of Python's, and keeps it, until the handle's release.
-func (f *finder) pin(a frame.Array) (any, error) {
-	pinned := device.Wrap(nil)
-	if f.dev.IsGPU() && !f.dev.IsPinned(a.Bytes()) {
-		var err error
-		if pinned, err = f.dev.Pin(a.Bytes()); err != nil {
-			return nil, fmt.Errorf("cannot pin the array: %w", err)
-		}
-	}
-	if err := a.Retain(); err != nil {
-		pinned.Release()
-		return nil, err
-	}
-	return owned(a, func() {
-		if f.dev.IsGPU() {
-			_ = f.dev.Synchronize() // an upload may still be reading it
-		}
-		pinned.Release()
-		a.Release()
-	}), nil
-}
-
 func init() {
 	type args struct {
 		Finder           ref[*finder]
@@ -122,8 +138,8 @@ func init() {
 		s, err := a.Finder.v.Stats()
 		return map[string]any{"stats": s, "warnings": s.Warnings}, err
 	})
-	slow("finder.reserve", func(_ request, a args) (any, error) { return nil, a.Finder.v.Reserve(a.Frames, a.Clusters) })
-	slow("finder.pin", func(r request, a args) (any, error) { return a.Finder.v.pin(r.arrays["array"]) })
+	slow("finder.reserve", func(_ request, a args) (any, error) { return nil, a.Finder.v.reserve(a.Frames, a.Clusters) })
+	slow("finder.pin", func(r request, a args) (any, error) { return pin(a.Finder.v.dev, r.arrays["array"]) })
 	slow("finder.reset_timing", func(_ request, a args) (any, error) { return nil, a.Finder.v.ResetTiming() })
 	slow("finder.timing", func(_ request, a args) (any, error) {
 		t, err := a.Finder.v.Timing()

@@ -54,6 +54,9 @@ func newPixelHistogram(r request, s histogramSettings) (any, error) {
 	}
 	h := &pixelHistogram{dev: dev}
 	if s.NSigma != nil {
+		if err := roomToTrack(dev, s.Rows, s.Cols); err != nil {
+			return nil, err
+		}
 		if h.darks, err = pedestal.New(s.Rows, s.Cols, pedestal.Options{Mask: opt.Mask, Threads: s.Threads}); err != nil {
 			return nil, err
 		}
@@ -68,7 +71,7 @@ func newPixelHistogram(r request, s histogramSettings) (any, error) {
 		return nil, err
 	}
 	h.piece = 4 * h.Options().Batch
-	return keep(h, func() { _ = h.Close() }), nil
+	return owned(h, func() { _ = h.Close() }), nil
 }
 
 func (h *pixelHistogram) fill(ctx context.Context, frames frame.Array) error {
@@ -185,22 +188,7 @@ func init() {
 	quick("histogram.batch", func(_ request, a histogramArg) (any, error) { return a.Histogram.v.Options().Batch, nil })
 	quick("histogram.edges", func(_ request, a histogramArg) (any, error) { return giveSlice(a.Histogram.v.Edges()) })
 	quick("histogram.centers", func(_ request, a histogramArg) (any, error) { return giveSlice(a.Histogram.v.Centers()) })
-	slow("histogram.pin", func(r request, a histogramArg) (any, error) {
-		h, array := a.Histogram.v, r.arrays["array"]
-		if !h.dev.IsGPU() || h.dev.IsPinned(array.Bytes()) {
-			return keep(nil, nil), nil
-		}
-		pinned, err := h.dev.Pin(array.Bytes())
-		if err != nil {
-			return nil, err
-		}
-		_ = array.Retain() // the request holds a reference
-		return keep(pinned, func() {
-			_ = h.dev.Synchronize() // a copy from it may be under way
-			pinned.Release()
-			array.Release()
-		}), nil
-	})
+	slow("histogram.pin", func(r request, a histogramArg) (any, error) { return pin(a.Histogram.v.dev, r.arrays["array"]) })
 
 	slow("histogram.train", func(r request, a histogramArg) (any, error) { return nil, a.Histogram.v.train(r, r.arrays["frames"]) })
 	slow("histogram.use_darks", func(_ request, a histogramArg) (any, error) {

@@ -236,6 +236,16 @@ def lend(name: str, array: Any, dtype: DTypeLike | None = None) -> Lent:
     return lent
 
 
+def lend_mask(mask: Any, shape: tuple[int, ...] | None = None) -> Lent:
+    """Return an image, on the host or a GPU, as 1 where it is not 0. With `shape`, it must have that."""
+    if on_gpu(mask):
+        mask = call("array.copy", array=lend("mask", mask), device="cpu")
+    image = host_array("mask", mask)
+    if image.ndim != 2 or image.size == 0 or shape not in (None, image.shape):
+        raise ValueError(f"mask has the shape {image.shape}, and must have {shape or '(rows, cols)'}")
+    return lend("mask", image != 0, np.uint8)
+
+
 def _read_only(array: Any) -> bool:
     try:
         return bool(array.__cuda_array_interface__["data"][1])

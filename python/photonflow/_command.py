@@ -102,15 +102,6 @@ class Frames:
         return start + count
 
 
-def lend_mask(mask: Any) -> Lent:
-    if on_gpu(mask):
-        mask = call("array.copy", array=lend("mask", mask), device="cpu")
-    image = np.asarray(mask)
-    if image.ndim != 2 or image.size == 0 or image.dtype.kind not in "biuf":
-        raise ValueError(f"mask is {image.dtype} of shape {image.shape}, and must be numbers of shape (rows, cols)")
-    return lend("mask", image != 0, np.uint8)
-
-
 def run(
     args: list[str],
     *,
@@ -122,7 +113,7 @@ def run(
     """Run a command line to its end. `runs` stand in for the files of those names, and `records` gets the clusters."""
     runs, bar, notes = runs or {}, Bar(progress), list[str]()
     shapes = {name: frames.shape for name, frames in runs.items()}
-    command = Handle(call("command.start", args=args, runs=shapes, clusters=records is not None, **extra))
+    command: Handle = call("command.start", args=args, runs=shapes, clusters=records is not None, **extra)
     try:
         while True:
             news = call("command.poll", command=command)

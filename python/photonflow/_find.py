@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from photonflow import _command
+from photonflow._arrays import lend_mask
 from photonflow._command import Frames, Path, is_path
 from photonflow._native import call
 from photonflow._results import FindResult, HitMap, Spectrum
@@ -69,7 +70,7 @@ def find(
     if dark is not None:
         settings["dark"] = named("dark", dark)
     if mask is not None and not is_path(mask):
-        settings["mask"], extra = "<mask>", {"mask": _command.lend_mask(mask)}
+        settings["mask"], extra = "<mask>", {"mask": lend_mask(mask)}
     if device == "auto" and source in runs and runs[source].gpu >= 0:
         settings["device"] = f"cuda:{runs[source].gpu}"
     call("device.open", device=settings["device"])  # it stays open, so a later call does not start the GPU again

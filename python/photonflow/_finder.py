@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from photonflow._arrays import host_array, lend, on_gpu
+from photonflow._arrays import lend, lend_mask, on_gpu
 from photonflow._batch import BatchToken, BatchView
 from photonflow._native import Error, Handle, Lent, call, warn_once
 from photonflow._vector import FOUND_SIZES, ClusterVector, format_of, pair, record_dtype
@@ -53,10 +53,7 @@ class _Finder:
         if threads is not None:
             options["threads"] = _at_least(1, "threads", threads)
         if mask is not None:
-            masked = host_array("mask", mask) != 0
-            if masked.shape != self._shape:
-                raise ValueError(f"mask has the shape {masked.shape}, and the frames have {self._shape}")
-            options["mask"] = lend("mask", masked)
+            options["mask"] = lend_mask(mask, self._shape)
         made = call("finder.new", rows=rows, cols=cols, nsigma=self._n_sigma, **format_of(self._record), **options)
         self._handle: Handle = made["finder"]
         self._device: str = made["device"]

@@ -4,14 +4,13 @@ import math
 import operator
 import os
 import threading
-import warnings
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from photonflow._arrays import DeviceArray, host_array, lend, lend_output, on_gpu
-from photonflow._native import DataWarning, Error, Handle, Lent, call, library
+from photonflow._arrays import DeviceArray, lend, lend_mask, lend_output, on_gpu
+from photonflow._native import Error, Handle, Lent, call, library, warn_once
 from photonflow._uhi import Axis, Counts, Plottable, pixel_axes
 
 _Self = TypeVar("_Self", bound="_Histogram")
@@ -43,10 +42,7 @@ class _Histogram(Plottable):
         self._settings |= {"counts": self._count_type.name, "device": self._device}
         self._settings["threads"] = operator.index(threads) if self._device == "cpu" else 0
         if mask is not None:
-            ignored = host_array("mask", mask) != 0
-            if ignored.shape != (rows, cols):
-                raise ValueError(f"mask: its shape is {ignored.shape}, and must be {(rows, cols)}")
-            self._settings["mask"] = lend("mask", ignored, np.uint8)
+            self._settings["mask"] = lend_mask(mask, (rows, cols))
         self._dtype = None if dtype is None else np.dtype(dtype).name
         self._lock, self._closed = threading.RLock(), False
         self._pins: dict[str, Handle] = {}
@@ -54,7 +50,7 @@ class _Histogram(Plottable):
         self._open(self._dtype or "float64")
 
     def _open(self, dtype: str) -> None:
-        self._handle = Handle(call("histogram.new", dtype=dtype, **self._settings))
+        self._handle: Handle = call("histogram.new", dtype=dtype, **self._settings)
 
     def _call(self, name: str, **args: Any) -> Any:
         if self._dtype is None:  # the first fill may replace the handle
@@ -83,12 +79,6 @@ class _Histogram(Plottable):
                     raise
             self._dtype = self._dtype or dtype
 
-    def _warn(self, found: list[dict[str, str]] | None, source: str = "") -> None:
-        for warning in found or ():
-            if (key := source + warning["code"]) not in self._warned:
-                self._warned.add(key)
-                warnings.warn(DataWarning(warning["message"], warning["code"]), stacklevel=3)
-
     def fill_async(self, image: Any) -> None:
         """Add one frame, or a stack of shape (n, rows, cols), from the host or a GPU. Stacks are faster.
 
@@ -106,14 +96,14 @@ class _Histogram(Plottable):
 
     def flush(self) -> None:
         """Wait until every frame so far is counted, and warn of suspect ones."""
-        self._warn(self._call("flush"))
+        warn_once(self._call("flush"), self._warned)
 
     def values(self, out: Any = None) -> Any:
         """Flush, and return a copy of the counts, of shape (rows, cols, n_bins).
 
         With `out`, on the host or a GPU, they go there. Its type is that of the result, or that of `device_values`.
         """
-        self._warn(self._call("flush"))
+        self.flush()
         if out is None:
             counts = np.empty(self._shape, self._count_type)
             self._call("values", out=lend_output("out", counts))
@@ -133,7 +123,7 @@ class _Histogram(Plottable):
         """Flush, and return a copy of the counts that stays on the GPU. Floating-point counts come as uint32."""
         if self._device == "cpu":
             raise Error('the histogram is on the CPU: use values(), or make it with device="cuda"')
-        self._warn(self._call("flush"))
+        self.flush()
         counts: DeviceArray = self._call("values")
         return counts
 
@@ -141,7 +131,7 @@ class _Histogram(Plottable):
         """Flush, and return the counts of one pixel."""
         if operator.index(row) not in range(self.rows) or operator.index(col) not in range(self.cols):
             raise IndexError(f"row {row}, column {col} is not within {self.rows}×{self.cols} pixels")
-        self._warn(self._call("flush"))
+        self.flush()
         counts: NDArray[Any] = self._call("pixel", row=row, col=col)[0, 0]
         return counts.astype(self._values_type)
 
@@ -151,11 +141,12 @@ class _Histogram(Plottable):
 
     def spectrum(self) -> Counts:
         """Return the sum of all pixels' histograms, in uint64."""
-        self._warn(self._call("flush"))
+        self.flush()
         return Counts(self._call("sum"), (self._axis,))
 
     def outside(self) -> dict[str, int]:
-        """Return how many values fell in no bin: "below", "above" and "nan"."""
+        """Flush, and return how many values fell in no bin: "below", "above" and "nan"."""
+        self.flush()
         return dict(self._call("outside"))
 
     def _on_axis(self, name: str) -> NDArray[Any]:
@@ -216,7 +207,7 @@ class _Histogram(Plottable):
             raise TypeError(f"{name}: only a NumPy array can be pinned")
         lent = lend_output(name, array)
         self._unpin(name)
-        self._pins[name] = Handle(self._call("pin", array=lent))
+        self._pins[name] = self._call("pin", array=lent)
 
     def _unpin(self, name: str) -> None:
         if pin := self._pins.pop(name, None):
@@ -368,7 +359,7 @@ class PedestalTrackingPixelHistogram(_Histogram):
     def _read(self, fname: _Path, max_frames: int, verbose: bool, darks: bool) -> None:
         path = os.fsdecode(fname)
         read = self._call("read", path=path, most=operator.index(max_frames), darks=darks)
-        self._warn(read["warnings"], path)
+        warn_once(read["warnings"], self._warned, path)
         if verbose:
             print(f"{path}: {read['frames']} frames")
 
@@ -420,4 +411,4 @@ class PedestalTrackingPixelHistogram(_Histogram):
         """Fill from the complete frames of a run. The last two arguments have no effect."""
         self._need_pedestal()
         self._read(fname, max_frames, verbose, darks=False)
-        self._warn(self._call("flush"))
+        self.flush()
