@@ -84,8 +84,8 @@ func (c Clusters) Sum(i int) float64 {
 	return sumOf[float64, float64](b)
 }
 
-// Number is a type that a record's values can have.
-type Number interface {
+// Element is a type that a record's values can have.
+type Element interface {
 	int16 | int32 | float32 | float64
 }
 
@@ -97,7 +97,7 @@ func sumOf[T Number, S int64 | float64](b []byte) (sum S) {
 }
 
 // Values returns the values of cluster i without a copy. T must be the records' type.
-func Values[T Number](c Clusters, i int) ([]T, error) {
+func Values[T Element](c Clusters, i int) ([]T, error) {
 	if t := frame.DTypeOf[T](); t != c.DType {
 		return nil, fmt.Errorf("cluster: the values are %v, not %v", c.DType, t)
 	}

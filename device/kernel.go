@@ -49,9 +49,9 @@ func (m *Module) Kernel(name string) (*Kernel, error) {
 
 // Grid is the shape of a launch. A dimension left at 0 counts as 1.
 type Grid struct {
-	Blocks  [3]int
-	Threads [3]int // in each block
-	Shared  int    // bytes of dynamic shared memory for each block, up to Info.SharedMemory
+	Blocks       [3]int
+	Threads      [3]int // in each block
+	SharedMemory int    // bytes of dynamic shared memory for each block, up to Info.SharedMemory
 }
 
 // Arg is one argument of a kernel, of up to 8 bytes. An integer or an address converts directly: Arg(n).
@@ -86,11 +86,11 @@ func (s *Stream) Launch(k *Kernel, g Grid, args ...Arg) error {
 		g.Blocks[i], g.Threads[i] = max(g.Blocks[i], 1), max(g.Threads[i], 1)
 	}
 	var err error
-	if g.Shared > 32<<10 { // with the kernel's static share, this may pass the default limit
-		err = s.dev.ctx.AllowSharedMemory(k.id, g.Shared)
+	if g.SharedMemory > 32<<10 { // with the kernel's static share, this may pass the default limit
+		err = s.dev.ctx.AllowSharedMemory(k.id, g.SharedMemory)
 	}
 	if err == nil {
-		err = cuda.Launch(s.dev.ctx, k.id, g.Blocks, g.Threads, g.Shared, s.id, args)
+		err = cuda.Launch(s.dev.ctx, k.id, g.Blocks, g.Threads, g.SharedMemory, s.id, args)
 	}
 	if err != nil {
 		return fmt.Errorf("device: kernel %q: %w", k.name, err)

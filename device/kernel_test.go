@@ -78,7 +78,7 @@ func TestKernelGetsAllSharedMemory(t *testing.T) {
 	out := must(r.Alloc(4))
 	defer out.Release()
 	for _, n := range []int{1024, r.Info().SharedMemory, 40 << 10} {
-		check(t, r.stream.Launch(r.sharedSize, device.Grid{Shared: n}, out.Arg()), r.stream.Synchronize())
+		check(t, r.stream.Launch(r.sharedSize, device.Grid{SharedMemory: n}, out.Arg()), r.stream.Synchronize())
 		if got := raw.As[int32](contents(t, out))[0]; int(got) != n {
 			t.Errorf("the kernel has %d bytes, want %d", got, n)
 		}
@@ -139,7 +139,7 @@ func TestBadLaunchesAreSurvived(t *testing.T) {
 	wantErrs(t, nil, map[string]error{
 		"unknown name":     errOf(r.module.Kernel("absent")),
 		"too many threads": r.stream.Launch(r.spin, device.Grid{Threads: [3]int{2048}}, 0),
-		"too much shared":  r.stream.Launch(r.spin, device.Grid{Shared: r.Info().SharedMemory + 1024}, 0),
+		"too much shared":  r.stream.Launch(r.spin, device.Grid{SharedMemory: r.Info().SharedMemory + 1024}, 0),
 		"too many args":    r.stream.Launch(r.spin, device.Grid{}, make([]device.Arg, 33)...),
 		"clearing host":    r.stream.Zero(device.Wrap(make([]byte, 1))),
 		"no event":         r.stream.Record(nil),

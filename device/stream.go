@@ -77,8 +77,8 @@ func (d *Device) BorrowStream(id uintptr) (*Stream, error) {
 	return s, nil
 }
 
-// Handle returns the CUstream, for another library.
-func (s *Stream) Handle() uintptr { return s.id }
+// ID returns the CUstream, for another library.
+func (s *Stream) ID() uintptr { return s.id }
 
 // Record makes e stand for the work queued so far.
 func (s *Stream) Record(e *Event) error {

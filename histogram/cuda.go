@@ -90,7 +90,7 @@ func (e *cudaEngine) restart(mean, variance []float64) error {
 
 func (e *cudaEngine) fill(frames frame.Array, nSigma float64) error {
 	grid := stage.Line(stage.Ceil(e.pixels(), blockPixels)*e.windows, blockThreads)
-	grid.Shared = (e.window + 2) * slotBytes
+	grid.SharedMemory = (e.window + 2) * slotBytes
 	pixels, epoch := device.Arg(e.pixels()), e.epoch()
 	for at, left := frames.Arg(), frames.Shape()[0]; left > 0; {
 		n, phase := min(left, launchFrames), device.Arg(e.phase)

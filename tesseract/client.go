@@ -31,8 +31,8 @@ type ClientOptions struct {
 	InputPath, OutputPath string
 	// Token is sent as a bearer token.
 	Token string
-	// MaxBytes bounds a reply, and its arrays together. The default is 4 GiB.
-	MaxBytes int
+	// MaxReplyBytes bounds a reply, and its arrays together. The default is 4 GiB.
+	MaxReplyBytes int
 }
 
 func (o ClientOptions) check() error {
@@ -43,8 +43,8 @@ func (o ClientOptions) check() error {
 		return errors.New("tesseract: cuda_ipc needs a GPU as the client's device")
 	case encoding == wire.JSON && o.LZ4:
 		return errors.New("tesseract: lz4 needs base64 or binref, not json")
-	case o.MaxBytes < 0:
-		return errors.New("tesseract: MaxBytes is negative")
+	case o.MaxReplyBytes < 0:
+		return errors.New("tesseract: MaxReplyBytes is negative")
 	}
 	return nil
 }

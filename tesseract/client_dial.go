@@ -52,7 +52,7 @@ func newRemote(url string, opt ClientOptions) (_ *remote, err error) {
 		_ = r.inputs.Close()
 		return nil, fmt.Errorf("tesseract: %w", err)
 	}
-	most := cmp.Or(opt.MaxBytes, 4<<30)
+	most := cmp.Or(opt.MaxReplyBytes, 4<<30)
 	r.codec = wire.NewCodec(opt.Device, wire.Options{MaxBody: int64(most), MaxElements: most})
 	return r, nil
 }

@@ -214,7 +214,7 @@ func init() {
 				_ = fresh.Close()
 			}
 		}
-		return s.(*device.Stream).Handle(), nil
+		return s.(*device.Stream).ID(), nil
 	})
 	// share returns a second handle to the memory, for a DLPack tensor to own.
 	quick("array.share", func(_ request, a struct{ Array ref[frame.Array] }) (any, error) {

@@ -43,7 +43,7 @@ func (k *cuts) selects(c cluster.Clusters, i int) (bool, error) {
 	return c.Value(i, c.Size/2*(c.Size+1)) > noise && quad > 2*noise && c.Sum(i) > 3*noise, nil
 }
 
-func applyGain[T cluster.Number](c cluster.Clusters, gain pixelMap, limit float64) error {
+func applyGain[T cluster.Element](c cluster.Clusters, gain pixelMap, limit float64) error {
 	for i := range c.Len() {
 		values, err := cluster.Values[T](c, i)
 		if err != nil {
