@@ -89,7 +89,7 @@ type Element interface {
 	int16 | int32 | float32 | float64
 }
 
-func sumOf[T Number, S int64 | float64](b []byte) (sum S) {
+func sumOf[T Element, S int64 | float64](b []byte) (sum S) {
 	for _, v := range raw.As[T](b) {
 		sum += S(v)
 	}
