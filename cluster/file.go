@@ -1,15 +1,14 @@
 package cluster
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/input"
 )
 
 // A .clust file has no header of its own. It repeats: the low 32 bits of a frame's number, a uint32 count, and that
@@ -45,7 +44,7 @@ type Origin struct {
 
 // readSidecar returns nil if there is no such file.
 func readSidecar(path string) (*Sidecar, error) {
-	f, _, err := openRegular(path)
+	f, _, err := input.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -68,7 +67,7 @@ func parseSidecar(text []byte) (*Sidecar, error) {
 	if len(text) > maxSidecarBytes {
 		return nil, fmt.Errorf("over %d bytes, too large for a sidecar", maxSidecarBytes)
 	}
-	text = bytes.TrimPrefix(text, []byte("\xef\xbb\xbf"))
+	text = input.DecodeText(text)
 	// The version comes first, because a newer one may have changed the other keys.
 	var head struct {
 		Version int `json:"format_version"`
@@ -86,17 +85,4 @@ func parseSidecar(text []byte) (*Sidecar, error) {
 		return nil, err
 	}
 	return s, s.check()
-}
-
-// openRegular looks before it opens, since opening a pipe would block.
-func openRegular(path string) (*os.File, int64, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, 0, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, 0, fmt.Errorf("%s: not a regular file", path)
-	}
-	f, err := os.Open(path)
-	return f, info.Size(), err
 }

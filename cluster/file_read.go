@@ -13,6 +13,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/input"
 	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/stage"
 )
@@ -43,7 +44,7 @@ type Reader struct {
 // A file named *.partial is one whose writer has not ended, or was killed: it reads as its whole frames, with a
 // warning. Any other file that ends inside a frame is an error.
 func Open(path string, format Format) (*Reader, error) {
-	file, size, err := openRegular(path)
+	file, size, err := input.Open(path)
 	if err != nil {
 		return nil, err
 	}

@@ -1,9 +1,7 @@
 package detector
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf16"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/input"
 )
 
 const (
@@ -54,7 +52,7 @@ func parseMaster(data []byte) (master, error) {
 	if len(data) > maxMaster {
 		return master{}, fmt.Errorf("over %d bytes, too large for a master file", maxMaster)
 	}
-	text := strings.Trim(decodeText(data), "\ufeff \t\r\n\x00\x1a")
+	text := strings.Trim(string(input.DecodeText(data)), "\ufeff \t\r\n\x00\x1a")
 	isJSON := strings.HasPrefix(text, "{")
 	f := fields{values: map[string]string{}}
 	switch {
@@ -96,24 +94,6 @@ func parseMaster(data []byte) (master, error) {
 	// Both kinds of MOENCH03 can say version 7.2. Text masters are older than the new kind.
 	m.ADCOrder = m.Detector == Moench && (f.text("Analog Samples") != "" || !isJSON && m.PortRows == moenchSide && m.PortCols == moenchSide)
 	return m, f.err
-}
-
-// decodeText undoes what a Windows editor may have done.
-func decodeText(data []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return string(data)
-	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units))
 }
 
 func fold(key string) string { return strings.ToLower(strings.Join(strings.Fields(key), " ")) }

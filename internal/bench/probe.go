@@ -16,6 +16,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/histogram"
+	"github.com/photonflow/photonflow/internal/input"
 )
 
 // ProbeOptions say what Probe measures.
@@ -200,7 +201,7 @@ func readProbes(path string) ([][]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	records, err := csv.NewReader(strings.NewReader(strings.TrimPrefix(string(text), "\uFEFF"))).ReadAll()
+	records, err := csv.NewReader(strings.NewReader(string(input.DecodeText(text)))).ReadAll()
 	if header, _ := (trace{}).report(probe{}); err == nil && len(records) > 0 && !slices.Equal(records[0], header.cells(0)) {
 		err = errors.New("its columns are not those of a probe")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/photonflow/photonflow/internal/bench"
+	"github.com/photonflow/photonflow/internal/input"
 )
 
 type benchCallJob struct {
@@ -111,7 +112,7 @@ func (j *benchCallJob) run(cmd *cobra.Command) error {
 }
 
 func readCallTimes(path string) (*bench.CallTimes, error) {
-	text, err := readText(path, 16<<20)
+	text, err := input.ReadText(path, 16<<20)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/histogram"
 	"github.com/photonflow/photonflow/internal/axis"
+	"github.com/photonflow/photonflow/internal/input"
 )
 
 const (
@@ -100,7 +101,7 @@ func (s *histSidecar) write(w io.Writer) error {
 // readHistSidecar takes the name of the counts.
 func readHistSidecar(path string) (histSidecar, error) {
 	const mostBytes = 16 << 20
-	text, err := readText(path+sidecarSuffix, mostBytes)
+	text, err := input.ReadText(path+sidecarSuffix, mostBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return histSidecar{}, fmt.Errorf("%s%s is missing, and without it the axis of %[1]s is not known", path, sidecarSuffix)
 	}

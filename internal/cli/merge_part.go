@@ -10,6 +10,7 @@ import (
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/input"
 	"github.com/photonflow/photonflow/internal/npy"
 	"github.com/photonflow/photonflow/internal/output"
 )
@@ -52,7 +53,7 @@ func openPart(path string) (p *part, err error) {
 
 func (p *part) openNpy() (err error) {
 	var size int64
-	if p.file, size, err = openRegular(p.path); err != nil {
+	if p.file, size, err = input.Open(p.path); err != nil {
 		return err
 	}
 	if p.header, err = npy.ReadHeader(p.file); err != nil {

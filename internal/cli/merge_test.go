@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/photonflow/photonflow/cluster"
+	"github.com/photonflow/photonflow/internal/input"
 )
 
 func TestMergedHalvesAreTheWhole(t *testing.T) {
@@ -144,7 +145,7 @@ func TestSpectrumFromASpreadsheet(t *testing.T) {
 		"\xff\xfe" + strings.Join(strings.Split(cleanSpectrum, ""), "\x00") + "\x00",
 		"note,Count,above,below,hi_adu,lo_adu\nx,1200,0,7,1,-0.5\n,0,0,0,2.5,1\n,3,9,0,4,2.5",
 	} {
-		if got, err := parseSpectrum(decodeText([]byte(text))); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := parseSpectrum(input.DecodeText([]byte(text))); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
@@ -183,7 +184,7 @@ func FuzzSpectrum(f *testing.F) {
 	f.Add([]byte(cleanSpectrum))
 	f.Add([]byte(strings.NewReplacer(",", ";", ".", ",", "\n", "\r\n").Replace(cleanSpectrum)))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		s, err := parseSpectrum(decodeText(text))
+		s, err := parseSpectrum(input.DecodeText(text))
 		if err != nil {
 			return
 		}
@@ -200,7 +201,7 @@ func FuzzSpectrum(f *testing.F) {
 func FuzzHistSidecar(f *testing.F) {
 	f.Add([]byte(cleanSidecar))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		s, err := parseHistSidecar(decodeText(text))
+		s, err := parseHistSidecar(input.DecodeText(text))
 		if err != nil {
 			return
 		}

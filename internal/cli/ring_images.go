@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/input"
 	"github.com/photonflow/photonflow/internal/npy"
 )
 
@@ -27,7 +28,7 @@ type images struct {
 
 // openImages returns nil for any other file.
 func openImages(path string, flags sourceFlags) (*images, error) {
-	f, size, err := openRegular(path)
+	f, size, err := input.Open(path)
 	if err != nil {
 		return nil, nil //nolint:nilerr // a run may be named in other ways, and detector says what is wrong
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/photonflow/photonflow/internal/guard"
+	"github.com/photonflow/photonflow/internal/input"
 	"github.com/photonflow/photonflow/internal/ops"
 	"github.com/photonflow/photonflow/tesseract"
 )
@@ -48,7 +49,7 @@ func readToken(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("--token-file: %w", err)
 	}
-	token := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	token := strings.TrimSpace(string(input.DecodeText(text)))
 	if token == "" || printable(token) != token {
 		return "", fmt.Errorf("--token-file %s: want one line, with the token", path)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/internal/axis"
+	"github.com/photonflow/photonflow/internal/input"
 	"github.com/photonflow/photonflow/internal/table"
 )
 
@@ -23,7 +24,7 @@ var spectrumColumns = table.SpectrumColumns
 
 func readSpectrum(path string) (cluster.Spectrum, error) {
 	const mostBytes = 256 << 20
-	text, err := readText(path, mostBytes)
+	text, err := input.ReadText(path, mostBytes)
 	if err != nil {
 		return cluster.Spectrum{}, err
 	}

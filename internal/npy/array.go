@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/input"
 )
 
 // Read returns the array in r, little-endian and in C order. It needs no Release. Size is the most bytes that r
@@ -47,7 +47,7 @@ func Read(r io.Reader, size int64) (frame.Array, error) {
 
 // ReadFile is Read for a file. Its errors name the file.
 func ReadFile(path string) (frame.Array, error) {
-	f, size, err := open(path)
+	f, size, err := input.Open(path)
 	if err != nil {
 		return frame.Array{}, err
 	}
@@ -57,18 +57,6 @@ func ReadFile(path string) (frame.Array, error) {
 		return frame.Array{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return a, nil
-}
-
-func open(path string) (*os.File, int64, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, 0, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, 0, fmt.Errorf("%s: not a regular file", path)
-	}
-	f, err := os.Open(path)
-	return f, info.Size(), err
 }
 
 // Swap changes the byte order of the elements in b.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/input"
 )
 
 // maxExpansion is how much larger than their archive the arrays read from it may be.
@@ -33,7 +34,7 @@ func WriteZip(w io.Writer, arrays map[string]frame.Array) error {
 // ReadZip returns the arrays of a .npz archive by name. Given names, it reads only those, and leaves out the ones
 // that the archive lacks. Its errors name the file.
 func ReadZip(path string, names ...string) (map[string]frame.Array, error) {
-	f, size, err := open(path)
+	f, size, err := input.Open(path)
 	if err != nil {
 		return nil, err
 	}
