@@ -60,26 +60,16 @@ func (w *Writer) writeSidecar() error {
 	s.Warnings = append(append([]frame.Warning{}, s.Warnings...), w.Warnings()...)
 	text, err := json.MarshalIndent(s, "", "  ")
 	if err != nil {
-		return cannotWrite(w.side, err)
+		return output.CannotWrite(w.side.Path(), err)
 	}
 	text = append(text, '\n')
 	if len(text) > maxSidecarBytes {
-		return cannotWrite(w.side, fmt.Errorf("%d bytes, and the most is %d", len(text), maxSidecarBytes))
+		return output.CannotWrite(w.side.Path(), fmt.Errorf("%d bytes, and the most is %d", len(text), maxSidecarBytes))
 	}
 	if _, err := w.side.WriteAt(text, 0); err != nil {
-		return cannotWrite(w.side, err)
+		return output.CannotWrite(w.side.Path(), err)
 	}
-	return cannotWrite(w.side, w.side.Truncate(int64(len(text))))
-}
-
-func cannotWrite(f *output.File, err error) error {
-	if err == nil {
-		return nil
-	}
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		err = e.Err
-	}
-	return fmt.Errorf("cannot write %s: %w", f.Path(), err)
+	return output.CannotWrite(w.side.Path(), w.side.Truncate(int64(len(text))))
 }
 
 // Write appends frames, empty ones too. The file keeps the low 32 bits of each number; see Warnings. Once the
@@ -93,10 +83,10 @@ func (w *Writer) Write(frames ...Clusters) error {
 	wide := 0
 	for _, c := range frames {
 		if c.Format != s.Format {
-			return cannotWrite(w.data, fmt.Errorf("frame %d has %s records, and the file %s", c.Number, c.describe(), s.describe()))
+			return output.CannotWrite(w.data.Path(), fmt.Errorf("frame %d has %s records, and the file %s", c.Number, c.describe(), s.describe()))
 		}
 		if len(c.Records)%c.RecordSize() != 0 || c.Len() > maxCount {
-			return cannotWrite(w.data, fmt.Errorf("the %d bytes of frame %d are not a frame's %s records", len(c.Records), c.Number, c.describe()))
+			return output.CannotWrite(w.data.Path(), fmt.Errorf("the %d bytes of frame %d are not a frame's %s records", len(c.Records), c.Number, c.describe()))
 		}
 		if s.Frames == 0 {
 			s.FirstNumber = c.Number
@@ -112,7 +102,7 @@ func (w *Writer) Write(frames ...Clusters) error {
 			w.parts = append(w.parts, c.Records)
 		}
 	}
-	w.err = cannotWrite(w.data, w.out.write(w.data.File, w.parts))
+	w.err = output.CannotWrite(w.data.Path(), w.out.write(w.data.File, w.parts))
 	clear(w.parts)
 	w.sidecar, w.wide = s, w.wide+wide
 	return w.err
@@ -150,7 +140,7 @@ func (w *Writer) Commit(finished bool, warnings ...frame.Warning) error {
 		return w.err
 	}
 	if err := w.data.Sync(); err != nil { // some file systems only now report a full disk
-		return cannotWrite(w.data, err)
+		return output.CannotWrite(w.data.Path(), err)
 	}
 	w.sidecar.Finished, w.sidecar.Warnings = finished, warnings
 	if err := w.writeSidecar(); err != nil {
@@ -166,7 +156,7 @@ func (w *Writer) Commit(finished bool, warnings ...frame.Warning) error {
 // Close ends a writer that was not committed. The files keep their partial names, or are removed if no frame was
 // given. After Commit it does nothing, so it may be deferred.
 func (w *Writer) Close() error {
-	w.err = cmp.Or(w.err, cannotWrite(w.data, fs.ErrClosed))
+	w.err = cmp.Or(w.err, output.CannotWrite(w.data.Path(), fs.ErrClosed))
 	if w.sidecar.Frames == 0 {
 		w.side.Abort()
 		w.data.Abort()

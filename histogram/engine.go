@@ -1,6 +1,9 @@
 package histogram
 
-import "github.com/photonflow/photonflow/frame"
+import (
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/axis"
+)
 
 // An engine is a back end. It adds frames to the counts, which it is given when it is made: pixel-major, in its
 // device's memory. Between fills, the Histogram may read and change them.
@@ -26,11 +29,7 @@ type Outside struct {
 }
 
 func (o Outside) plus(p Outside) Outside {
-	return Outside{saturatingSum(o.Below, p.Below), saturatingSum(o.Above, p.Above), saturatingSum(o.NaN, p.NaN)}
+	return Outside{axis.SaturatingSum(o.Below, p.Below), axis.SaturatingSum(o.Above, p.Above), axis.SaturatingSum(o.NaN, p.NaN)}
 }
 
-type count interface {
-	uint8 | uint16 | uint32 | uint64
-}
-
-func saturatingSum[C count](a, b C) C { return a + min(b, ^a) }
+type count = axis.Count

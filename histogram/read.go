@@ -9,6 +9,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/axis"
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/stage"
@@ -138,23 +139,16 @@ var arithmetic = map[frame.DType]struct {
 	sum func(dst []uint64, pixels []byte)
 	add func(dst, src []byte)
 }{
-	frame.Uint8:  {sumPixels[uint8], addCounts[uint8]},
-	frame.Uint16: {sumPixels[uint16], addCounts[uint16]},
-	frame.Uint32: {sumPixels[uint32], addCounts[uint32]},
-	frame.Uint64: {sumPixels[uint64], addCounts[uint64]},
+	frame.Uint8:  {sumPixels[uint8], axis.AddCounts[uint8]},
+	frame.Uint16: {sumPixels[uint16], axis.AddCounts[uint16]},
+	frame.Uint32: {sumPixels[uint32], axis.AddCounts[uint32]},
+	frame.Uint64: {sumPixels[uint64], axis.AddCounts[uint64]},
 }
 
 func sumPixels[C count](dst []uint64, pixels []byte) {
 	for pixel := range slices.Chunk(raw.As[C](pixels), len(dst)) {
 		for bin, n := range pixel {
-			dst[bin] = saturatingSum(dst[bin], uint64(n))
+			dst[bin] = axis.SaturatingSum(dst[bin], uint64(n))
 		}
-	}
-}
-
-func addCounts[C count](dst, src []byte) {
-	sums := raw.As[C](dst)
-	for i, n := range raw.As[C](src) {
-		sums[i] = saturatingSum(sums[i], n)
 	}
 }

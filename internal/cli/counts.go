@@ -5,35 +5,23 @@ import (
 	"math"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/axis"
 	"github.com/photonflow/photonflow/internal/raw"
 )
-
-type count interface {
-	uint8 | uint16 | uint32 | uint64
-}
 
 // countOps work on the bytes of counts of each type.
 var countOps = map[frame.DType]struct {
 	add  func(dst, src []byte)
 	full func(counts []byte) int
 }{
-	frame.Uint8:  {addCounts[uint8], fullCounts[uint8]},
-	frame.Uint16: {addCounts[uint16], fullCounts[uint16]},
-	frame.Uint32: {addCounts[uint32], fullCounts[uint32]},
-	frame.Uint64: {addCounts[uint64], fullCounts[uint64]},
-}
-
-func saturatingSum[C count](a, b C) C { return a + min(b, ^a) }
-
-func addCounts[C count](dst, src []byte) {
-	sums := raw.As[C](dst)
-	for i, n := range raw.As[C](src) {
-		sums[i] = saturatingSum(sums[i], n)
-	}
+	frame.Uint8:  {axis.AddCounts[uint8], fullCounts[uint8]},
+	frame.Uint16: {axis.AddCounts[uint16], fullCounts[uint16]},
+	frame.Uint32: {axis.AddCounts[uint32], fullCounts[uint32]},
+	frame.Uint64: {axis.AddCounts[uint64], fullCounts[uint64]},
 }
 
 // fullCounts returns how many counts are at their maximum.
-func fullCounts[C count](counts []byte) (full int) {
+func fullCounts[C axis.Count](counts []byte) (full int) {
 	for _, n := range raw.As[C](counts) {
 		if ^n == 0 {
 			full++

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/photonflow/photonflow/detector"
+	"github.com/photonflow/photonflow/internal/output"
 )
 
 const demoDir = "photonflow-demo"
@@ -36,7 +37,7 @@ func newDemoCommand() *cobra.Command {
 
 func runDemo(ctx context.Context, c *console, sim simulateJob) error {
 	if err := os.MkdirAll(demoDir, 0o777); err != nil {
-		return cannotWrite(demoDir, err)
+		return output.CannotWrite(demoDir, err)
 	}
 	scratch, err := os.MkdirTemp("", "photonflow-demo-")
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/guard"
 	"github.com/photonflow/photonflow/internal/live"
+	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/page"
 	"github.com/photonflow/photonflow/internal/pipeline"
 	"github.com/photonflow/photonflow/ring"
@@ -199,7 +200,7 @@ func (r *liveRun) open(ctx context.Context) error {
 	}
 	if r.dir != "" {
 		if err := os.MkdirAll(r.dir, 0o777); err != nil {
-			return cannotWrite(r.dir, err)
+			return output.CannotWrite(r.dir, err)
 		}
 		if err := r.findNumber(); err != nil {
 			return err

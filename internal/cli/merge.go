@@ -12,6 +12,7 @@ import (
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/axis"
 	"github.com/photonflow/photonflow/internal/npy"
 	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/raw"
@@ -135,8 +136,8 @@ func (m *merger) addSpectrum(s cluster.Spectrum) {
 	if sum.Counts == nil {
 		*sum = s
 	} else {
-		addCounts[uint64](raw.Bytes(sum.Counts), raw.Bytes(s.Counts))
-		sum.Below, sum.Above = saturatingSum(sum.Below, s.Below), saturatingSum(sum.Above, s.Above)
+		axis.AddCounts[uint64](raw.Bytes(sum.Counts), raw.Bytes(s.Counts))
+		sum.Below, sum.Above = axis.SaturatingSum(sum.Below, s.Below), axis.SaturatingSum(sum.Above, s.Above)
 	}
 	m.Spectrum = summarizeSpectrum(*sum)
 }
@@ -153,8 +154,8 @@ func (m *merger) addHistogram(p *part) {
 		return
 	}
 	sum := m.Histogram
-	sum.Frames, sum.NaN = saturatingSum(sum.Frames, s.Frames), saturatingSum(sum.NaN, s.NaN)
-	sum.Below, sum.Above = saturatingSum(sum.Below, s.Below), saturatingSum(sum.Above, s.Above)
+	sum.Frames, sum.NaN = axis.SaturatingSum(sum.Frames, s.Frames), axis.SaturatingSum(sum.NaN, s.NaN)
+	sum.Below, sum.Above = axis.SaturatingSum(sum.Below, s.Below), axis.SaturatingSum(sum.Above, s.Above)
 	for key, value := range m.settings {
 		if fmt.Sprint(value) != fmt.Sprint(s.Settings[key]) {
 			delete(m.settings, key)

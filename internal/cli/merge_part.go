@@ -120,7 +120,7 @@ func (p *part) matches(q *part) error {
 // read fills piece with the next counts.
 func (p *part) read(piece []byte) error {
 	if _, err := io.ReadFull(p.counts, piece); err != nil {
-		return fmt.Errorf("reading %s: %v", p.path, err) //nolint:errorlint // cannotWrite would blame the output for a wrapped PathError
+		return fmt.Errorf("reading %s: %v", p.path, err) //nolint:errorlint // output.CannotWrite would blame the output for a wrapped PathError
 	}
 	if p.header.BigEndian {
 		npy.Swap(piece, p.header.DType)

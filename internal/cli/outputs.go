@@ -2,10 +2,7 @@ package cli
 
 import (
 	"bufio"
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -81,7 +78,7 @@ func (r *results) fill() error {
 			err = item.file.Sync()
 		}
 		if err != nil {
-			return cannotWrite(item.path, err)
+			return output.CannotWrite(item.path, err)
 		}
 	}
 	return nil
@@ -110,16 +107,6 @@ func (r *results) abort() {
 	}
 }
 
-func cannotWrite(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		err = e.Err
-	}
-	return fmt.Errorf("cannot write %s: %w", path, err)
-}
-
 // npyStream writes a .npy file whose first dimension is not known until its end.
 type npyStream struct {
 	*output.File
@@ -135,7 +122,7 @@ func createNpy(path string, force bool, dtype frame.DType, item ...int) (*npyStr
 	s := &npyStream{file, dtype, append([]int{0}, item...)}
 	if err := npy.WriteHeader(file, dtype, s.shape...); err != nil {
 		file.Abort()
-		return nil, cannotWrite(path, err)
+		return nil, output.CannotWrite(path, err)
 	}
 	return s, nil
 }
@@ -143,7 +130,7 @@ func createNpy(path string, force bool, dtype frame.DType, item ...int) (*npyStr
 func (s *npyStream) append(count int, data []byte) error {
 	_, err := s.Write(data)
 	s.shape[0] += count
-	return cannotWrite(s.Path(), err)
+	return output.CannotWrite(s.Path(), err)
 }
 
 // seal makes the file valid, under its partial name.
@@ -152,5 +139,5 @@ func (s *npyStream) seal() error {
 	if err == nil {
 		err = s.Sync()
 	}
-	return cannotWrite(s.Path(), err)
+	return output.CannotWrite(s.Path(), err)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/npy"
+	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/ring"
 )
 
@@ -87,7 +88,7 @@ func (j recvJob) run(ctx context.Context, c *console, name string) error {
 			file.shape = file.shape[:3]
 		}
 		if err := npy.WriteHeader(file, file.dtype, file.shape...); err != nil {
-			return cannotWrite(item.path, err)
+			return output.CannotWrite(item.path, err)
 		}
 		r.files = append(r.files, file)
 	}

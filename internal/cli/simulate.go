@@ -15,6 +15,7 @@ import (
 
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/track"
@@ -90,7 +91,7 @@ func (j simulateJob) run(ctx context.Context, c *console, dir string) (*simulate
 		return nil, usageError{err}
 	}
 	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return nil, cannotWrite(dir, err)
+		return nil, output.CannotWrite(dir, err)
 	}
 	s := &simulateSummary{Truth: filepath.Join(dir, "truth.npy"), Detector: j.detector, Rows: j.Rows, Cols: j.Cols, Darks: j.darks, Frames: j.frames}
 	// The lock on this file also keeps a second simulation out of the folder.

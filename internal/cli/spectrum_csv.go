@@ -99,7 +99,7 @@ func parseSpectrum(text []byte) (s cluster.Spectrum, err error) {
 			}
 		}
 		rows, s.Counts = append(rows, spectrumRow{line, edges[0], edges[1]}), append(s.Counts, counts[0])
-		s.Below, s.Above = saturatingSum(s.Below, counts[1]), saturatingSum(s.Above, counts[2])
+		s.Below, s.Above = axis.SaturatingSum(s.Below, counts[1]), axis.SaturatingSum(s.Above, counts[2])
 	}
 }
 

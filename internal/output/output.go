@@ -44,7 +44,7 @@ func Create(path string, force bool) (*File, error) {
 		}
 		f, err := openLocked(partial)
 		if err != nil {
-			return nil, cannotWrite(path, err)
+			return nil, CannotWrite(path, err)
 		}
 		ready, err := claim(f, force)
 		if ready {
@@ -55,7 +55,7 @@ func Create(path string, force bool) (*File, error) {
 			return nil, err
 		}
 	}
-	return nil, cannotWrite(path, ErrBusy)
+	return nil, CannotWrite(path, ErrBusy)
 }
 
 // target checks path and returns the file to make or replace, which for a link is the one that it points to.
@@ -68,7 +68,7 @@ func target(path string, force bool) (string, error) {
 		return path, nil
 	}
 	if err != nil {
-		return "", cannotWrite(path, err)
+		return "", CannotWrite(path, err)
 	}
 	info, err := os.Stat(path)
 	switch {
@@ -104,7 +104,11 @@ func claim(f *os.File, force bool) (bool, error) {
 	return false, os.Remove(f.Name()) // not truncated: someone may be reading it
 }
 
-func cannotWrite(path string, err error) error {
+// CannotWrite names the output, and not its partial file, in an error, which may be nil.
+func CannotWrite(path string, err error) error {
+	if err == nil {
+		return nil
+	}
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
 		err = e.Err
 	}
@@ -120,13 +124,13 @@ func (f *File) Path() string { return f.path }
 // Commit flushes the file to the disk and gives it its final name. If that fails, the partial file stays.
 func (f *File) Commit() error {
 	if f.ended {
-		return cannotWrite(f.path, fs.ErrClosed)
+		return CannotWrite(f.path, fs.ErrClosed)
 	}
 	f.ended = true
 	// The lock is held until after the rename. Sync has by then reported whatever Close could.
 	defer f.File.Close()
 	if err := f.Sync(); err != nil {
-		return cannotWrite(f.path, err)
+		return CannotWrite(f.path, err)
 	}
 	if f.force {
 		return os.Rename(f.Name(), f.path)
@@ -178,7 +182,7 @@ func (f *File) Fill(write func(io.Writer) error) error {
 		err = w.Flush()
 	}
 	if e, ok := errors.AsType[*fs.PathError](err); ok && e.Path == f.Name() {
-		return cannotWrite(f.path, err)
+		return CannotWrite(f.path, err)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", f.path, err)
