@@ -234,14 +234,8 @@ func (r *recordReader) judge(t *tally) bool {
 		t.stray++
 	case r.lead.repeated:
 		t.repeated++
-	case absent:
-		t.noPort++
-	case short:
-	case forced:
-		t.ForcedGain++
-		return false
 	default:
-		return true
+		return t.judge(absent, short, forced)
 	}
 	t.Incomplete++
 	return false

@@ -256,18 +256,7 @@ func (a *Acquisition) judge(number uint64) bool {
 		}
 		p.cell, forced = h.storageCell(), forced || h.forcedGain()
 	}
-	switch {
-	case absent:
-		t.noPort++
-	case short:
-	case forced:
-		t.ForcedGain++
-		return false
-	default:
-		return true
-	}
-	t.Incomplete++
-	return false
+	return t.judge(absent, short, forced)
 }
 
 // Stats accounts for every frame number from the first that arrived to the latest.

@@ -17,6 +17,22 @@ type tally struct {
 	packets, wantPackets    int // of the latest frame that lacked some
 }
 
+// judge reports whether a frame is good, and counts it if it lacked a port or packets, or was in forced gain.
+func (t *tally) judge(absent, short, forced bool) bool {
+	switch {
+	case absent:
+		t.noPort++
+		t.Incomplete++
+	case short:
+		t.Incomplete++
+	case forced:
+		t.ForcedGain++
+	default:
+		return true
+	}
+	return false
+}
+
 func (t tally) causes() string {
 	var parts []string
 	add := func(n int, format string, args ...any) {
