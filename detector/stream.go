@@ -11,9 +11,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/zmtp"
 )
 
 // StreamOptions say how to read a receiver's stream.
@@ -38,12 +40,15 @@ type Stream struct {
 	closed  context.Context
 	close   context.CancelFunc
 	dialers sync.WaitGroup
+	passed  atomic.Int64
 
 	mu       sync.Mutex
 	current  *Acquisition
 	first    streamHeader // of the latest acquisition, even a refused one
 	previous streamHeader // of the one before
 	faulted  bool         // Next has reported a fault, and no sound message has come since
+	latest   uint64       // the frame number that was counted last
+	counted  bool         // a frame of the latest acquisition
 }
 
 // Subscribe returns at once, and connects to tcp://HOST:PORT whenever a receiver is there.
@@ -91,13 +96,17 @@ func (s *Stream) Next(ctx context.Context) (*Acquisition, error) {
 			has, fault := p.poll(), p.fault
 			if p.fault = nil; fault != nil && !s.faulted {
 				s.faulted = true
-				return nil, fmt.Errorf("tcp://%s: %w", p.address, fault)
+				return nil, fmt.Errorf("tcp://%s: %w", p.address, zmtp.Fault{Err: fault})
 			}
 			if !has {
 				continue
 			}
 			s.faulted = false
 			if p.ended = p.ended || !p.head.data; !p.head.data || !p.ended && !p.begins(&s.first) {
+				if p.head.data && (!s.counted || p.head.number > s.latest || len(s.sockets) == 1) {
+					s.passed.Add(1)
+					s.latest, s.counted = p.head.number, true
+				}
 				p.pass()
 				continue
 			}
@@ -105,6 +114,10 @@ func (s *Stream) Next(ctx context.Context) (*Acquisition, error) {
 		}
 	}
 }
+
+// Passed counts the frames that came and are in no acquisition's Stats: those of one that was refused, or that was
+// not read to its end. It may be called from any goroutine.
+func (s *Stream) Passed() int { return int(s.passed.Load()) }
 
 func (s *Stream) stopped(ctx context.Context) error {
 	if s.closed.Err() != nil {
@@ -116,6 +129,7 @@ func (s *Stream) stopped(ctx context.Context) error {
 func (s *Stream) begin(h *streamHeader) (*Acquisition, error) {
 	s.previous, s.first = s.first, *h
 	s.first.name, s.first.unread = bytes.Clone(h.name), nil
+	s.counted = false
 	for _, p := range s.sockets {
 		p.seen, p.ended, p.silent, p.cell = false, false, false, -1
 	}

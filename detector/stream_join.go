@@ -46,6 +46,7 @@ type Acquisition struct {
 type streamTally struct {
 	tally
 	garbled   int
+	late      int   // of the missing, those before the first frame
 	fault     error // of the latest garbled message
 	scrambled bool
 }
@@ -191,8 +192,17 @@ func (a *Acquisition) take(ctx context.Context, lead *socket, dst []byte) bool {
 		a.step = step
 	} else if a.hasLast {
 		t.restarts++
+	} else {
+		// The index tells of frames before the first. Those that the stream had are counted already.
+		late := lead.head.index
+		if number > a.stream.latest {
+			late = min(late, number-a.stream.latest-1)
+		}
+		t.late = int(min(late, math.MaxInt/2))
+		t.Missing = t.late
 	}
 	a.last, a.hasLast = number, true
+	a.stream.latest, a.stream.counted = number, true
 	t.positions++
 	behind := !a.first.lossless && a.lag.behind(lead.head.time, time.Now())
 	good := a.judge(number)
@@ -252,6 +262,7 @@ func (a *Acquisition) judge(number uint64) bool {
 		if p.cell >= 0 && p.cell != h.storageCell() {
 			a.err = fmt.Errorf("%s: the acquisition uses several storage cells (frame %d is from cell %d, an earlier one from %d), and each has a pedestal of its own",
 				a.info.Name, number, h.storageCell(), p.cell)
+			a.stream.passed.Add(1)
 			return false
 		}
 		p.cell, forced = h.storageCell(), forced || h.forcedGain()
@@ -259,7 +270,7 @@ func (a *Acquisition) judge(number uint64) bool {
 	return t.judge(absent, short, forced)
 }
 
-// Stats accounts for every frame number from the first that arrived to the latest.
+// Stats accounts for every frame number from the acquisition's first, by the frame index, to the latest that arrived.
 func (a *Acquisition) Stats() frame.SourceStats {
 	a.statsMu.Lock()
 	t := a.shown
@@ -272,7 +283,11 @@ func (a *Acquisition) Stats() frame.SourceStats {
 			list = append(list, frame.Warning{Code: code, Message: a.info.Name + ": " + fmt.Sprintf(format, args...)})
 		}
 	}
-	warn(missing > (t.positions+missing)/100, "missing_frames", "%d frame numbers never arrived beside %d that did; check that rx_zmqfreq is 1, and the network", missing, t.positions)
+	advice := "check that rx_zmqfreq is 1, and the network"
+	if t.late > missing/2 {
+		advice = fmt.Sprintf("%d of them are the first, so subscribe before the acquisition starts", t.late)
+	}
+	warn(missing > (t.positions+missing)/100, "missing_frames", "%d frame numbers never arrived beside %d that did; %s", missing, t.positions, advice)
 	warn(t.Dropped > 0, "dropped_frames", "%d frames were dropped because the processing fell behind; lower the rate, or use a faster device", t.Dropped)
 	warn(t.Delivered == 0 && t.Incomplete >= 10 && t.packets > 0 && a.enough == 0, "unread_rows",
 		"no frame is complete; if the detector reads out only some rows (readnrows), give their number with --rows-read")

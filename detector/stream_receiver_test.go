@@ -137,6 +137,50 @@ func TestStreamJoinsPorts(t *testing.T) {
 	expectNext(t, s, "1 2 0 0 0", 1)
 }
 
+func TestStreamCountsTheFramesBeforeItsFirst(t *testing.T) {
+	r := script(t, 1)
+	s := subscribe(t, r.address, StreamOptions{})
+	r.frames(0, "", 5, 6)
+	r.end(0)
+	r.frames(0, "", 8)
+	r.end(0)
+	r.frames(0, "", 3)
+	r.end(0)
+	a := expectNext(t, s, "2 0 4 0 0", 5, 6)
+	expectError(t, fmt.Errorf("%v", a.Stats().Warnings), "missing_frames", "4 of them are the first")
+	expectNext(t, s, "1 0 1 0 0", 8)
+	expectNext(t, s, "1 0 2 0 0", 3)
+}
+
+// The receiver's own faults: a filled-in end message before the run, a wrong row and column, a header with no image.
+func TestStreamOfTwoPortsWithTheReceiversFaults(t *testing.T) {
+	r := script(t, 2)
+	s := subscribe(t, r.address, StreamOptions{Ports: 2})
+	for port := range 2 {
+		swapped := fmt.Sprintf(`, "row":%d, "column":7`, 1-port)
+		r.part(port, headerText(9, 2, `, "data":0`), false)
+		r.frames(port, swapped, 1)
+		if port == 0 {
+			r.part(port, headerText(2, 2, swapped), true)
+		} else {
+			r.frames(port, swapped, 2)
+		}
+		r.frames(port, swapped, 3)
+		r.part(port, headerText(3, 2, `, "data":0`), false)
+		r.end(port)
+		r.frames(port, `, "bitmode":32`, 1, 2, 3)
+		r.end(port)
+		r.frames(port, "", 1)
+		r.end(port)
+	}
+	expectNext(t, s, "2 1 0 0 0", 1, 3)
+	_, err := s.Next(patient(t))
+	expectError(t, err, "32 bits")
+	if expectNext(t, s, "1 0 0 0 0", 1); s.Passed() != 3 {
+		t.Errorf("%d frames of two ports were passed, want 3", s.Passed())
+	}
+}
+
 func TestStreamRefusals(t *testing.T) {
 	r := script(t, 1)
 	s := subscribe(t, r.address, StreamOptions{})
@@ -153,10 +197,20 @@ func TestStreamRefusals(t *testing.T) {
 		expectNext(t, s, "1 0 0 0 0", 1)
 	}
 	r.frames(0, "", 1)
-	r.frames(0, `, "debug":256`, 2)
+	r.frames(0, `, "debug":256`, 2, 3)
+	r.end(0)
+	r.frames(0, "", 1)
+	r.end(0)
+	const refused = 5 * 3 // the messages of another jsonversion cannot be told from any other text
+	if s.Passed() != refused {
+		t.Errorf("%d frames were passed, want %d", s.Passed(), refused)
+	}
 	numbers, _, err := drain[uint16](must(s.Next(patient(t))), 4)
 	if expectError(t, err, "storage cells"); len(numbers) != 1 {
 		t.Errorf("got frames %v before the refusal", numbers)
+	}
+	if expectNext(t, s, "1 0 0 0 0", 1); s.Passed() != refused+2 {
+		t.Errorf("%d frames were passed, want %d", s.Passed(), refused+2)
 	}
 }
 

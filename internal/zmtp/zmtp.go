@@ -20,6 +20,12 @@ const (
 // ErrProtocol marks a peer that does not speak as expected, unlike a connection that broke.
 var ErrProtocol = errors.New("not a usable ZeroMQ peer")
 
+// A Fault is an error in what a peer sent, after which the reading can go on.
+type Fault struct{ Err error }
+
+func (f Fault) Error() string { return f.Err.Error() }
+func (f Fault) Unwrap() error { return f.Err }
+
 const (
 	flagMore, flagLong, flagCommand = 1, 2, 4
 
