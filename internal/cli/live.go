@@ -19,6 +19,7 @@ import (
 	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/page"
 	"github.com/photonflow/photonflow/internal/pipeline"
+	"github.com/photonflow/photonflow/internal/zmtp"
 	"github.com/photonflow/photonflow/ring"
 )
 
@@ -95,7 +96,7 @@ func (j liveJob) runAndReport(ctx context.Context, c *console) error {
 	}
 	var l lines
 	l.add("acquisitions", "%d searched in %.1f s on %s", s.Acquisitions, s.Seconds, s.Device)
-	l.addIf(s.Refused > 0, "refused", "%d acquisitions", s.Refused)
+	l.addIf(s.Refused > 0, "refused", "%d acquisitions, %d frames", s.Refused, s.Frames.Refused)
 	l.add("frames", "%d searched, %d dark, %d incomplete, %d missing, %d dropped",
 		s.Frames.Processed, s.Frames.Dark, s.Frames.Incomplete, s.Frames.Missing, s.Frames.Dropped)
 	l.add("clusters", "%d", s.Clusters)
@@ -149,7 +150,8 @@ func (j liveJob) run(ctx context.Context, c *console) (_ *liveSummary, err error
 
 	r := &liveRun{liveJob: j, console: c, dev: dev, in: &inputs{pedestalFlags: j.pedestal}}
 	r.engine = live.New(dev, live.Options{
-		Source: j.data, Connected: r.feed.connected, Finder: j.finder.Options, DarkFrames: j.pedestal.darkFrames, Export: j.export, Note: c.note,
+		Source: j.data, Connected: r.feed.connected, Refused: r.feed.refused, Note: c.note,
+		Finder: j.finder.Options, DarkFrames: j.pedestal.darkFrames, Export: j.export,
 		Pipeline: pipeline.Options{Batch: j.compute.batch, Threads: j.compute.threads, Lent: strings.HasPrefix(j.data, ringScheme)},
 	})
 	defer func() { err = cmp.Or(err, r.close()) }()
@@ -219,14 +221,20 @@ func (r *liveRun) loop(ctx context.Context) error {
 		// The first acquisition tests the command line. A later one that does not fit must not cost those after it.
 		switch _, refused := errors.AsType[streamError](err); {
 		case err == nil || errors.Is(err, context.Canceled):
+		case errors.As(err, new(zmtp.Fault)):
+			r.warn("bad_messages", err, "it is skipped; check what publishes there")
 		case refused && r.begun:
-			w := frame.Warning{Code: "refused_acquisition", Message: err.Error() + "; this acquisition is not searched"}
 			r.summary.Refused++
-			r.engine.Warn(w)
-			r.console.warn([]frame.Warning{w})
+			r.warn("refused_acquisition", err, "this acquisition is not searched")
 		default:
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *liveRun) warn(code string, cause error, outcome string) {
+	w := frame.Warning{Code: code, Message: cause.Error() + "; " + outcome}
+	r.engine.Warn(w)
+	r.console.warn([]frame.Warning{w})
 }

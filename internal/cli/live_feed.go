@@ -64,6 +64,13 @@ func (f *liveFeed) connected() bool {
 	return f.attached.Load() || f.stream != nil && f.stream.Connected()
 }
 
+func (f *liveFeed) refused() int {
+	if f.stream == nil {
+		return 0
+	}
+	return f.stream.Passed()
+}
+
 func (f *liveFeed) next(ctx context.Context, dev *device.Device, c *console) (acquisition, error) {
 	if f.stream != nil {
 		a, err := f.stream.Next(ctx)

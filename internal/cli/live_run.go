@@ -150,6 +150,7 @@ func (r *liveRun) newSearch(a acquisition) (*search, error) {
 		err := s.createOutputs()
 		if err == nil {
 			r.last = s
+			noteRetakes(s)
 			return s, nil
 		}
 		s.closeOutputs()
@@ -163,11 +164,14 @@ func (r *liveRun) newSearch(a acquisition) (*search, error) {
 
 // search returns no summary if there was nothing to search, or if the outputs could not be finished.
 func (r *liveRun) search(ctx context.Context, s *search) (*findSummary, error) {
-	out := live.Outputs{Name: strings.Join(s.clusters, ""), Write: s.write}
+	out := live.Outputs{Name: strings.Join(s.clusters, ""), Write: s.write, Changed: func(changes []live.Change) { r.record(s, changes) }}
 	if h := s.filling; h != nil {
-		darks := s.frames.Stats().Delivered
-		if err := h.start(ctx, r.console); err != nil {
-			if !h.hasRange() && s.frames.Stats().Delivered == darks { // no frame came to take a range from
+		darks := s.in.data.Stats().Delivered // a failed start leaves no s.frames
+		if err := h.start(ctx, r.console); brokenOff(err) {
+			r.console.note("%v", err)
+			return nil, nil
+		} else if err != nil {
+			if !h.hasRange() && s.in.data.Stats().Delivered == darks { // no frame came to take a range from
 				return nil, nil
 			}
 			return nil, err
@@ -176,7 +180,7 @@ func (r *liveRun) search(ctx context.Context, s *search) (*findSummary, error) {
 	}
 	before := r.engine.Status().Frames.Processed
 	s.started = time.Now()
-	changes, err := r.engine.Search(ctx, s.frames, out)
+	err := r.engine.Search(ctx, s.frames, out)
 	if s.ended = time.Now(); errors.Is(err, context.Canceled) || brokenOff(err) {
 		s.stop, err = err, nil
 	}
@@ -185,9 +189,6 @@ func (r *liveRun) search(ctx context.Context, s *search) (*findSummary, error) {
 	}
 	s.recorded["frame_range"] = [2]int{0, s.in.data.Tell()}
 	s.recorded["source"] = s.frames.Stats()
-	if len(changes) > 0 {
-		s.recorded["changes"] = changes
-	}
 	summary, err := s.finish()
 	if err != nil {
 		return nil, err

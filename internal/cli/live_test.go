@@ -311,6 +311,10 @@ func TestLiveControls(t *testing.T) {
 		}
 		s.send("data.npy", 50, 100)
 		b.await(100, 0)
+		sh.has(sh.jsonFile("out/acq_000001.clust.json.partial"), "settings.changes", []map[string]int{{"position": 50, "frame_number": 50, "n_sigma": 3}})
+		if got := len(sh.clusters("out/acq_000001.clust.partial")); got != 100 {
+			t.Errorf("a crash would leave %d frames", got)
+		}
 		b.awaitSum("feed/hit-map", total(want[50:100]))
 		b.awaitSum("pixel?x=5&y=3", 50)
 
@@ -419,7 +423,7 @@ func TestLivePassesAnAcquisitionOfAnotherShape(t *testing.T) {
 		r.replay(path, path)
 		b.until("the refusal", func() bool { return strings.Contains(b.stderr.String(), "[refused_acquisition]") })
 	}
-	sh.has(b.summary(0), "acquisitions", 2, "refused_acquisitions", 1, "frames.processed", 300)
+	sh.has(b.summary(0), "acquisitions", 2, "refused_acquisitions", 1, "frames.processed", 300, "frames.refused", 5)
 	sh.same("out/acq_000001.clust", "out/acq_000002.clust")
 }
 

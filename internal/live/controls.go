@@ -46,6 +46,7 @@ func (e *Engine) wantsDarks() bool {
 // change holds.
 type tuner struct {
 	engine     *Engine
+	changed    func([]Change)
 	position   int
 	nSigma     float64
 	darkFrames int // of a new pedestal that no frame has met yet
@@ -57,10 +58,15 @@ func (t *tuner) Submit(frames frame.Stack) (finish func() error, err error) {
 	if e.status.NSigma != t.nSigma {
 		t.nSigma, c.NSigma = e.status.NSigma, e.status.NSigma
 	}
+	var changes []Change
 	if c.NSigma > 0 || c.DarkFrames > 0 {
 		e.changes = append(e.changes, c)
+		changes = e.changes
 	}
 	e.mu.Unlock()
+	if changes != nil && t.changed != nil {
+		t.changed(changes)
+	}
 	if t.position, t.darkFrames = t.position+frames.Len(), 0; c.NSigma > 0 {
 		err = e.finder.SetNSigma(c.NSigma)
 	}

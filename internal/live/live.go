@@ -27,6 +27,7 @@ import (
 type Options struct {
 	Source    string      // the address of the frames
 	Connected func() bool // to the source; it is called from any goroutine
+	Refused   func() int  // the frames that no source had in its account; likewise
 	Finder    cluster.Options
 	// DarkFrames is how many frames make a pedestal that is taken from the source. The default is its window.
 	DarkFrames int
@@ -52,6 +53,7 @@ type Engine struct {
 	darks   *pedestal.Pedestal // while one is being taken
 	armed   *pedestal.Pedestal // the one that the finder holds, until it has searched
 	retaken int
+	before  uint64 // frames searched or dark, when the acquisition began
 	spare   latest // belongs to the goroutine that finishes batches
 	maps    atomic.Pointer[maps]
 
@@ -73,7 +75,7 @@ type Engine struct {
 func New(dev *device.Device, opt Options) *Engine {
 	opt.Finder.Spectrum = true
 	return &Engine{dev: dev, opt: opt, status: page.Status{
-		State: page.Waiting, Source: opt.Source, Device: dev.String(), ClusterSize: opt.Finder.Size, NSigma: opt.Finder.NSigma, Histograms: true,
+		State: page.Waiting, Source: opt.Source, Device: dev.String(), ClusterSize: opt.Finder.Size, NSigma: opt.Finder.NSigma,
 	}}
 }
 
@@ -146,6 +148,7 @@ func (e *Engine) Begin(ctx context.Context, src frame.Source, name string) (bool
 	e.mu.Lock()
 	e.source, e.status.Name, e.status.Output, e.status.Warnings = src, name, "", nil
 	e.status.Acquisition++
+	e.before = e.status.Frames.Processed + e.status.Frames.Dark
 	e.mu.Unlock()
 	if r := (&reader{Source: src, engine: e}); e.wantsDarks() {
 		if _, err := e.train(ctx, r); err != nil || r.ended {
@@ -186,6 +189,8 @@ func (e *Engine) untrained() bool {
 type Outputs struct {
 	Name  string // for the page
 	Write func(*cluster.View) error
+	// Changed gets all changes so far, before any frame is written that the latest holds for.
+	Changed func([]Change)
 	// Histogram must stay open until the next Begin that returns true, ForgetHistogram, Configure or Close.
 	Histogram *histogram.Histogram
 }
@@ -199,15 +204,15 @@ type Change struct {
 	DarkFrames  int     `json:"dark_frames,omitempty"` // of a new pedestal
 }
 
-// Search goes through the rest of the acquisition, and returns what was changed on the way, also with an error.
-func (e *Engine) Search(ctx context.Context, src frame.Source, out Outputs) ([]Change, error) {
+// Search goes through the rest of the acquisition.
+func (e *Engine) Search(ctx context.Context, src frame.Source, out Outputs) error {
 	e.sampling.Lock()
 	e.hist, e.armed = out.Histogram, nil
 	e.sampling.Unlock()
 	e.update(func(s *page.Status) { s.Output = out.Name })
 	defer e.startSurveys()()
 
-	t := &tuner{engine: e, nSigma: e.finder.Options().NSigma}
+	t := &tuner{engine: e, changed: out.Changed, nSigma: e.finder.Options().NSigma}
 	consumers := []pipeline.Consumer{t}
 	if e.ring != nil {
 		consumers = append(consumers, pipeline.Func(e.export))
@@ -234,9 +239,7 @@ func (e *Engine) Search(ctx context.Context, src frame.Source, out Outputs) ([]C
 			err = e.track(out.Histogram)
 		}
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.changes, err
+	return err
 }
 
 // track goes on from a pedestal that was just taken.
@@ -252,7 +255,10 @@ func (e *Engine) track(h *histogram.Histogram) error {
 // End closes the account of an acquisition, whose warnings stay on the page until the next, and clears the finder.
 func (e *Engine) End(warnings []frame.Warning) error {
 	e.update(func(s *page.Status) {
-		addLosses(&s.Frames, e.source.Stats())
+		account := e.source.Stats()
+		// A search that did not start, or failed, leaves frames that were read for it.
+		s.Frames.Dropped += max(e.before+uint64(account.Delivered), s.Frames.Processed+s.Frames.Dark) - s.Frames.Processed - s.Frames.Dark
+		addLosses(&s.Frames, account)
 		e.source, s.State, s.Warnings = nil, page.Ended, warnings
 	})
 	e.sampling.Lock()

@@ -21,6 +21,7 @@ func (e *Engine) Status() page.Status {
 	e.mu.Lock()
 	s, src := e.status, e.source
 	e.mu.Unlock()
+	s.Frames.Refused = uint64(e.opt.Refused())
 	if s.Connected = e.opt.Connected(); src != nil {
 		account := src.Stats()
 		addLosses(&s.Frames, account)

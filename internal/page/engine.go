@@ -9,7 +9,7 @@ import (
 	"github.com/photonflow/photonflow/frame"
 )
 
-// ErrNoData is an Engine's answer when it has nothing to show yet, or does not keep what is asked for.
+// ErrNoData is an Engine's answer when it has nothing to show yet.
 var ErrNoData = errors.New("there is nothing to show yet")
 
 // Engine is the run that the page shows. Its methods are called from several goroutines, and what they return is
@@ -77,7 +77,6 @@ type Status struct {
 	Cols        int     `json:"cols"`
 	ClusterSize int     `json:"cluster_size"`
 	NSigma      float64 `json:"n_sigma"`
-	Histograms  bool    `json:"histograms"` // Pixel has something to give
 
 	// While Training, DarkFrames of DarkFramesWanted have come.
 	DarkFrames       int `json:"dark_frames"`
@@ -95,4 +94,5 @@ type Frames struct {
 	Incomplete uint64 `json:"incomplete"` // a port's part or a packet was lacking
 	Missing    uint64 `json:"missing"`    // from the stream
 	Dropped    uint64 `json:"dropped"`    // because we fell behind
+	Refused    uint64 `json:"refused"`    // with their acquisition
 }

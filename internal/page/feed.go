@@ -218,7 +218,7 @@ func (s *Server) serveFeed(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) servePixel(w http.ResponseWriter, r *http.Request) error {
 	status, query := s.currentStatus(), r.URL.Query()
-	if !status.Histograms || status.Rows == 0 {
+	if status.Rows == 0 {
 		return ErrNoData
 	}
 	x, errX := strconv.Atoi(query.Get("x"))

@@ -58,6 +58,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	count(framesDesc, s.Frames.Incomplete, "incomplete")
 	count(framesDesc, s.Frames.Missing, "missing")
 	count(framesDesc, s.Frames.Dropped, "dropped")
+	count(framesDesc, s.Frames.Refused, "refused")
 	count(clustersDesc, s.Clusters)
 	count(acquisitionsDesc, uint64(s.Acquisition))
 	for _, state := range []State{Waiting, Training, Running, Ended} {

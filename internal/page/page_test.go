@@ -35,7 +35,7 @@ type fakeEngine struct {
 
 func newFake() *fakeEngine {
 	return &fakeEngine{
-		status: Status{State: Running, Rows: 2, Cols: 3, NSigma: 5, Histograms: true},
+		status: Status{State: Running, Rows: 2, Cols: 3, NSigma: 5},
 		frame:  Frame{Image{2, 3, []float32{1, -2.5, 3, 4, 5, 600}}, 1<<63 + 1, [][2]uint16{{2, 1}}},
 		counts: []uint64{7, 1 << 40},
 		calls:  map[string]int{},
@@ -335,12 +335,12 @@ func TestAStalledBrowserHoldsNothingUp(t *testing.T) {
 
 func TestMetrics(t *testing.T) {
 	e := newFake()
-	e.status.Frames, e.status.Clusters, e.status.Name = Frames{1, 2, 3, 4, 5}, 6, "from the stream"
+	e.status.Frames, e.status.Clusters, e.status.Name = Frames{1, 2, 3, 4, 5, 7}, 6, "from the stream"
 	e.status.Warnings = []frame.Warning{{Code: "drift"}, {Code: "drift"}}
 	text := ask(New(e, guard.Policy{}), "GET /metrics", "").Body.String()
 	for _, want := range []string{
 		`frames_total{outcome="processed"} 1`, `frames_total{outcome="dark"} 2`, `frames_total{outcome="incomplete"} 3`,
-		`frames_total{outcome="missing"} 4`, `frames_total{outcome="dropped"} 5`, `clusters_total 6`, `n_sigma 5`,
+		`frames_total{outcome="missing"} 4`, `frames_total{outcome="dropped"} 5`, `frames_total{outcome="refused"} 7`, `clusters_total 6`, `n_sigma 5`,
 		`state{state="running"} 1`, `state{state="ended"} 0`, `connected 0`, `warning{code="drift"} 1`,
 	} {
 		if !strings.Contains(text, "\nphotonflow_live_"+want+"\n") {

@@ -45,7 +45,6 @@ async function updateStatus() {
 
 async function updatePixel() {
   const { chosen } = view;
-  if (status && !status.histograms) return pixel.show(null, { instead: "This run keeps no histogram of a pixel" });
   if (!chosen) return pixel.show(null, { instead: "Click a pixel in any image" });
   const counts = await decode(await request(`pixel?x=${chosen.x}&y=${chosen.y}`));
   if (chosen === view.chosen) pixel.show(counts, { name: `x ${chosen.x}, y ${chosen.y}` });

@@ -105,6 +105,7 @@ const RATES = [
   { label: "incomplete", stroke: "#f0b849", scale: "lost" },
   { label: "missing", stroke: "#c792f5", scale: "lost" },
   { label: "dropped", stroke: "#ff7069", scale: "lost" },
+  { label: "refused", stroke: "#c9d1d9", scale: "lost" },
 ];
 
 export class RatesPanel {

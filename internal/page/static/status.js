@@ -36,7 +36,7 @@ export function showStatus(s) {
   setText($("output"), s.output || "none");
   setText($("clusters"), count(s.clusters));
   for (const [outcome, n] of Object.entries(s.frames)) setText($(outcome), count(n));
-  for (const loss of ["incomplete", "missing", "dropped"]) $(loss).classList.toggle("loss", s.frames[loss] > 0);
+  for (const loss of ["incomplete", "missing", "dropped", "refused"]) $(loss).classList.toggle("loss", s.frames[loss] > 0);
   showWarnings(s.warnings ?? []);
 }
 
