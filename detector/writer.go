@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
 	"math"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/output"
 )
 
 // WriterOptions describe the run that a Writer writes.
@@ -35,15 +37,14 @@ type Writer struct {
 	opt    WriterOptions
 	master master
 	layout *layout
-	files  []*os.File // the current one of each port
+	lock   *output.File // the master, whose lock keeps a second writer from the whole run
+	files  []*os.File   // the current one of each port
 	bufs   []*bufio.Writer
 	paths  []string // final names of all files so far
 	frames int
 	last   uint64
 	err    error
 }
-
-const partial = ".partial"
 
 // Create starts a run. The path is that of its master, NAME_master_I.json.
 func Create(path string, opt WriterOptions) (*Writer, error) {
@@ -75,7 +76,14 @@ func Create(path string, opt WriterOptions) (*Writer, error) {
 	if _, err := w.existing(); err != nil {
 		return nil, err
 	}
-	if err := w.nextFiles(); err != nil {
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("cannot write %s: it is not a regular file", path) // a link would part the master from its data
+	}
+	if w.lock, err = output.Create(path, opt.Force); err != nil {
+		return nil, err
+	}
+	// The master takes its room on the disk now, so that a run whose frames did fit can be committed.
+	if err := cmp.Or(w.writeMaster(), w.nextFiles()); err != nil {
 		_ = w.Close()
 		return nil, err
 	}
@@ -102,7 +110,7 @@ func (w *Writer) existing() (paths []string, err error) {
 }
 
 func (w *Writer) create(path string) error {
-	f, err := os.Create(path + partial)
+	f, err := os.Create(path + output.Suffix)
 	if err == nil {
 		w.files, w.bufs, w.paths = append(w.files, f), append(w.bufs, bufio.NewWriterSize(f, 64<<10)), append(w.paths, path)
 	}
@@ -111,7 +119,7 @@ func (w *Writer) create(path string) error {
 
 func (w *Writer) closeFiles() (err error) {
 	for i, f := range w.files {
-		err = cmp.Or(err, w.bufs[i].Flush(), f.Close())
+		err = cmp.Or(err, w.bufs[i].Flush(), f.Sync(), f.Close())
 	}
 	w.files, w.bufs = nil, nil
 	return err
@@ -146,6 +154,9 @@ func (w *Writer) Write(s frame.Stack) error {
 	head, size := make([]byte, headerBytes), w.layout.frameBytes()
 	for i := 0; i < s.Len() && w.err == nil; i++ {
 		w.err = w.writeFrame(s.Bytes()[i*size:][:size], s.Numbers[i], head)
+	}
+	for _, buf := range w.bufs { // a full disk shows here, not in Commit
+		w.err = cmp.Or(w.err, buf.Flush())
 	}
 	return w.err
 }
@@ -197,12 +208,7 @@ func (w *Writer) finish() error {
 	if w.frames == 0 {
 		return fmt.Errorf("%s: no frames were written", w.master.Path)
 	}
-	if err := w.create(w.master.Path); err != nil {
-		return err
-	}
-	enc := json.NewEncoder(w.bufs[len(w.bufs)-1])
-	enc.SetIndent("", "    ")
-	if err := cmp.Or(enc.Encode(w.masterKeys()), w.closeFiles()); err != nil {
+	if err := cmp.Or(w.writeMaster(), w.lock.Sync(), w.closeFiles()); err != nil {
 		return err
 	}
 	old, err := w.existing()
@@ -210,20 +216,34 @@ func (w *Writer) finish() error {
 		err = os.Remove(old[i])
 	}
 	for i := 0; i < len(w.paths) && err == nil; i++ {
-		err = os.Rename(w.paths[i]+partial, w.paths[i])
+		err = os.Rename(w.paths[i]+output.Suffix, w.paths[i])
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return w.lock.Commit()
 }
 
 // Close ends a writer that was not committed, and removes its files. After Commit it does nothing, so it may be
 // deferred.
 func (w *Writer) Close() error {
-	_ = w.closeFiles()
-	for _, path := range w.paths {
-		_ = os.Remove(path + partial)
+	for _, f := range w.files {
+		_ = f.Close()
 	}
+	for _, path := range w.paths {
+		_ = os.Remove(path + output.Suffix)
+	}
+	w.lock.Abort()
+	w.files, w.bufs = nil, nil
 	w.paths, w.err = nil, fmt.Errorf("%s: %w", w.master.Path, os.ErrClosed)
 	return nil
+}
+
+// writeMaster may be called again, since the text only grows.
+func (w *Writer) writeMaster() error {
+	enc := json.NewEncoder(io.NewOffsetWriter(w.lock, 0))
+	enc.SetIndent("", "    ")
+	return enc.Encode(w.masterKeys())
 }
 
 func (w *Writer) masterKeys() map[string]any {

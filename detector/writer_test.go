@@ -46,6 +46,8 @@ func TestWriterKeepsOrReplacesARun(t *testing.T) {
 	path, opt := filepath.Join(dir, "run_master_0.json"), WriterOptions{Rows: 2, Cols: 3, FramesPerFile: 1}
 	w := must(Create(path, opt))
 	must(0, w.Write(testStack(2, 3, 4)))
+	_, err := Create(path, opt)
+	expectError(t, err, "already being written")
 	expectError(t, w.Write(testStack(2, 3, 1)), "must rise")
 	expectError(t, w.Write(testStack(3, 2, 1)), "2×3")
 	must(0, w.Commit())
