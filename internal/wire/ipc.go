@@ -13,18 +13,21 @@ import (
 	"github.com/photonflow/photonflow/frame"
 )
 
+// Tests replace share, since only other libraries make GPU memory that has no handle.
+var share = (*device.Buffer).Share
+
 // export writes "uuid:handle:offset:size" for an array where it lies or, if that memory has no handle, for a copy.
 func (e *encoder) export(a frame.Array) error {
 	if a.Size() == 0 {
 		e.add(`"` + a.Buffer().GPU().Info().UUID + `::0:0"`)
 		return nil
 	}
-	handle, offset, size, err := a.Buffer().Share()
+	handle, offset, size, err := share(a.Buffer())
 	if err == nil {
 		err = a.Retain()
 	} else if e.dev.IsGPU() {
 		if a, err = e.memory.clone(a, nil); err == nil {
-			if handle, offset, size, err = a.Buffer().Share(); err != nil {
+			if handle, offset, size, err = share(a.Buffer()); err != nil {
 				a.Release()
 			}
 		}

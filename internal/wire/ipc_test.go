@@ -161,6 +161,25 @@ func TestIPCBetweenProcesses(t *testing.T) {
 	if texts[0] != texts[1] {
 		t.Errorf("a pooled buffer changed its handle: %q", texts)
 	}
+	// Memory with no handle, as JAX's, goes as a copy that the body keeps.
+	data := noise(5000)
+	foreign := must(of(data, 5000).To(dev))
+	defer func() { share = (*device.Buffer).Share }()
+	share = func(b *device.Buffer) (device.Handle, int, int, error) {
+		if b == foreign.Buffer() {
+			return device.Handle{}, 0, 0, errors.ErrUnsupported
+		}
+		return b.Share()
+	}
+	send(must(foreign.Slice(1001, 5000)), data[1001:])
+	body := must(c.Encode(foreign, Format{IPC: true}))
+	staged := body.shared[0]
+	if foreign.Release(); !foreign.Buffer().Released() || staged.Released() {
+		t.Error("the body keeps the original, or not the copy")
+	}
+	if body.Release(); !staged.Released() {
+		t.Error("the copy outlives its body")
+	}
 	const refused = "array_decode_error"
 	ask(strings.Replace(texts[0], "[100]", "[100000000]", 1), refused)
 	ask(strings.Replace(texts[0], ":0:", ":100000000:", 1), refused)
