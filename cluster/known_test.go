@@ -104,6 +104,45 @@ func TestKernelRoundsAndSaturates(t *testing.T) {
 	}
 }
 
+// Neighbours that differ by less than a float32 can tell at 4655 ADU must not give each device its own answer.
+func TestKernelNearTies(t *testing.T) {
+	play := func(t *testing.T, dev *device.Device, opt cluster.Options) (found [][]photon) {
+		f := flatScene(1, 2, 0).finder(t, dev, opt)
+		for step := range 400 {
+			mean := []float64{4654.6170, 4654.6170 + 0.0002*float64(step-200)}
+			ok(t, f.SetPedestal(must(pedestal.FromArrays(mean, []float64{100, 100}, 1, 2, 1000, pedestal.Options{}))))
+			found = append(found, photons(must(f.Find(t.Context(), must(frame.StackOf([]uint16{5293, 5293}, 1, 2, 0))))[0]))
+		}
+		return found
+	}
+	want := play(t, device.CPU(), cluster.Options{Reference: true})
+	if first, last := want[0], want[399]; len(first) != 1 || first[0].X != 1 || len(want[200]) != 2 || len(last) != 1 || last[0].X != 0 {
+		t.Errorf("from %v through %v to %v, want the right pixel, both, and the left", first, want[200], last)
+	}
+	eachBackend(t, func(t *testing.T, dev *device.Device, opt cluster.Options) {
+		if diff := cmp.Diff(want, play(t, dev, opt)); diff != "" {
+			t.Errorf("(-want +got):\n%s", diff)
+		}
+	})
+}
+
+func TestNSigmaMayComeBeforeThePedestal(t *testing.T) {
+	s := flatScene(40, 8, 1)
+	for y := 0; y < s.rows; y += 4 {
+		*s.at(0, 1, y), *s.at(0, 5, y) = 1031, 1030
+	}
+	eachBackend(t, func(t *testing.T, dev *device.Device, opt cluster.Options) {
+		opt.Threads = 4
+		f := must(cluster.NewFinder(dev, s.rows, s.cols, opt))
+		defer f.Close()
+		ok(t, f.SetNSigma(3))
+		ok(t, f.Train(t.Context(), must(frame.StackOf(s.dark, s.rows, s.cols, 0))))
+		if n := must(f.Find(t.Context(), s.stack()))[0].Len(); n != 10 {
+			t.Errorf("%d clusters, want the 10 over 3 sigma", n)
+		}
+	})
+}
+
 func TestKernelFoldsAtTheEndOfAnEpoch(t *testing.T) {
 	s := flatScene(1, 1, 0)
 	s.data = []uint16{1008, 1008, 1500, 900, 1008} // two quiet, one lit, one too low; the last opens the next epoch
