@@ -1,8 +1,12 @@
 """Files as people have them give the same results as clean ones, in find, hist and File."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import photonflow as pf
@@ -101,3 +105,18 @@ def test_a_run_cut_inside_a_frame(results, clean, folder, named, cut):
     with pytest.warns(pf.DataWarning) as seen:
         assert np.array_equal(list(pf.File(folder / named)), np.load(clean / "data.npy")[:-1])
     assert "truncated_file" in [w.message.code for w in seen]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_short_write_of_clusters_is_an_error(tmp_path):
+    script = """
+import resource, numpy as np, photonflow as pf
+resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+records = np.zeros(200, [("x", int), ("y", int), ("data", "i4", (3, 3))])
+with pf.ClusterFile("a.clust", mode="w") as out:
+    out.write_frame(pf.ClusterVector.from_array(records, 0))
+"""
+    env = os.environ | {"PYTHONPATH": str(Path(pf.__file__).parent.parent)}
+    done = subprocess.run([sys.executable, "-Bc", script], cwd=tmp_path, env=env, capture_output=True, check=False)
+    assert done.returncode == 1 and b"too large" in done.stderr
+    assert all(left.suffix == ".partial" for left in tmp_path.iterdir())

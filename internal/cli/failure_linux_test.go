@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"fmt"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -211,4 +212,26 @@ func TestAbsurdHeadersTakeNoMemory(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestRingRecvFailsCleanly(t *testing.T) {
+	sh := newShell(t)
+	sh.makeLongRun()
+	sh.must(os.Mkdir("out", 0o777))
+	for _, limit := range []string{"ulimit -f 12;", ""} {
+		name := fmt.Sprintf("photonflow-test-%d-%d", os.Getpid(), len(limit))
+		send, _ := sh.process("", "ring send long.npy "+name+" --device cpu --mode lossless --rate 1000")
+		sh.must(send.Start())
+		recv, stderr := sh.process(limit, "ring recv "+name+" --device cpu -o out/r.npy --force")
+		if limit == "" {
+			sh.stop(recv, "out/r.npy.partial", 20_000, syscall.SIGKILL)
+		} else if _ = recv.Run(); recv.ProcessState.ExitCode() != exitFailed || !strings.Contains(stderr.String(), "cannot write out/r.npy") {
+			t.Errorf("a full disk: %v\n%s", recv.ProcessState, stderr)
+		}
+		_ = send.Process.Signal(syscall.SIGINT)
+		if _ = send.Wait(); len(sh.finals()) > 0 {
+			t.Errorf("it left %v", sh.finals())
+		}
+	}
+	sh.ok("convert data.npy out/r.npy --force") // no stale lock
 }
