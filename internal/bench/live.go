@@ -158,7 +158,7 @@ func (b *liveBench) step(ctx context.Context, rate float64) (held bool, searched
 	// A publisher may drop the end message too, if its subscriber is far behind.
 	defer time.AfterFunc(10*time.Second, func() { _ = finder.cmd.Process.Signal(os.Interrupt) }).Stop()
 	var s struct {
-		Frames   page.Frames
+		Account  page.Frames
 		Clusters uint64
 		Last     struct {
 			FramesPerSecond float64 `json:"frames_per_second"`
@@ -167,7 +167,7 @@ func (b *liveBench) step(ctx context.Context, rate float64) (held bool, searched
 	if err := finder.result(&s); err != nil && (ctx.Err() != nil || json.Unmarshal(finder.out.Bytes(), &s) != nil) { // our signal leaves a summary
 		return false, 0, errors.Join(ctx.Err(), err)
 	}
-	sent, f, searched := publisher.Stats(), s.Frames, s.Last.FramesPerSecond
+	sent, f, searched := publisher.Stats(), s.Account, s.Last.FramesPerSecond
 	const slack = 0.1 // seconds: the last batches are still to be searched when the last frame is due
 	held = rate > 0 && int(f.Processed) == src.given && float64(f.Processed)/searched <= 1.01*b.Seconds+slack
 	verdict := fmt.Sprintf("%.0f frames/s asked, NOT held", rate)

@@ -79,7 +79,8 @@ func newLiveCommand() *cobra.Command {
 type liveSummary struct {
 	Acquisitions int         `json:"acquisitions"` // that were searched
 	Refused      int         `json:"refused_acquisitions"`
-	Frames       page.Frames `json:"frames"`
+	Frames       int         `json:"frames"` // searched
+	Account      page.Frames `json:"account"`
 	Clusters     uint64      `json:"clusters"`
 	Seconds      float64     `json:"seconds"`
 	Device       string      `json:"device"`
@@ -96,9 +97,9 @@ func (j liveJob) runAndReport(ctx context.Context, c *console) error {
 	}
 	var l lines
 	l.add("acquisitions", "%d searched in %.1f s on %s", s.Acquisitions, s.Seconds, s.Device)
-	l.addIf(s.Refused > 0, "refused", "%d acquisitions, %d frames", s.Refused, s.Frames.Refused)
+	l.addIf(s.Refused > 0, "refused", "%d acquisitions, %d frames", s.Refused, s.Account.Refused)
 	l.add("frames", "%d searched, %d dark, %d incomplete, %d missing, %d dropped",
-		s.Frames.Processed, s.Frames.Dark, s.Frames.Incomplete, s.Frames.Missing, s.Frames.Dropped)
+		s.Account.Processed, s.Account.Dark, s.Account.Incomplete, s.Account.Missing, s.Account.Dropped)
 	l.add("clusters", "%d", s.Clusters)
 	if err = cmp.Or(err, c.report(s, l, nil)); err == nil && s.unfinished {
 		return cutShort(context.Canceled, "the last acquisition's outputs hold its first %d frames, and are marked unfinished", s.Last.Frames)
@@ -181,7 +182,8 @@ func (j liveJob) run(ctx context.Context, c *console) (_ *liveSummary, err error
 		return nil, err
 	}
 	s := &r.summary
-	s.Frames, s.Clusters, s.Seconds, s.Device = status.Frames, status.Clusters, time.Since(started).Seconds(), dev.Info().ID
+	s.Frames, s.Account = int(status.Frames.Processed), status.Frames
+	s.Clusters, s.Seconds, s.Device = status.Clusters, time.Since(started).Seconds(), dev.Info().ID
 	return s, err
 }
 

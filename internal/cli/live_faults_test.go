@@ -31,7 +31,7 @@ func TestLiveGoesOnAfterABadMessage(t *testing.T) {
 	sh.must(err)
 	defer p.Close()
 	receiver{sh, p}.replay("data.npy", "run")
-	sh.has(b.summary(0), "frames.processed", 150, "refused_acquisitions", 0)
+	sh.has(b.summary(0), "account.processed", 150, "refused_acquisitions", 0)
 }
 
 func TestLiveHistogramRecordsARetake(t *testing.T) {
@@ -51,7 +51,7 @@ func TestLiveHistogramRecordsARetake(t *testing.T) {
 	s = sh.newSender()
 	s.send("data.npy", 0, 50)
 	sh.must(s.Close())
-	sh.has(b.summary(0), "frames.processed", 200, "frames.dropped", 0)
+	sh.has(b.summary(0), "account.processed", 200, "account.dropped", 0)
 	sh.has(sh.jsonFile("out/acq_000001_p.npy.json"), "settings.pedestal_retaken", 0,
 		"settings.changes", []map[string]int{{"position": 100, "frame_number": 300, "dark_frames": 200}})
 	sh.has(sh.jsonFile("out/acq_000002_p.npy.json"), "settings.pedestal_retaken", 1)
@@ -73,7 +73,7 @@ func TestLiveCountsFramesThatWaitedForARange(t *testing.T) {
 	}
 	b.interrupt()
 	r := b.summary(0)
-	if got := r.count("frames.processed") + r.count("frames.dropped"); got < 20 || got > 28 {
+	if got := r.count("account.processed") + r.count("account.dropped"); got < 20 || got > 28 {
 		t.Errorf("%d frames are counted, of the 20 to 28 that were read", got)
 	}
 }

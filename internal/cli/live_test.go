@@ -232,7 +232,7 @@ func TestLiveEqualsFindInEachAcquisition(t *testing.T) {
 		b.await(150, 0)
 		b.awaitSum("feed/hit-map", clusters)
 		r.replay("data_master_0.json", "/second")
-		sh.has(b.summary(0), "acquisitions", 2, "clusters", 2*clusters, "frames.processed", 300, "frames.missing", 0, "frames.dropped", 0)
+		sh.has(b.summary(0), "acquisitions", 2, "frames", 300, "clusters", 2*clusters, "account.processed", 300, "account.missing", 0, "account.dropped", 0)
 
 		for _, stem := range []string{"out/acq_000002", "out/acq_000004"} {
 			sh.same("want.clust", stem+".clust")
@@ -260,7 +260,7 @@ func TestLiveJoinsTwoJungfrauPorts(t *testing.T) {
 		r := sh.newReceiver("data_master_0.json")
 		b := sh.startLive(dev, r.Address()+" --udp-ports 2 --pedestal p.npz -o out --acquisitions 1")
 		r.replay("data_master_0.json", "run")
-		sh.has(b.summary(0), "frames.processed", 6, "frames.incomplete", 0)
+		sh.has(b.summary(0), "account.processed", 6, "account.incomplete", 0)
 		sh.same("want.clust", "out/acq_000001.clust")
 	})
 }
@@ -275,7 +275,7 @@ func TestLiveTrainsOnItsFirstAcquisition(t *testing.T) {
 			b := sh.startLive(dev, r.Address()+" -o out --acquisitions 1 --hist p.npy --hist-bins 8 --dark-frames "+darks)
 			r.replay("dark_master_0.json", "dark")
 			r.replay("data_master_0.json", "data")
-			sh.has(b.summary(0), "acquisitions", 1, "frames.processed", 150, "frames.dark", 200)
+			sh.has(b.summary(0), "acquisitions", 1, "account.processed", 150, "account.dark", 200)
 			sh.same("want.clust", fmt.Sprintf("out/acq_%06d.clust", i+1))
 		}
 	})
@@ -338,7 +338,7 @@ func TestLiveControls(t *testing.T) {
 		s.send("data2.npy", 0, 150)
 		b.await(300, 200)
 		b.interrupt()
-		sh.has(b.summary(130), "frames.processed", 300, "frames.dark", 200, "clusters", total(want))
+		sh.has(b.summary(130), "account.processed", 300, "account.dark", 200, "clusters", total(want))
 
 		if got := sh.clusters("out/acq_000001.clust"); !slices.EqualFunc(got, want, func(a, b cluster.Clusters) bool { return bytes.Equal(a.Records, b.Records) }) {
 			t.Error("the clusters differ from those of three searches")
@@ -401,7 +401,7 @@ func TestLiveExport(t *testing.T) {
 			sh.must(f.Release(nil))
 			sh.must(reader.Close())
 			sh.must(s.Close())
-			sh.has(b.summary(0), "frames.processed", 150)
+			sh.has(b.summary(0), "account.processed", 150)
 		}
 	})
 }
@@ -423,7 +423,7 @@ func TestLivePassesAnAcquisitionOfAnotherShape(t *testing.T) {
 		r.replay(path, path)
 		b.until("the refusal", func() bool { return strings.Contains(b.stderr.String(), "[refused_acquisition]") })
 	}
-	sh.has(b.summary(0), "acquisitions", 2, "refused_acquisitions", 1, "frames.processed", 300, "frames.refused", 5)
+	sh.has(b.summary(0), "acquisitions", 2, "refused_acquisitions", 1, "account.processed", 300, "account.refused", 5)
 	sh.same("out/acq_000001.clust", "out/acq_000002.clust")
 }
 
