@@ -25,10 +25,10 @@ def main() -> None:
         first = i == 0
         axes.barh(i, ceiling, 0.8, color=COLOURS["ceiling"], label="ceiling of the hardware" if first else None)
         axes.barh(i + 0.17, ours, 0.32, color=COLOURS["photonflow"], label="photonflow" if first else None)
-        axes.barh(i - 0.17, peer, 0.32, color=COLOURS["peer"], label="peer" if first else None)
-        axes.annotate(f" {ours / peer:.1f}× the peer", (max(ours, ceiling), i), va="center", fontsize=9)
+        axes.barh(i - 0.17, peer, 0.32, color=COLOURS["peer"], label="aare CUDA" if first else None)
+        axes.annotate(f" {ours / peer:.1f}× aare", (max(ours, ceiling), i), va="center", fontsize=9)
     axes.set_yticks(range(len(rows)), list(rows))
-    axes.set(xscale="log", xlabel="frames or calls a second")
+    axes.set(xscale="log", xlabel="frames a second, on an H100")
     axes.set_xlim(right=8 * max(max(row) for row in rows.values()))
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
