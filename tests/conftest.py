@@ -15,6 +15,10 @@ import pytest
 
 # JAX would take three quarters of the GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# The interpreters that tests start import the same package as pytest does.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).resolve().parent.parent / "python"), os.environ.get("PYTHONPATH")])
+)
 
 
 @functools.cache

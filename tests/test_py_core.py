@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import os
 import pickle
 import subprocess
 import sys
@@ -10,7 +9,6 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import photonflow as pf
@@ -38,9 +36,8 @@ def eventually(condition):
 
 
 def run(program):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(pf.__file__).parent.parent), *sys.path])}
     command = [sys.executable, "-c", "import numpy as np, photonflow as pf\n" + program]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stderr
     return done
 

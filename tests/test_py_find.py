@@ -167,8 +167,7 @@ for frames in (10_000, 60_000):  # 0.2 and 1.2 GB, with 60 and 350 MB of cluster
 
 
 def test_memory_does_not_grow_without_clusters(arrays):
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    done = subprocess.run([sys.executable, "-c", ENDLESS], env=env, capture_output=True, text=True, check=True)
+    done = subprocess.run([sys.executable, "-c", ENDLESS], capture_output=True, text=True, check=True)
     short, long = map(int, done.stdout.split())
     assert long - short < 150_000
     with pytest.raises(pf.Error, match="keep_clusters"):

@@ -1,12 +1,10 @@
 """Files as people have them give the same results as clean ones, in find, hist and File."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
 import warnings
-from pathlib import Path
 
 import numpy as np
 import photonflow as pf
@@ -116,7 +114,6 @@ records = np.zeros(200, [("x", int), ("y", int), ("data", "i4", (3, 3))])
 with pf.ClusterFile("a.clust", mode="w") as out:
     out.write_frame(pf.ClusterVector.from_array(records, 0))
 """
-    env = os.environ | {"PYTHONPATH": str(Path(pf.__file__).parent.parent)}
-    done = subprocess.run([sys.executable, "-Bc", script], cwd=tmp_path, env=env, capture_output=True, check=False)
+    done = subprocess.run([sys.executable, "-Bc", script], cwd=tmp_path, capture_output=True, check=False)
     assert done.returncode == 1 and b"too large" in done.stderr
     assert all(left.suffix == ".partial" for left in tmp_path.iterdir())
