@@ -8,6 +8,7 @@ import (
 	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/raw"
+	"github.com/photonflow/photonflow/internal/stage"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
@@ -73,7 +74,7 @@ type levelPlane struct {
 
 func newCPU(c *config) (engine, error) {
 	e := &cpuEngine{config: c, kernels: fastestKernels(c.format), grain: cpuGrain}
-	e.stride = ceilDiv(c.cols+c.Size/2, cpuLanes) * cpuLanes
+	e.stride = stage.Ceil(c.cols+c.Size/2, cpuLanes) * cpuLanes
 	e.cutBands()
 
 	var mem cpuMemory
@@ -94,8 +95,6 @@ func newCPU(c *config) (engine, error) {
 	}
 	return e, e.addPlane()
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 // cpuMemory keeps the first error of several allocations.
 type cpuMemory struct{ err error }
@@ -118,11 +117,11 @@ func zeroed[T any](m *cpuMemory, n int) []T {
 func (e *cpuEngine) cutBands() {
 	rows := max(cpuBandPixels/e.stride, 3*e.Size) // or the halo would be much of the work
 	e.workers = min(e.Threads, e.rows)
-	e.bands = make([]cpuBand, min(ceilDiv(ceilDiv(e.rows, rows), e.workers)*e.workers, e.rows))
+	e.bands = make([]cpuBand, min(stage.Ceil(stage.Ceil(e.rows, rows), e.workers)*e.workers, e.rows))
 	for i := range e.bands {
 		top, end := i*e.rows/len(e.bands), (i+1)*e.rows/len(e.bands)
 		b := cpuBand{top: top, rows: end - top, from: top * e.stride, to: end * e.stride, word: e.words}
-		b.words = ceilDiv(b.to-b.from, 64)
+		b.words = stage.Ceil(b.to-b.from, 64)
 		e.bands[i], e.words, e.tallest = b, e.words+b.words, max(e.tallest, b.rows)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/raw"
+	"github.com/photonflow/photonflow/internal/stage"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
@@ -49,7 +50,7 @@ func (e *cpuEngine) newJob() (job, error) {
 			peaks: zeroed[int32](&mem, e.stride+2*cpuLanes), sums: zeroed[int32](&mem, e.stride+2*cpuLanes),
 			totals: zeroed[int32](&mem, e.tallest*e.stride),
 		}
-		w.gather = gatherArgs{size: e.Size, cols: e.cols, stride: e.stride, dtype: e.DType, inverse: ceilDiv(1<<40, e.stride)}
+		w.gather = gatherArgs{size: e.Size, cols: e.cols, stride: e.stride, dtype: e.DType, inverse: stage.Ceil(1<<40, e.stride)}
 		w.list = zeroed[uint32](&mem, e.tallest*e.cols+listSlack)
 		w.edge = zeroed[uint16](&mem, e.reach(e.tallest))
 	}
@@ -224,7 +225,7 @@ func (j *cpuJob) summaries() ([]summary, error) { return j.frames, nil }
 func (j *cpuJob) gather(from, to int, dst *device.Buffer) error {
 	e, out := j.e, dst.Bytes()
 	bands, record := len(e.bands), e.format.RecordSize()
-	origin, groups := j.starts[from*bands], ceilDiv(to-from, cpuGatherFrames)
+	origin, groups := j.starts[from*bands], stage.Ceil(to-from, cpuGatherFrames)
 	e.spread(to-from, groups*bands, func(worker, task int) {
 		w, band, first := &j.workers[worker], task%bands, from+task/bands*cpuGatherFrames
 		for i := first; i < min(first+cpuGatherFrames, to); i++ {

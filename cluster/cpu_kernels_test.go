@@ -12,6 +12,7 @@ import (
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/raw"
+	"github.com/photonflow/photonflow/internal/stage"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
@@ -79,7 +80,7 @@ func cpuTwins(t *testing.T, run func(*cpuArena, cpuKernels, Format) []any) {
 func TestCPUMarkTwins(t *testing.T) {
 	cpuTwins(t, func(a *cpuArena, k cpuKernels, f Format) []any {
 		rows, cols := 1+a.IntN(12), 1+a.IntN(40)
-		stride := ceilDiv(cols, cpuLanes) * cpuLanes
+		stride := stage.Ceil(cols, cpuLanes) * cpuLanes
 		n, cuts := rows*stride, a.below(2, 1<<16, 1<<25, math.MaxInt32)
 		m := markArgs{
 			size: f.Size, cols: cols, stride: stride, rows: rows + f.Size - 1, extras: a.IntN(2) == 0,
@@ -112,8 +113,8 @@ func TestCPUListTwins(t *testing.T) {
 func TestCPUGatherTwins(t *testing.T) {
 	cpuTwins(t, func(a *cpuArena, k cpuKernels, f Format) []any {
 		rows, cols := 1+a.IntN(12), 1+a.IntN(40)
-		stride := ceilDiv(cols, cpuLanes) * cpuLanes
-		g := gatherArgs{size: f.Size, cols: cols, stride: stride, dtype: f.DType, inverse: ceilDiv(1<<40, stride), top: a.IntN(32000)}
+		stride := stage.Ceil(cols, cpuLanes) * cpuLanes
+		g := gatherArgs{size: f.Size, cols: cols, stride: stride, dtype: f.DType, inverse: stage.Ceil(1<<40, stride), top: a.IntN(32000)}
 		g.raw, g.level = a.rawAndLevel((rows+f.Size-1)*cols+2*cpuLanes, (rows+f.Size-1)*stride+2*cpuLanes)
 		g.centres = cpuSlice(a, 1+a.IntN(9), func() uint32 { return uint32(a.IntN(rows)*stride + a.IntN(cols)) })
 		slices.Sort(g.centres)

@@ -1,6 +1,10 @@
 package cluster
 
-import "math"
+import (
+	"math"
+
+	"github.com/photonflow/photonflow/internal/track"
+)
 
 // markArgs is one band of one frame. Rows are stride apart, except raw's.
 type markArgs struct {
@@ -130,7 +134,7 @@ func (a *markArgs) addExtras(at int, quiet, totals, values, level []int32) (swit
 	copy(a.totals[at:], totals[:len(values)])
 	for x, v := range values {
 		raw := (v + level[x]) >> 8 // negative if the pixel is ignored
-		if raw > math.MaxUint16&^gainMask {
+		if raw > math.MaxUint16&^track.GainBits {
 			switched++
 		}
 		if len(a.squares) > 0 {

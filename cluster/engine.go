@@ -67,6 +67,3 @@ func newSums(c *config) sums {
 // lapFrames is how often an engine sets the quiet counts aside, which shows the pixels that stop being quiet during
 // a run. It also bounds a span.
 const lapFrames = 512
-
-// gainMask has the two gain bits of a JUNGFRAU pixel. They are 0 in G0.
-const gainMask = 0xC000

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -90,13 +89,11 @@ func newConfig(rows, cols int, o Options) (*config, error) {
 }
 
 func (c *config) check() error {
-	switch {
+	switch maskErr := track.CheckMask(c.Mask, c.rows, c.cols); {
 	case c.Size%2 == 0:
 		return fmt.Errorf("cluster size %d: the finder has 3, 5, 7 and 9", c.Size)
-	case c.Mask != nil && len(c.Mask) != c.pixels():
-		return fmt.Errorf("mask: %d pixels, and the frames have %d×%d", len(c.Mask), c.rows, c.cols)
-	case c.Mask != nil && !slices.Contains(c.Mask, 0):
-		return errors.New("mask: every pixel is masked; non-zero marks the pixels to ignore")
+	case maskErr != nil:
+		return maskErr
 	case c.SpectrumBins > maxSpectrumBins:
 		return fmt.Errorf("spectrum: %d bins, and the most is %d", c.SpectrumBins, maxSpectrumBins)
 	case c.Records < OnHost || c.Records > Nowhere:

@@ -66,7 +66,7 @@ func (e *reference) searchFrame(pixels []uint16, nSigma float64) (found []refere
 			continue
 		}
 		v[i] = int32(p)*track.Scale - track.Level(e.mean[i])
-		if e.GainBits && p&gainMask != 0 {
+		if e.GainBits && p&track.GainBits != 0 {
 			s.switched++
 		}
 	}

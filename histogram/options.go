@@ -2,7 +2,6 @@ package histogram
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -84,17 +83,15 @@ func newConfig(rows, cols int, o Options) (*config, error) {
 
 func (c *config) check() error {
 	const mostBatch = 1 << 20
-	switch {
+	switch maskErr := track.CheckMask(c.Mask, c.rows, c.cols); {
 	case !slices.Contains([]frame.DType{frame.Uint16, frame.Float32, frame.Float64}, c.DType):
 		return fmt.Errorf("frames of type %v: want uint16, float32 or float64", c.DType)
 	case !isCountType(c.CountType):
 		return fmt.Errorf("counts of type %v: want uint8, uint16, uint32 or uint64", c.CountType)
 	case c.Bins < 1 || c.Bins > MaxBins:
 		return fmt.Errorf("%d bins: must be 1 to %d", c.Bins, MaxBins)
-	case c.Mask != nil && len(c.Mask) != c.pixels():
-		return fmt.Errorf("mask: %d pixels, and the frames have %d×%d", len(c.Mask), c.rows, c.cols)
-	case c.Mask != nil && !slices.Contains(c.Mask, 0):
-		return errors.New("mask: every pixel is masked; non-zero marks the pixels to ignore")
+	case maskErr != nil:
+		return maskErr
 	case c.subtract && c.DType != frame.Uint16:
 		return fmt.Errorf("a pedestal is subtracted from uint16 frames only, and these are %v", c.DType)
 	case c.Batch < 0 || c.Batch > mostBatch:

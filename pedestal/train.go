@@ -106,12 +106,12 @@ func (p *Pedestal) take(data []uint16) {
 // forcedGain reports whether most of a sample of the unmasked pixels have a gain bit set. Only a run's frame headers
 // say so outright, and .dat files have none.
 func (p *Pedestal) forcedGain(dark []uint16) bool {
-	const samples, gainBits = 256, 0xC000
+	const samples = 256
 	votes := 0
 	for i := 0; i < len(dark); i += len(dark)/samples | 1 {
 		switch {
 		case p.mask != nil && p.mask[i] != 0:
-		case dark[i]&gainBits != 0:
+		case dark[i]&track.GainBits != 0:
 			votes++
 		default:
 			votes--

@@ -5,12 +5,17 @@
 package track
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 )
 
 // Scale is the number of steps in one ADU: values are fixed-point numbers with 8 fractional bits.
 const Scale = 256
+
+// GainBits are the two top bits of a JUNGFRAU pixel. They are 0 in G0.
+const GainBits = 0xC000
 
 // Limits and defaults.
 const (
@@ -27,6 +32,18 @@ func DefaultEpoch(window int) int { return min(64, max(1, window/8)) }
 func CheckShape(rows, cols int) error {
 	if rows < 1 || cols < 1 || rows > MaxSide || cols > MaxSide {
 		return fmt.Errorf("frames of %d×%d pixels: rows and columns must be 1 to %d", rows, cols, MaxSide)
+	}
+	return nil
+}
+
+// CheckMask refuses a mask of another size, or one that leaves no pixel. Nil is no mask.
+func CheckMask(mask []uint8, rows, cols int) error {
+	switch {
+	case mask == nil:
+	case len(mask) != rows*cols:
+		return fmt.Errorf("mask: %d pixels, and the frames have %d×%d", len(mask), rows, cols)
+	case !slices.Contains(mask, 0):
+		return errors.New("mask: every pixel is masked; non-zero marks the pixels to ignore")
 	}
 	return nil
 }
