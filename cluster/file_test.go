@@ -3,10 +3,12 @@ package cluster_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -171,6 +173,36 @@ func TestFileUnfinished(t *testing.T) {
 	if names, _ := filepath.Glob(path + "*"); names != nil {
 		t.Errorf("a writer with no frames left %v", names)
 	}
+}
+
+func TestFileSetSettings(t *testing.T) {
+	w, path := startFile(t, fileFormat, fileFrames()[0])
+	hasSettings := func(name, want string) {
+		t.Helper()
+		var s struct{ Settings, Inputs map[string]any }
+		text, err := os.ReadFile(name)
+		fileOK(t, errors.Join(err, json.Unmarshal(text, &s)))
+		if got := fmt.Sprint(s); got != "{"+want+" map[data:run]}" || !bytes.HasSuffix(text, []byte("}\n")) {
+			t.Errorf("%s has %s, want the settings %s", name, text, want)
+		}
+	}
+	long := strings.Repeat("x", 10000)
+	for _, value := range []string{"first", long, "last"} { // it grows, and shrinks
+		settings := map[string]any{"note": value}
+		fileOK(t, w.SetSettings(settings))
+		settings["note"] = "changed behind the writer's back"
+		hasSettings(path+".json.partial", "map[note:"+value+"]") // as kill -9 would leave it
+		fileHolds(t, path+".partial", cluster.Format{}, fileFrames()[:1], "partial_file")
+	}
+	fileRefused(t, w.SetSettings(map[string]any{"note": math.NaN()}), "a.clust.json: json: unsupported value")
+	fileRefused(t, w.SetSettings(map[string]any{"note": strings.Repeat(long, 200)}), "the most is")
+	hasSettings(path+".json.partial", "map[note:last]")
+
+	fileOK(t, w.Write(fileFrames()[1:]...))
+	fileOK(t, w.Commit(true))
+	fileRefused(t, w.SetSettings(nil), "closed")
+	hasSettings(path+".json", "map[note:last]")
+	fileHolds(t, path, cluster.Format{}, fileFrames(), "")
 }
 
 func TestFileSidecarIsChecked(t *testing.T) {

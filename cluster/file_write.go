@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math"
 	"slices"
 
@@ -25,6 +27,7 @@ type WriterOptions struct {
 type Writer struct {
 	data, side *output.File
 	sidecar    Sidecar
+	sideBytes  int // in its file
 	wide       int // frames whose number is too large for an int32
 
 	out     vectorWriter
@@ -40,6 +43,7 @@ func Create(path string, format Format, opt WriterOptions) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{sidecar: Sidecar{FormatVersion: sidecarVersion, Format: format, Origin: opt.Origin}}
+	w.sidecar.Settings, w.sidecar.Inputs = maps.Clone(opt.Settings), maps.Clone(opt.Inputs)
 	var err error
 	if w.data, err = output.Create(path, opt.Force); err != nil {
 		return nil, err
@@ -55,6 +59,21 @@ func Create(path string, format Format, opt WriterOptions) (*Writer, error) {
 	return w, nil
 }
 
+// SetSettings replaces the sidecar's settings with a copy of these, and rewrites the partial sidecar at once, so
+// that a process that is killed leaves them too. If it fails, the writer goes on with those that it had.
+func (w *Writer) SetSettings(settings map[string]any) error {
+	if w.err != nil {
+		return w.err
+	}
+	was := w.sidecar.Settings
+	w.sidecar.Settings = maps.Clone(settings)
+	err := w.writeSidecar()
+	if err != nil {
+		w.sidecar.Settings = was
+	}
+	return err
+}
+
 func (w *Writer) writeSidecar() error {
 	s := w.sidecar
 	s.Warnings = append(append([]frame.Warning{}, s.Warnings...), w.Warnings()...)
@@ -66,10 +85,27 @@ func (w *Writer) writeSidecar() error {
 	if len(text) > maxSidecarBytes {
 		return output.CannotWrite(w.side.Path(), fmt.Errorf("%d bytes, and the most is %d", len(text), maxSidecarBytes))
 	}
-	if _, err := w.side.WriteAt(text, 0); err != nil {
-		return output.CannotWrite(w.side.Path(), err)
+	return output.CannotWrite(w.side.Path(), w.replaceSidecar(text))
+}
+
+// replaceSidecar works in place, as the file is the writer's lock. The file grows and shrinks by spaces alone, so
+// that neither a full disk nor a kill between the steps leaves a broken text.
+func (w *Writer) replaceSidecar(text []byte) error {
+	was, room := w.sideBytes, max(w.sideBytes, len(text))
+	padded := bytes.Repeat([]byte{' '}, room)
+	if _, err := w.side.WriteAt(padded[was:], int64(was)); err != nil {
+		return err
 	}
-	return output.CannotWrite(w.side.Path(), w.side.Truncate(int64(len(text))))
+	w.sideBytes = room
+	copy(padded, text)
+	if _, err := w.side.WriteAt(padded, 0); err != nil {
+		return err
+	}
+	if err := w.side.Truncate(int64(len(text))); err != nil {
+		return err
+	}
+	w.sideBytes = len(text)
+	return nil
 }
 
 // Write appends frames, empty ones too. The file keeps the low 32 bits of each number; see Warnings. Once the

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"image"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -38,11 +39,13 @@ type filling struct {
 	files   results
 	sidecar histSidecar
 	stats   histogram.Stats
+	// settings are the caller's own, for the sidecar.
+	settings map[string]any
 }
 
 // newFilling refuses all that it can before the long work.
 func newFilling(f *feed, flags histFlags, force bool) (*filling, error) {
-	h := &filling{histFlags: flags, feed: f, files: results{force: force}}
+	h := &filling{histFlags: flags, feed: f, files: results{force: force}, settings: map[string]any{}}
 	h.DType, h.Mask, h.Threads = f.frames.Info().DType, f.in.merged, f.pipe.Threads()
 	if err := h.check(); err != nil {
 		return nil, err
@@ -131,6 +134,7 @@ func (h *filling) write() error {
 		Sources: []histSource{newHistSource(f, h.engine.Frames())},
 	}
 	s := &h.sidecar
+	maps.Copy(s.Settings, h.settings)
 	if h.Pedestal != nil {
 		s.Settings["pedestal"], s.Settings["n_sigma"], s.Settings["epoch"] = "tracked", opt.NSigma, max(opt.Epoch, 0)
 		s.Settings["pedestal_window"], s.Settings["dark_frames"] = opt.Window, f.in.darkFrames

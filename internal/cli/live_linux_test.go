@@ -30,6 +30,33 @@ func TestLiveLeavesItsFramesWhenKilled(t *testing.T) {
 	})
 }
 
+func TestLiveLeavesItsChangesWhenKilled(t *testing.T) {
+	sh := newShell(t)
+	cmd, _ := sh.process("", "live ring://"+liveRingName("in")+" --dark dark.npy --pedestal-window 200 --size 5 -o out --listen 127.0.0.1:0 --device cpu")
+	b := &beamline{shell: sh}
+	cmd.Stderr = &b.stderr
+	sh.must(cmd.Start())
+	b.findPage()
+	s := sh.newSender()
+	s.send("data.npy", 0, 50)
+	b.await(50, 0)
+	b.press("n-sigma", `{"n_sigma": 3}`)
+	b.press("retake-pedestal", "") // the read that is waiting still gives frames to search
+	s.send("data.npy", 50, 100)
+	s.send("dark.npy", 0, 200)
+	s.send("data.npy", 100, 150)
+	b.await(150, 200)
+	sh.must(cmd.Process.Kill())
+	_ = cmd.Wait()
+
+	sh.has(sh.json("info out/acq_000001.clust.partial", "partial_file"), "size", 5, "frames", 150)
+	sh.has(sh.jsonFile("out/acq_000001.clust.json.partial"), "finished", false, "settings.n_sigma", 5, "settings.source", nil,
+		"settings.changes", []map[string]int{{"position": 50, "frame_number": 50, "n_sigma": 3}, {"position": 100, "frame_number": 300, "dark_frames": 200}})
+	if got := sh.list("out/*"); got != "out/acq_000001.clust.json.partial out/acq_000001.clust.partial" {
+		t.Errorf("the folder has %s", got)
+	}
+}
+
 func TestBenchLive(t *testing.T) {
 	t.Chdir(t.TempDir())
 	t.Setenv("PHOTONFLOW_TEST_MAIN", "1")

@@ -150,7 +150,9 @@ func (r *liveRun) newSearch(a acquisition) (*search, error) {
 		err := s.createOutputs()
 		if err == nil {
 			r.last = s
-			noteRetakes(s)
+			if s.filling != nil {
+				s.filling.settings["pedestal_retaken"] = r.engine.Retaken()
+			}
 			return s, nil
 		}
 		s.closeOutputs()
@@ -189,6 +191,9 @@ func (r *liveRun) search(ctx context.Context, s *search) (*findSummary, error) {
 	}
 	s.recorded["frame_range"] = [2]int{0, s.in.data.Tell()}
 	s.recorded["source"] = s.frames.Stats()
+	if err := saveSettings(s); err != nil {
+		return nil, err
+	}
 	summary, err := s.finish()
 	if err != nil {
 		return nil, err

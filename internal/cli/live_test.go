@@ -63,11 +63,16 @@ func (sh shell) startLive(dev *device.Device, line string) *beamline {
 		b.exit = execute(ctx, strings.Fields("live "+line+" --json --listen 127.0.0.1:0 --device "+dev.Info().ID), &b.stdout, &b.stderr)
 	}()
 	sh.Cleanup(func() { <-b.done })
+	b.findPage()
+	return b
+}
+
+func (b *beamline) findPage() {
+	b.Helper()
 	b.until("the page's address", func() bool {
 		b.url = regexp.MustCompile(`http://\S+/`).FindString(b.stderr.String())
 		return b.url != ""
 	})
-	return b
 }
 
 func (b *beamline) until(what string, ready func() bool) {
@@ -240,7 +245,7 @@ func TestLiveEqualsFindInEachAcquisition(t *testing.T) {
 				sh.same(name, stem+"_"+name)
 			}
 		}
-		sh.has(sh.jsonFile("out/acq_000002.clust.json"), "finished", true, "settings.file_index", 7)
+		sh.has(sh.jsonFile("out/acq_000002.clust.json"), "finished", true, "settings.file_index", 7, "settings.frame_range", []int{0, 150}, "settings.source.delivered", 150)
 		if name, _ := sh.jsonFile("out/acq_000002.clust.json").get("settings.file_name").(string); !strings.HasPrefix(name, "../../x/<b>") {
 			t.Errorf("the sidecar has the name %q", name)
 		}

@@ -64,13 +64,15 @@ func (t *tuner) Submit(frames frame.Stack) (finish func() error, err error) {
 		changes = e.changes
 	}
 	e.mu.Unlock()
-	if changes != nil && t.changed != nil {
-		t.changed(changes)
-	}
 	if t.position, t.darkFrames = t.position+frames.Len(), 0; c.NSigma > 0 {
 		err = e.finder.SetNSigma(c.NSigma)
 	}
-	return func() error { return nil }, err
+	return func() error {
+		if changes != nil && t.changed != nil {
+			t.changed(changes)
+		}
+		return nil
+	}, err
 }
 
 // A reader ends a search early when a new pedestal is wanted, and counts the frames that go into that.

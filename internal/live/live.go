@@ -189,7 +189,7 @@ func (e *Engine) untrained() bool {
 type Outputs struct {
 	Name  string // for the page
 	Write func(*cluster.View) error
-	// Changed gets all changes so far, before any frame is written that the latest holds for.
+	// Changed gets all changes so far, before any frame is written that the latest holds for. It takes turns with Write.
 	Changed func([]Change)
 	// Histogram must stay open until the next Begin that returns true, ForgetHistogram, Configure or Close.
 	Histogram *histogram.Histogram
