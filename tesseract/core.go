@@ -31,28 +31,29 @@ type core struct {
 	dev               *device.Device
 	codec             *wire.Codec
 
-	// A call holds a turn from before it is read until it is answered. A turn is a stream, or nil on the CPU.
+	// A call holds a turn while it is computed and encoded. A turn is a stream, or nil on the CPU.
 	turns   chan *device.Stream
 	waiting atomic.Int64
 	closing chan struct{}
 	once    sync.Once
 }
 
-func (k *core) takeTurn(ctx context.Context) (*device.Stream, error) {
+// await takes a turn or a lane from those that are free.
+func await[T any](ctx context.Context, k *core, free <-chan T) (none T, err error) {
 	if err := k.health(); err != nil {
-		return nil, err
+		return none, err
 	}
 	defer k.waiting.Add(-1)
 	if k.waiting.Add(1) > maxWaiting {
-		return nil, errBusy
+		return none, errBusy
 	}
 	select {
-	case stream := <-k.turns:
-		return stream, nil
+	case got := <-free:
+		return got, nil
 	case <-k.closing:
-		return nil, errServerClosed
+		return none, errServerClosed
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return none, ctx.Err()
 	}
 }
 

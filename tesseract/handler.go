@@ -1,6 +1,7 @@
 package tesseract
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/photonflow/photonflow/device"
@@ -88,7 +90,7 @@ func (s *Server) get(w http.ResponseWriter, r *http.Request, route string) error
 	switch route {
 	case "health":
 		if err := s.core.health(); err != nil {
-			return &refusal{http.StatusServiceUnavailable, err.Error()}
+			return unavailable(err)
 		}
 		writeBody(w, http.StatusOK, "application/json", []byte(`{"status":"ok"}`))
 	case "openapi.json":
@@ -149,18 +151,34 @@ func (s *Server) post(e *guard.Exchange, r *http.Request, route string) (err err
 	if holder == wire.Silent {
 		s.exports.ReleaseSilent()
 	}
-	stream, err := s.core.takeTurn(r.Context())
-	if err != nil {
-		return &refusal{http.StatusServiceUnavailable, err.Error()}
+	if !s.inUse.TryRLock() {
+		return unavailable(errServerClosed)
 	}
-	defer func() { s.core.turns <- stream }()
+	defer s.inUse.RUnlock()
+	place := place{room: s.room}
+	defer place.leave()
+	m, text, err := s.receive(e, r, &place)
+	if err != nil {
+		return err
+	}
+	stream, err := await(r.Context(), s.core, s.core.turns)
+	if err != nil {
+		m.Release()
+		return unavailable(err)
+	}
+	endTurn := sync.OnceFunc(func() { s.core.turns <- stream })
+	defer endTurn()
+	if m == nil {
+		if m, err = s.parse(e, bytes.NewReader(text), r.ContentLength); err != nil {
+			return err
+		}
+	}
 
-	var tree object
-	var release func()
 	if route == checkRoute {
 		format.IPC, holder = true, wire.Check
 	}
-	if tree, release, err = s.answer(e, r, route, stream); err != nil {
+	tree, release, err := s.answer(r.Context(), route, stream, m)
+	if err != nil {
 		return err
 	}
 	body, id, err := s.encode(tree, format, holder)
@@ -170,6 +188,9 @@ func (s *Server) post(e *guard.Exchange, r *http.Request, route string) (err err
 		return err
 	}
 	defer body.Release()
+	if place.fit(body.Memory()) { // if not, it is the turn that bounds the memory
+		endTurn()
+	}
 	e.Header().Set("Content-Type", media)
 	if n := body.Len(); n >= 0 {
 		e.Header().Set("Content-Length", strconv.FormatInt(n, 10))
@@ -185,24 +206,44 @@ func (s *Server) post(e *guard.Exchange, r *http.Request, route string) (err err
 	return nil
 }
 
-func (s *Server) answer(e *guard.Exchange, r *http.Request, route string, stream *device.Stream) (object, func(), error) {
-	m, err := s.core.codec.Parse(e, r.ContentLength)
-	if err != nil {
-		if fault := s.readFault(e); fault != nil {
-			return nil, nil, fault
-		}
-		if v, ok := errors.AsType[*violation](blame(err)); ok {
-			return nil, nil, v.at(bodyLoc)
-		}
-		return nil, nil, err
+func unavailable(err error) error { return &refusal{http.StatusServiceUnavailable, err.Error()} }
+
+// receive reads a request. With only a share of the room it returns the text, which could parse to many times its size.
+func (s *Server) receive(e *guard.Exchange, r *http.Request, p *place) (m *wire.Message, text []byte, err error) {
+	if err := p.enter(r.Context(), s.core, r.ContentLength); err != nil {
+		return nil, nil, unavailable(err)
 	}
+	if p.lane {
+		m, err = s.parse(e, e, r.ContentLength)
+		return m, nil, err
+	}
+	text = make([]byte, r.ContentLength)
+	_, _ = io.ReadFull(e, text) // e keeps the error
+	return nil, text, s.readFault(e)
+}
+
+func (s *Server) parse(e *guard.Exchange, body io.Reader, size int64) (*wire.Message, error) {
+	m, err := s.core.codec.Parse(body, size)
+	if err == nil {
+		return m, nil
+	}
+	if fault := s.readFault(e); fault != nil {
+		return nil, fault
+	}
+	if v, ok := errors.AsType[*violation](blame(err)); ok {
+		return nil, v.at(bodyLoc)
+	}
+	return nil, err
+}
+
+func (s *Server) answer(ctx context.Context, route string, stream *device.Stream, m *wire.Message) (object, func(), error) {
 	defer m.Release()
 	m.Dir, m.IPC = s.inputs, s.shares()
 	if route == checkRoute {
 		tree, release := s.checkTransport(m)
 		return tree, release, nil
 	}
-	return s.core.run(r.Context(), stream, route, m.Root, m)
+	return s.core.run(ctx, stream, route, m.Root, m)
 }
 
 // readFault returns what has gone wrong with the transfer of the request.

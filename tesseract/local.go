@@ -37,7 +37,7 @@ func (p localPeer) run(ctx context.Context, route string, body object) (object, 
 	if err := ctx.Err(); err != nil {
 		return nil, nil, err
 	}
-	stream, err := p.core.takeTurn(ctx)
+	stream, err := await(ctx, p.core, p.core.turns)
 	if err != nil {
 		return nil, nil, &refusal{http.StatusServiceUnavailable, err.Error()}
 	}

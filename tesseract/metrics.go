@@ -40,7 +40,7 @@ func newMetrics(s *Server) *metrics {
 		sent:     prometheus.NewCounter(counter("sent_bytes_total", "Bytes of response bodies.")),
 	}
 	registry.MustRegister(m.requests, m.seconds, m.received, m.sent,
-		gauge("calls_running", "Calls being read, computed or answered.", func() int { return cap(k.turns) - len(k.turns) }),
+		gauge("calls_running", "Calls being computed.", func() int { return cap(k.turns) - len(k.turns) }),
 		gauge("calls_waiting", "Calls waiting for their turn.", func() int { return int(k.waiting.Load()) }),
 		gauge("exports", "Responses whose GPU memory clients may still be reading.", func() int { n, _ := s.exports.Held(); return n }),
 		gauge("exported_bytes", "GPU memory of those responses.", func() int { _, n := s.exports.Held(); return int(n) }),

@@ -20,8 +20,8 @@ type ServerOptions struct {
 	// Insecure lets a server without a Token be reached beyond loopback, under any host name.
 	Insecure bool
 
-	// MaxCalls is how many calls are read, computed and answered at once: 8. Memory grows with it. Others wait, up
-	// to 1024 of them, and the rest get 503.
+	// MaxCalls is how many calls are computed at once: 8. As many are read and answered whatever their size, and more
+	// while they fit in 1 GiB together. Memory grows with it. Others wait, up to 1024 of them, and the rest get 503.
 	MaxCalls int
 	// MaxBodyBytes bounds a request's body: 2 GiB.
 	MaxBodyBytes int

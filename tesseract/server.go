@@ -7,6 +7,7 @@ import (
 	"net"
 	"reflect"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/photonflow/photonflow/device"
@@ -24,6 +25,8 @@ type Server struct {
 	inputs, outputs *wire.Dir
 	exports         *wire.Exports
 	metrics         *metrics
+	room            *room
+	inUse           sync.RWMutex // read-locked by each call over HTTP, and locked for good by Close
 }
 
 // NewServer checks op's structs and returns its server. The caller closes it, and then dev.
@@ -74,6 +77,7 @@ func (s *Server) open() (err error) {
 		}
 		s.offer.Formats = append(s.offer.Formats, "json+binref")
 	}
+	s.room = newRoom(o.MaxCalls)
 	k.turns = make(chan *device.Stream, o.MaxCalls)
 	for range o.MaxCalls {
 		var stream *device.Stream
@@ -105,6 +109,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 func (s *Server) Close() (err error) {
 	s.core.once.Do(func() {
 		close(s.core.closing)
+		s.inUse.Lock()
 		err = s.free(cap(s.core.turns))
 	})
 	return err

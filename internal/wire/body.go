@@ -45,6 +45,19 @@ func (b *Body) Len() (n int64) {
 	return n
 }
 
+// Memory returns about how many bytes of the host the body keeps until its release.
+func (b *Body) Memory() (n int64) {
+	for _, p := range b.parts {
+		if p.encoding == "" {
+			n += int64(len(p.data))
+		}
+	}
+	for _, buf := range b.held {
+		n += int64(buf.Len())
+	}
+	return n
+}
+
 // WriteTo writes the message in large pieces.
 func (b *Body) WriteTo(w io.Writer) (int64, error) { return (&reader{body: b}).WriteTo(w) }
 
