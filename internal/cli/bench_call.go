@@ -27,7 +27,8 @@ type benchCallJob struct {
 
 func newBenchCallCommand() *cobra.Command {
 	j := benchCallJob{CallOptions: bench.CallOptions{
-		Sizes: []int{1e3, 3e3, 1e4, 3e4, 1e5, 3e5, 1e6, 3e6, 1e7, 3e7, 1e8}, Processes: 3, MinCalls: 15, Child: self,
+		Sizes: []int{1e3, 3e3, 1e4, 3e4, 1e5, 3e5, 1e6, 3e6, 1e7, 3e7, 1e8}, Processes: 3, MinCalls: 15,
+		MinTime: 500 * time.Millisecond, Child: self,
 	}}
 	cmd := &cobra.Command{
 		Use: "call", Short: "Measure a call to the array service, in each encoding and at each size", Args: cobra.NoArgs,
@@ -40,7 +41,7 @@ func newBenchCallCommand() *cobra.Command {
 	fs.Var(sizesValue(&j.Sizes), "sizes", "elements in the vector, as in 1e3,1e8 (default 1e3,3e3,…,1e8)")
 	fs.StringSliceVar(&j.Setups, "setups", nil, "some of `"+strings.Join(bench.CallSetups, ",")+"` (default all)")
 	fs.Var(intValue(&j.MinCalls, 1, 300), "min-calls", "the fewest timed calls at each size")
-	fs.DurationVar(&j.MinTime, "min-time", 500*time.Millisecond, "go on for this long at each size, up to 300 calls")
+	fs.Var(durationValue(&j.MinTime, true), "min-time", "go on for this long at each size, up to 300 calls")
 	fs.BoolVar(&j.allowBusy, "allow-busy", false, "measure a GPU that others are using")
 	fs.Var(outputsValue(&j.saves, "FILE.json", ".json"), "save", "write the medians")
 	fs.Var(inputValue(&j.from, "FILE.json"), "from", "take saved medians instead of measuring")

@@ -24,7 +24,7 @@ func self(ctx context.Context, args ...string) *exec.Cmd {
 }
 
 func newBenchRingCommand() *cobra.Command {
-	opt := bench.RingOptions{Frames: 300, Warmup: 30, Width: 1280, Height: 720, Child: self}
+	opt := bench.RingOptions{Frames: 300, Warmup: 30, Width: 1280, Height: 720, Period: 4 * time.Millisecond, Child: self}
 	cmd := newBenchmark("ring", "Measure exports to a ring, and how soon another process has them", "ring",
 		func(cmd *cobra.Command, setup bench.Setup, _ []string) error {
 			if !cmd.Flags().Changed("find-frames") {
@@ -39,7 +39,7 @@ func newBenchRingCommand() *cobra.Command {
 	fs.Var(intValue(&opt.Warmup, 0, 10_000_000), "warmup", "exports before those")
 	fs.Var(intValue(&opt.Width, 1, 16384), "width", "of a frame")
 	fs.Var(intValue(&opt.Height, 1, 16384), "height", "of a frame")
-	fs.DurationVar(&opt.Period, "period", 4*time.Millisecond, "between the frames of a paced run")
+	fs.Var(durationValue(&opt.Period, true), "period", "between the frames of a paced run")
 	fs.Var(intValue(&opt.FindFrames, 0, math.MaxInt32), "find-frames", "frames sent to find in another process (default 512000 on a GPU, 4096 on the CPU)")
 	fs.BoolVar(&opt.NoReader, "no-demo-consumer", false, "leave out the runs that have a second process")
 	fs.BoolFunc("force-fake", "the same as --device cpu", func(string) error { return fs.Set("device", "cpu") })

@@ -63,7 +63,7 @@ func newCallCommand() *cobra.Command {
 	fs.StringArrayVar(&j.cotangents, "cotangent", nil, "a VJP of this cotangent of an output, with --wrt: `PATH=FILE.npy`")
 	fs.StringArrayVar(&j.of, "of", nil, "the `PATH` of an output to differentiate; with --wrt, a Jacobian")
 	fs.StringArrayVar(&j.wrt, "wrt", nil, "the `PATH` of an input to differentiate by")
-	fs.DurationVar(&j.timeout, "timeout", 0, "give up after this long (default never)")
+	fs.Var(durationValue(&j.timeout, false), "timeout", "give up after this long (default never)")
 	addForce(fs, &j.outputs.force)
 	return cmd
 }

@@ -69,6 +69,10 @@ func TestCall(t *testing.T) {
 	sh.fails(2, call+"x=1 x.a=2", "taken its place")
 	sh.fails(2, call+"x.[1]=1", "the next item of the list is [0]")
 	sh.fails(2, call+"x=x.npy --of y", "a derivative takes")
+	for _, timeout := range []string{"-1s", "0", "30"} {
+		sh.fails(2, call+"x=x.npy --timeout "+timeout, "want a time above 0")
+	}
+	sh.fails(1, call+"x=x.npy --timeout 1ns", "no answer within --timeout 1ns")
 	sh.fails(2, "call x=x.npy", "URL is missing")
 }
 
@@ -115,6 +119,7 @@ func TestBenchCall(t *testing.T) {
 		sh.must(err)
 		sh.fails(2, "bench call --from t.json --sizes 10", "takes no --sizes")
 		sh.fails(2, "bench call --sizes 1.5", "whole numbers")
+		sh.fails(2, "bench call --min-time -1s", "want a time of 0 or more")
 		sh.fails(2, "bench call --setups pigeon", "pigeon")
 		sh.fails(1, "bench call --from t.png", "t.png")
 	})

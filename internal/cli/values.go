@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -48,6 +49,23 @@ func positiveValue(p *float64) pflag.Value {
 			return errors.New("want a finite number above 0")
 		}
 		return nil
+	}}
+}
+
+// durationValue has *p as its default, which the help shows unless it is 0.
+func durationValue(p *time.Duration, zeroAllowed bool) pflag.Value {
+	initial := ""
+	if *p != 0 {
+		initial = p.String()
+	}
+	return &parsedValue{"TIME", initial, func(text string) (err error) {
+		if *p, err = time.ParseDuration(text); err == nil && (*p > 0 || *p == 0 && zeroAllowed) {
+			return nil
+		}
+		if zeroAllowed {
+			return errors.New("want a time of 0 or more, such as 500ms")
+		}
+		return errors.New("want a time above 0, such as 30s")
 	}}
 }
 
