@@ -2,7 +2,9 @@ package cli
 
 import (
 	"bufio"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -87,6 +89,11 @@ func (r *results) fill() error {
 // commit returns the names that the files now have. Their formats cannot say that a run is unfinished, so in that
 // case their names go on saying it.
 func (r *results) commit(finished bool) (names []string, err error) {
+	if finished && r.force {
+		if err := r.removeOldSidecars(); err != nil {
+			return nil, err
+		}
+	}
 	for _, item := range r.items {
 		name, end := item.path, item.file.Commit
 		if !finished {
@@ -98,6 +105,18 @@ func (r *results) commit(finished bool) (names []string, err error) {
 		names = append(names, name)
 	}
 	return names, nil
+}
+
+// removeOldSidecars keeps a kill between two renames from leaving new counts beside the sidecar of the old ones.
+func (r *results) removeOldSidecars() error {
+	for i, item := range r.items {
+		if i > 0 && item.path == r.items[i-1].path+sidecarSuffix {
+			if err := os.Remove(item.file.Path()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return output.CannotWrite(item.path, err)
+			}
+		}
+	}
+	return nil
 }
 
 // abort removes the files that were not committed.
