@@ -15,6 +15,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/gputest"
+	"github.com/photonflow/photonflow/internal/track"
 	"github.com/photonflow/photonflow/pedestal"
 )
 
@@ -131,6 +132,43 @@ func TestAnySplitMatchesTheReference(t *testing.T) {
 	})
 }
 
+func TestPastTheWindowIsTheTrackersFold(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 4))
+	for _, window := range []int{2, 3, 1000, track.MaxWindow} {
+		// The ends of the range, and means on either side of a tie in the rounding.
+		mean := []float64{0, math.Copysign(0, -1), math.SmallestNonzeroFloat64, math.MaxUint16}
+		for _, tie := range []float64{0.5, 1.5, 4654.5, 65534.5} {
+			mean = append(mean, math.Nextafter(tie, 0), tie, math.Nextafter(tie, tie+1))
+		}
+		for range 100 {
+			mean = append(mean, math.MaxUint16*rng.Float64())
+		}
+		mean = slices.Repeat(mean, 4)
+		r, variance := run{rows: 4, cols: len(mean) / 4}, make([]float64, len(mean))
+		for i := range variance {
+			variance[i] = float64(i%3) * 2000 * rng.Float64()
+		}
+		p := must(pedestal.FromArrays(mean, variance, r.rows, r.cols, 0, pedestal.Options{Window: window}))
+		for f := range 50 {
+			dark := make([]uint16, len(mean))
+			for i := range dark {
+				base := track.Base(mean[i])
+				x := [...]int32{0, math.MaxUint16, base, rng.Int32N(1 << 16)}[i/r.cols]
+				dark[i] = uint16(x)
+				d := x - base
+				mean[i], variance[i] = track.Fold(mean[i], variance[i], 1, d, int64(d)*int64(d), window)
+			}
+			train(t, p, r.stack(dark))
+			got := moments(p)
+			for i := range dark {
+				if math.Float64bits(got[0][i]) != math.Float64bits(mean[i]) || math.Float64bits(got[1][i]) != math.Float64bits(variance[i]) {
+					t.Fatalf("window %d, frame %d, pixel %d: %v and %v, want %v and %v", window, f, i, got[0][i], got[1][i], mean[i], variance[i])
+				}
+			}
+		}
+	}
+}
+
 func TestLargestSumsAreExact(t *testing.T) {
 	r := run{rows: 1, cols: 2}
 	p := r.train(t, slices.Repeat([]uint16{65535, 0, 65535, 65535}, 20000), pedestal.Options{Window: 40000})
@@ -221,5 +259,14 @@ func BenchmarkTrain(b *testing.B) {
 	darks := r.stack(slices.Repeat(r.data(), 10))
 	for b.Loop() {
 		train(b, must(pedestal.New(400, 400, pedestal.Options{})), darks)
+	}
+}
+
+func BenchmarkTrainPastTheWindow(b *testing.B) {
+	r := run{rows: 400, cols: 400, frames: 100}
+	data := r.data()
+	p, darks := r.train(b, data, pedestal.Options{Window: 100, Threads: 1}), r.stack(slices.Repeat(data, 10))
+	for b.Loop() {
+		train(b, p, darks)
 	}
 }

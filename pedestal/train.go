@@ -203,10 +203,20 @@ func addPair(state []pixel, a, b []uint16) (totalA, totalB int64) {
 	return totalA, totalB
 }
 
-// fold takes in a frame as an epoch of one, in which every pixel is quiet.
+// fold takes in a frame as an epoch of one, in which every pixel is quiet. It is track.Fold with k = 1, bit for bit,
+// but stays in float64, where the integers are exact.
 func fold(mean, variance []float64, dark []uint16, window int) {
+	mean, variance = mean[:len(dark)], variance[:len(dark)]
+	n := float64(window)
 	for i, x := range dark {
-		d := int32(x) - track.Base(mean[i])
-		mean[i], variance[i] = track.Fold(mean[i], variance[i], 1, d, int64(d)*int64(d), window)
+		m, v := mean[i], variance[i]
+		base := float64(int32(m + 0.5)) // a mean is not negative, so this is the floor
+		d, f := float64(x)-base, m-base
+		d1 := d - f
+		step, d2 := d1/n, float64(d*d)-float64(f*(d+d1))
+		if v = v + (d2-v)/n - float64(step*step); v <= 0 {
+			v = 0
+		}
+		mean[i], variance[i] = m+step, v
 	}
 }
