@@ -105,6 +105,28 @@ def test_what_is_no_plain_array_is_refused(given):
         histogram().fill_async(given)
 
 
+@pytest.mark.parametrize("bad", [np.nan, np.inf, np.float32("-inf")])
+def test_a_setting_that_is_not_finite_is_named(bad):
+    finder, tracking = pf.ClusterFinder((6, 8)), pf.PedestalTrackingPixelHistogram(6, 8, 16, 0, 16)
+    for name, act in [
+        ("n_sigma", lambda: pf.ClusterFinder((6, 8), n_sigma=bad)),
+        ("n_sigma", lambda: pf.ClusterFinderCUDA((6, 8), n_sigma=bad, device="cpu")),
+        ("nSigma", lambda: setattr(finder, "nSigma", bad)),
+        ("n_sigma", lambda: pf.PedestalTrackingPixelHistogram(6, 8, 16, 0, 16, n_sigma=bad)),
+        ("n_sigma", lambda: setattr(tracking, "n_sigma", bad)),
+        ("xmin", lambda: pf.PixelHistogram(6, 8, 16, bad, 16)),
+        ("xmax", lambda: pf.PixelHistogram(6, 8, 16, 0, bad)),
+        ("occupancy", lambda: pf.simulate(rows=6, cols=8, occupancy=bad)),
+        ("drift", lambda: pf.simulate(rows=6, cols=8, drift=bad)),
+        ("n_sigma", lambda: pf.find(FRAMES, FRAMES, n_sigma=bad, device="cpu")),
+        ("spectrum_range", lambda: pf.find(FRAMES, FRAMES, spectrum_range=(0, bad), device="cpu")),
+        ("hist_range", lambda: pf.find(FRAMES, FRAMES, hist_range=(0, bad), device="cpu")),
+    ]:
+        with pytest.raises(ValueError, match=name):
+            act()
+    assert (finder.nSigma, tracking.n_sigma) == (5, 1)
+
+
 def test_a_fit_array_is_not_copied():
     assert _arrays.lend("a", FRAMES[3:], np.uint16).address == FRAMES[3:].ctypes.data
 

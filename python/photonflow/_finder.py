@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from photonflow._arrays import lend, lend_mask, on_gpu
 from photonflow._batch import BatchToken, BatchView
-from photonflow._native import Error, Handle, Lent, call, warn_once
+from photonflow._native import Error, Handle, Lent, call, finite, warn_once
 from photonflow._vector import FOUND_SIZES, ClusterVector, format_of, pair, record_dtype
 
 _Self = TypeVar("_Self", bound="_Finder")
@@ -47,7 +47,7 @@ class _Finder:
     ) -> None:
         self._shape = rows, cols = pair("image_size", image_size)
         self._record = record_dtype(cluster_size, dtype, FOUND_SIZES)
-        self._n_sigma = float(n_sigma)
+        self._n_sigma = finite("n_sigma", n_sigma)
         if epoch is not None:
             options["epoch"] = _at_least(0, "epoch", epoch) or -1
         if threads is not None:
@@ -90,7 +90,7 @@ class _Finder:
     @nSigma.setter
     def nSigma(self, value: float) -> None:
         with self._lock:
-            self._call("set_n_sigma", nsigma=float(value))
+            self._call("set_n_sigma", nsigma=finite("nSigma", value))
             self._n_sigma = float(value)
 
     def push_pedestal_frame(self, frame: Any) -> None:

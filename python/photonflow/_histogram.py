@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from photonflow._arrays import DeviceArray, lend, lend_mask, lend_output, on_gpu
-from photonflow._native import Error, Handle, Lent, call, library, warn_once
+from photonflow._native import Error, Handle, Lent, call, finite, library, warn_once
 from photonflow._uhi import Axis, Counts, Plottable, pixel_axes
 
 _Self = TypeVar("_Self", bound="_Histogram")
@@ -32,9 +32,7 @@ class _Histogram(Plottable):
         **settings: Any,
     ) -> None:
         rows, cols, bins = self._shape = tuple(map(operator.index, shape))
-        lo, hi = map(float, limits)
-        if not (math.isfinite(lo) and math.isfinite(hi)):
-            raise ValueError(f"xmin and xmax are {lo} and {hi}, and must be finite")
+        lo, hi = finite("xmin", limits[0]), finite("xmax", limits[1])
         self._axis, self._values_type = Axis(bins, lo, hi, "ADU"), np.dtype(count_type)
         self._count_type = np.dtype(np.uint32) if self._values_type.kind == "f" else self._values_type
         self._device: str = call("device.open", device=device)["id"]
@@ -345,7 +343,7 @@ class PedestalTrackingPixelHistogram(_Histogram):
         mask: Any = None,
         device: str = "cpu",
     ) -> None:
-        self._n_sigma, self._trained = float(n_sigma), False
+        self._n_sigma, self._trained = finite("n_sigma", n_sigma), False
         shape = rows, cols, n_bins
         super().__init__(shape, (xmin, xmax), np.uint16, storage_dtype, mask, device, n_threads, nsigma=self._n_sigma)
 
@@ -370,7 +368,7 @@ class PedestalTrackingPixelHistogram(_Histogram):
 
     @n_sigma.setter
     def n_sigma(self, value: float) -> None:
-        self._call("set_n_sigma", nsigma=float(value))
+        self._call("set_n_sigma", nsigma=finite("n_sigma", value))
         self._n_sigma = float(value)
 
     def push_pedestal_no_update(self, frame: Any) -> None:

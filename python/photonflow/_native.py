@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import json
+import math
 import os
 import sys
 import threading
@@ -123,6 +124,13 @@ _loan_numbers = itertools.count(1)
 
 # Set by _arrays, which turns the description of a returned array into the array.
 adopt: Callable[[dict[str, Any]], Any] = dict
+
+
+def finite(name: str, value: float) -> float:
+    """Return `value` as a float for `call`, whose JSON has no NaN or infinity. `name` is for the message."""
+    if not math.isfinite(number := float(value)):
+        raise ValueError(f"{name} is {number}, and must be finite")
+    return number
 
 
 def _encode(value: object) -> Any:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from photonflow._arrays import lend_output
-from photonflow._native import call
+from photonflow._native import call, finite
 
 
 def simulate(
@@ -29,8 +29,8 @@ def simulate(
         data=lend_output("data", data),
         rows=rows,
         cols=cols,
-        occupancy=occupancy,
-        drift=drift,
+        occupancy=None if occupancy is None else finite("occupancy", occupancy),
+        drift=None if drift is None else finite("drift", drift),
         seed=seed,
     )
     return dark, data
