@@ -213,26 +213,33 @@ func (r *liveRun) open(ctx context.Context) error {
 	return r.feed.open(r.data, r.stream)
 }
 
-func (r *liveRun) loop(ctx context.Context) error {
-	for ctx.Err() == nil && (r.acquisitions == 0 || r.summary.Acquisitions < r.acquisitions) {
-		a, err := r.feed.next(ctx, r.dev, r.console)
-		if err == nil {
-			err = r.acquire(ctx, a)
-			r.feed.finish(a)
-		}
-		// The first acquisition tests the command line. A later one that does not fit must not cost those after it.
-		switch _, refused := errors.AsType[streamError](err); {
-		case err == nil || errors.Is(err, context.Canceled):
-		case errors.As(err, new(zmtp.Fault)):
-			r.warn("bad_messages", err, "it is skipped; check what publishes there")
-		case refused && r.begun:
-			r.summary.Refused++
-			r.warn("refused_acquisition", err, "this acquisition is not searched")
-		default:
-			return err
-		}
+func (r *liveRun) loop(ctx context.Context) (err error) {
+	for err == nil && ctx.Err() == nil && (r.acquisitions == 0 || r.summary.Acquisitions < r.acquisitions) {
+		err = r.step(ctx)
 	}
-	return nil
+	return err
+}
+
+// step deals with the next acquisition. Its errors end the run.
+func (r *liveRun) step(ctx context.Context) error {
+	a, err := r.feed.next(ctx, r.dev, r.console)
+	defer r.feed.finish(a)
+	if err == nil {
+		err = r.acquire(ctx, a)
+	}
+	// The first acquisition tests the command line. A later one that does not fit must not cost those after it.
+	switch _, refused := errors.AsType[streamError](err); {
+	case err == nil || errors.Is(err, context.Canceled):
+		return nil
+	case errors.As(err, new(zmtp.Fault)):
+		r.warn("bad_messages", err, "it is skipped; check what publishes there")
+		return nil
+	case refused && r.begun:
+		r.summary.Refused++
+		r.warn("refused_acquisition", err, "this acquisition is not searched")
+		return r.feed.pass(ctx, a)
+	}
+	return err
 }
 
 func (r *liveRun) warn(code string, cause error, outcome string) {

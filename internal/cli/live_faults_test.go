@@ -7,6 +7,7 @@ import (
 
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/zmtp"
 	"github.com/photonflow/photonflow/ring"
 )
@@ -75,5 +76,69 @@ func TestLiveCountsFramesThatWaitedForARange(t *testing.T) {
 	r := b.summary(0)
 	if got := r.count("account.processed") + r.count("account.dropped"); got < 20 || got > 28 {
 		t.Errorf("%d frames are counted, of the 20 to 28 that were read", got)
+	}
+}
+
+func TestLivePassesARingSessionOfAnotherForm(t *testing.T) {
+	sh := newShell(t)
+	sh.ok(findNpy + "-o want.clust --device cpu")
+	sh.ok("simulate small --rows 20 --cols 20 --darks 2 --frames 30 --format npy")
+	saveNpy(sh, "floats.npy", make([]float32, 7*testPixels), 7, testRows, testCols)
+	b := sh.startLive(device.CPU(), "ring://"+liveRingName("in")+" --dark dark.npy -o out --acquisitions 2")
+	send := func(path string) {
+		sh.ok("ring send " + path + " " + liveRingName("in") + " --device cpu --mode lossless --readers 1 --stack 2")
+	}
+	for _, path := range []string{"data.npy", "small/data.npy", "floats.npy", "data.npy"} {
+		send(path)
+	}
+	sh.has(b.summary(0), "acquisitions", 2, "refused_acquisitions", 2, "account.processed", 300, "account.refused", 37, "account.missing", 0)
+	sh.same("want.clust", "out/acq_000002.clust")
+	if text := b.stderr.String(); strings.Count(text, "[refused_acquisition]") != 2 || !strings.Contains(text, "20×20 pixels, and the pedestal has 40×48") {
+		t.Errorf("the warnings are\n%s", text)
+	}
+
+	b = sh.startLive(device.CPU(), "ring://"+liveRingName("in")+" --dark dark.npy")
+	e, err := ring.NewExporter(device.CPU(), ring.Spec{Name: liveRingName("in"), Height: 20, Width: 20, DType: frame.Uint16}, ring.Policy{})
+	sh.must(err)
+	defer e.Abort()
+	if <-b.done; b.exit != 1 || !strings.Contains(b.stderr.String(), "has 20×20") {
+		t.Errorf("a first session that does not fit: status %d\n%s", b.exit, &b.stderr)
+	}
+}
+
+func TestLiveCountsWhatARingCarriedBeforeIt(t *testing.T) {
+	sh := newShell(t)
+	for mode, missing := range map[ring.Mode]int{ring.Lossless: 100, ring.Latest: 50} {
+		e, err := ring.NewExporter(device.CPU(), ring.Spec{Name: liveRingName("in"), Height: testRows, Width: testCols, DType: frame.Uint16, Stack: 50}, ring.Policy{Mode: mode})
+		sh.must(err)
+		t.Cleanup(e.Abort)
+		s := &sender{shell: sh, Exporter: e}
+		s.export("data.npy", 0, 100)
+		b := sh.startLive(device.CPU(), "ring://"+liveRingName("in")+" --dark dark.npy --acquisitions 1")
+		b.await(uint64(100-missing), 0)
+		s.send("data.npy", 100, 150)
+		b.await(uint64(150-missing), 0)
+		sh.must(s.Close())
+		sh.has(b.summary(0), "account.processed", 150-missing, "account.missing", missing, "account.dropped", 0)
+		if !strings.Contains(b.stderr.String(), "[missing_frames]") {
+			t.Errorf("%v: no warning in\n%s", mode, &b.stderr)
+		}
+	}
+}
+
+func TestLiveChargesNoRingSessionWithTheFramesOfAnother(t *testing.T) {
+	sh := newShell(t)
+	var seen [2]ring.Info
+	for i, frames := range []int{100, 0} {
+		e, err := ring.NewExporter(device.CPU(), ring.Spec{Name: liveRingName("in"), Height: testRows, Width: testCols, DType: frame.Uint16, Stack: 50}, ring.Policy{})
+		sh.must(err)
+		t.Cleanup(e.Abort)
+		(&sender{shell: sh, Exporter: e}).export("data.npy", 0, frames)
+		seen[i], err = ring.Describe(liveRingName("in"))
+		sh.must(err)
+		sh.must(e.Close())
+	}
+	if n := earlyFrames(seen[0], seen[1]); n != 0 {
+		t.Errorf("%d frames are missing from a session that had none", n)
 	}
 }

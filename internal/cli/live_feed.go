@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"strings"
 	"sync/atomic"
 
@@ -17,9 +19,10 @@ type liveFeed struct {
 	stream   *detector.Stream // nil for a ring
 	ring     string
 	attached atomic.Bool
+	passed   atomic.Int64 // frames of the ring's refused sessions
 }
 
-// A streamError spoils one acquisition of a stream, which can go on to the next.
+// A streamError spoils one acquisition, and the feed can go on to the next.
 type streamError struct{ error }
 
 func (e streamError) Unwrap() error { return e.error }
@@ -34,6 +37,7 @@ type acquisition struct {
 	frame.Source
 	name  string // the receiver's: untrusted text
 	index uint64
+	early int // frames that a ring had carried before we attached
 }
 
 func (a acquisition) Read(ctx context.Context, into frame.Array) (frame.Stack, error) {
@@ -42,6 +46,15 @@ func (a acquisition) Read(ctx context.Context, into frame.Array) (frame.Stack, e
 		err = streamError{err}
 	}
 	return frames, err
+}
+
+func (a acquisition) Stats() frame.SourceStats {
+	s := a.Source.Stats()
+	if s.Missing += a.early; a.early > 0 {
+		s.Warnings = append(s.Warnings, frame.Warning{Code: "missing_frames", Message: fmt.Sprintf(
+			"%s had carried %d frames before live attached; have its writer wait for a reader (ring send --readers 1)", a.Info().Name, a.early)})
+	}
+	return s
 }
 
 func (a acquisition) Tell() int {
@@ -66,7 +79,7 @@ func (f *liveFeed) connected() bool {
 
 func (f *liveFeed) refused() int {
 	if f.stream == nil {
-		return 0
+		return int(f.passed.Load())
 	}
 	return f.stream.Passed()
 }
@@ -79,9 +92,10 @@ func (f *liveFeed) next(ctx context.Context, dev *device.Device, c *console) (ac
 		}
 		const longest = 4096
 		name := a.FileName()
-		return acquisition{a, strings.ToValidUTF8(name[:min(len(name), longest)], "\ufffd"), a.FileIndex()}, nil
+		return acquisition{Source: a, name: strings.ToValidUTF8(name[:min(len(name), longest)], "\ufffd"), index: a.FileIndex()}, nil
 	}
-	if _, err := awaitRing(ctx, f.ring, c); err != nil {
+	before, err := awaitRing(ctx, f.ring, c)
+	if err != nil {
 		return acquisition{}, err
 	}
 	src, err := ring.OpenSource(ctx, dev, f.ring)
@@ -89,12 +103,44 @@ func (f *liveFeed) next(ctx context.Context, dev *device.Device, c *console) (ac
 		return acquisition{}, err
 	}
 	f.attached.Store(true)
-	return acquisition{src, f.ring, src.Ring().Session}, nil
+	return acquisition{Source: src, name: f.ring, index: src.Ring().Session, early: earlyFrames(before, src.Ring())}, nil
+}
+
+// earlyFrames returns how many frames a reader has missed for certain, from the ring before and after it attached.
+func earlyFrames(before, after ring.Info) int {
+	switch {
+	case before.Session != after.Session || before.PID != after.PID || before.Frames > after.Frames:
+		return 0 // another session, which may have the same number: they start again after a clean close
+	case before.Mode == ring.Latest: // as a stock writer's always is; the newest slot still comes
+		return max(int(before.Frames)-before.Stack, 0)
+	}
+	return int(before.Frames)
+}
+
+// pass goes through a refused session of a ring, which would otherwise be the next one again, and whose writer may
+// be waiting for us. A stream does so by itself.
+func (f *liveFeed) pass(ctx context.Context, a acquisition) error {
+	if f.stream != nil {
+		return nil
+	}
+	slot, err := frame.Of([]uint8{}, ring.MaxStack, 0, 0) // a ring looks only at the length
+	for before := f.passed.Load(); err == nil; {
+		var frames frame.Stack
+		frames, err = a.Read(ctx, slot)
+		frames.Release()
+		s := a.Stats()
+		f.passed.Store(before + int64(s.Delivered+s.Dropped+s.Missing))
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, context.Canceled) || brokenOff(err) {
+		return nil
+	}
+	return err
 }
 
 func (f *liveFeed) finish(a acquisition) {
-	f.attached.Store(false)
-	_ = a.Close()
+	if f.attached.Store(false); a.Source != nil {
+		_ = a.Close()
+	}
 }
 
 func (f *liveFeed) close() {

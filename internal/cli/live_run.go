@@ -69,15 +69,11 @@ func (r *liveRun) configure(ctx context.Context, info frame.Info) error {
 	was := r.form
 	switch sameSize := info.Rows == was.Rows && info.Cols == was.Cols; {
 	case info.DType != frame.Uint16:
-		return notRaw(info.Name, info.DType)
+		return streamError{notRaw(info.Name, info.DType)}
 	case sameSize && (info.Detector == detector.Jungfrau) == (was.Detector == detector.Jungfrau) && slices.Equal(info.Mask, was.Mask):
 		return nil
 	case !sameSize && r.begun:
-		err := fmt.Errorf("%s: the frames now have %d×%d pixels, and the pedestal has %d×%d", info.Name, info.Rows, info.Cols, was.Rows, was.Cols)
-		if r.feed.stream != nil {
-			return streamError{err}
-		}
-		return err
+		return streamError{fmt.Errorf("%s: the frames now have %d×%d pixels, and the pedestal has %d×%d", info.Name, info.Rows, info.Cols, was.Rows, was.Cols)}
 	}
 	var err error
 	if r.in.darkRun != nil && !r.begun {

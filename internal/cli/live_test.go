@@ -207,6 +207,13 @@ func (s *sender) send(path string, from, to int) {
 	ctx, cancel := context.WithTimeout(s.Context(), 30*time.Second)
 	defer cancel()
 	s.must(s.WaitForImporters(ctx, 1))
+	s.export(path, from, to)
+}
+
+// export does not wait for a reader.
+func (s *sender) export(path string, from, to int) {
+	ctx, cancel := context.WithTimeout(s.Context(), 30*time.Second)
+	defer cancel()
 	for part := range slices.Chunk(loadNpy[uint16](s.shell, path)[from*testPixels:to*testPixels], 50*testPixels) {
 		frames, err := frame.StackOf(part, testRows, testCols, s.next)
 		s.must(err)
