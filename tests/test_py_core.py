@@ -2,18 +2,21 @@
 
 import copy
 import gc
+import itertools
 import pickle
 import subprocess
 import sys
 import threading
 import time
+import traceback
+import uuid
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import photonflow as pf
 import pytest
-from photonflow import _arrays, _native
+from photonflow import _arrays, _native, link
 
 FRAMES = np.random.default_rng(2).integers(0, 16, (50, 6, 8), np.uint16)
 COUNTS = (FRAMES[..., None] == np.arange(16)).sum(0)
@@ -180,6 +183,51 @@ assert h.n_frames == taken < len(frames), (taken, h.n_frames)
 assert (_native.call("objects"), _native._loans) == (1, {{}})
 assert h.values_pixel(0, 0)[0] == taken
 """)
+
+
+def interrupt(work, place):
+    """Raise Ctrl-C at one of the places where Python looks for signals. Return False if there are too few."""
+    places = itertools.count()
+
+    def profile(frame, event, _):
+        # Python drops what is raised in __del__, or as it discards a generator expression.
+        dropped = any(f.f_code.co_name in ("__del__", "<genexpr>") for f, _ in traceback.walk_stack(frame))
+        if event in ("call", "c_return") and not dropped and next(places) == place:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(profile)
+        _kept = work()  # so that its finalizer runs undisturbed
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+@pytest.mark.filterwarnings("ignore::photonflow.DataWarning", "error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("case", ["fill", "result", "search", "wait", "dlpack", "exporter", "importer"])
+def test_ctrl_c_at_any_moment_leaves_nothing_behind(case):
+    h, finder, host = histogram(dtype=np.uint16), pf.ClusterFinder((6, 8), n_sigma=1), link.HostAdapter()
+    finder.push_pedestal_frame(FRAMES)
+    edges, name = h.bin_edges(), f"pf-test-{uuid.uuid4().hex}"
+    with link.Exporter(link.FrameSpec(name, 6, 8, 1, "uint16"), cuda=host) as out:
+        work = {
+            "fill": lambda: h.fill_async(FRAMES),
+            "result": h.bin_edges,
+            "search": lambda: finder.find_clusters_batched(FRAMES[:1]),
+            "wait": lambda: _native.call("link.wait_for_importers", exporter=out._id, count=1, wait=60_000_000),
+            "dlpack": lambda: _arrays._capsule(edges.base.handle, _arrays.lend("edges", edges), (1, 0)),
+            "exporter": lambda: link.Exporter(link.FrameSpec(name + "-2", 6, 8, 1, "uint16"), cuda=host),
+            "importer": lambda: link.Importer(link.ImportSpec(name), cuda=host),
+        }[case]
+        work()
+        before = held()
+        for place in itertools.count():
+            if not interrupt(work, place):
+                break
+        assert place > 10
+        assert held() == before
 
 
 def test_fork():

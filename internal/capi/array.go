@@ -221,7 +221,7 @@ func init() {
 		if err := a.Array.v.Retain(); err != nil {
 			return nil, err
 		}
-		return give(a.Array.v).Handle, nil
+		return ownedHandle{give(a.Array.v).Handle}, nil
 	})
 	slow("array.copy", func(r request, a struct{ Device deviceName }) (any, error) {
 		dev, err := a.Device.open()

@@ -242,7 +242,7 @@ func openExporter(_ request, a exporterSettings) (any, error) {
 		sources: map[sourceRange]frame.Array{}, streams: map[uintptr]*device.Stream{},
 	}
 	x.life, x.end = context.WithCancel(context.Background())
-	return keep(x, func() {
+	return owned(x, func() {
 		if x.life.Err() == nil {
 			_ = x.close(true)
 		}

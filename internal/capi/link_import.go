@@ -198,7 +198,7 @@ func init() {
 			m.close()
 			return nil, err
 		}
-		return keep(m, m.close), nil
+		return owned(m, m.close), nil
 	})
 	slow("link.next", func(r request, a importerCall) (any, error) { return a.Importer.v.next(r, a) })
 	quick("link.view", func(_ request, a importerCall) (any, error) {

@@ -133,10 +133,13 @@ def _capsule_library() -> ctypes.CDLL:
 def _capsule(handle: Handle, a: Lent, device: tuple[int, int]) -> Any:
     lib, shape = _capsule_library(), (ctypes.c_int64 * len(a.shape))(*a.shape)
     code, bits = _CODES[a.dtype.rstrip("0123456789")], 8 * _itemsize(a.dtype)
-    tensor = lib.pf_tensor(call("array.share", array=handle), a.address, *device, code, bits, len(shape), shape)
+    shared: Handle = call("array.share", array=handle)
+    tensor = lib.pf_tensor(shared.id, a.address, *device, code, bits, len(shape), shape)
     if not tensor:
         raise MemoryError
-    return _new_capsule(tensor, lib.pf_capsule_name(), ctypes.cast(lib.pf_drop_capsule, ctypes.c_void_p))
+    capsule = _new_capsule(tensor, lib.pf_capsule_name(), ctypes.cast(lib.pf_drop_capsule, ctypes.c_void_p))
+    shared.id = 0  # the capsule owns it now
+    return capsule
 
 
 class _Tensor(ctypes.Structure):

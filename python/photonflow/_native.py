@@ -100,7 +100,7 @@ class Handle:
                 _exchange("nothing", b'{"args":{}}')
 
     def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if self.id and not finalizing():
+        if getattr(self, "id", 0) and not finalizing():  # Ctrl-C may have come before __init__
             self.close()
 
     def __reduce__(self) -> Any:
@@ -156,18 +156,27 @@ class _Reply(ctypes.c_void_p):
     therefore settles its own affairs: its loans, its arrays, and a task that is still running.
     """
 
+    task = 0
+
     def read(self) -> dict[str, Any]:
         # The text stays until all is settled, so that after Ctrl-C in here __del__ starts again.
         reply: dict[str, Any] = _decoder.decode(ctypes.string_at(self.value or 0).decode())
         for loan in reply.get("returned", ()):
             _loans.pop(loan, None)
+        self.task, free = reply.get("pending", 0), library().pf_free
         address, self.value = self.value, None
-        library().pf_free(address)
+        free(address)
         return reply
 
+    def abandon(self) -> None:
+        if self.value:
+            self.read()
+        if self.task:
+            _cancel(self.task)
+
     def __del__(self) -> None:
-        if self.value and (task := self.read().get("pending")):
-            _cancel(task)
+        if self.value:
+            self.abandon()
 
 
 def _exchange(name: str, message: bytes) -> dict[str, Any]:
@@ -180,7 +189,8 @@ def call(name: str, /, on_wait: Callable[[], None] | None = None, **args: Any) -
 
     While a slow one runs, `on_wait` is called about 20 times a second. Ctrl-C cancels it, and waits for its end.
     """
-    library()
+    global _loans
+    pf_call, operation = library().pf_call, name.encode()
     lent = {key: (next(_loan_numbers), args.pop(key)) for key in list(args) if isinstance(args[key], Lent)}
     arrays = {
         key: {"loan": loan, "address": a.address, "dtype": a.dtype, "shape": a.shape, "gpu": a.gpu, "stream": a.stream}
@@ -191,10 +201,17 @@ def call(name: str, /, on_wait: Callable[[], None] | None = None, **args: Any) -
     except UnicodeEncodeError as error:  # Go would put U+FFFD in its place, and so name another file
         near = error.object[max(error.start - 40, 0) : error.end]
         raise ValueError(f"a name is not UTF-8, near {near!r}; rename it, or use a link to it") from None
-    _loans.update({loan: a.owner for loan, a in lent.values()})
-    reply = _exchange(name, message)
-    if task := reply.get("pending"):
-        reply = _await(task, on_wait)
+    # Python looks for Ctrl-C after a call, but not after an operator: no loan is booked that Go never hears of.
+    _loans |= {loan: a.owner for loan, a in lent.values()}
+    first: _Reply = pf_call(operation, message)
+    try:
+        reply = first.read()
+        while first.task and "pending" in (reply := _wait(first.task, cancel=False)):
+            if on_wait:
+                on_wait()
+    except BaseException:
+        first.abandon()
+        raise
     if "error" in reply:
         raise _EXCEPTIONS.get(reply.get("kind", ""), Error)(reply["error"])
     return reply["value"]
@@ -207,14 +224,3 @@ def _wait(task: int, cancel: bool) -> dict[str, Any]:
 def _cancel(task: int) -> None:
     while "pending" in _wait(task, cancel=True):
         pass
-
-
-def _await(task: int, on_wait: Callable[[], None] | None) -> dict[str, Any]:
-    try:
-        while "pending" in (reply := _wait(task, cancel=False)):
-            if on_wait:
-                on_wait()
-    except BaseException:
-        _cancel(task)
-        raise
-    return reply

@@ -53,7 +53,7 @@ class Exporter:
         timeout = nanoseconds(self.policy.timeout_ms)
         form = {"height": spec.height, "width": spec.width, "channels": spec.channels, "dtype": self._dtype}
         ring = {"name": spec.shm_name, "slots": spec.num_slots, "stack": spec.stack, "flags": spec.extra_flags}
-        self._id: int = call(
+        handle: Handle = call(
             "link.open_exporter",
             device=device,
             spec={**form, **ring, "detector": spec.detector},
@@ -64,7 +64,8 @@ class Exporter:
             profile=self.policy.export_profile,
             pauses=self.policy.barrier_enabled,
         )
-        weakref.finalize(self, Handle(self._id).close)  # also at exit, so that no segment is left behind
+        self._id = handle.id
+        weakref.finalize(self, handle.close)  # also at exit, so that no segment is left behind
         self.data_size = int(math.prod(self._shape)) * _itemsize(self._dtype)
         """The bytes in one frame."""
         unit = _GPU_BLOCK if self._on_gpu else 1

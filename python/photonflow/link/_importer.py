@@ -56,14 +56,12 @@ class Importer:
         self._views: dict[tuple[int, int, str], Any] = {}  # making one costs more than receiving a frame
         default = f"cuda:{spec.device}" if spec.device else "auto"
         timeout = nanoseconds(spec.timeout_ms)
-        self._handle = Handle(
-            call(
-                "link.open_importer",
-                device=default if cuda is None else device_name(cuda),
-                name=spec.shm_name,
-                timeout=1 << 62 if timeout is None else max(timeout, 1),
-                mustexist=not self.policy.reconnect_enabled,
-            )
+        self._handle: Handle = call(
+            "link.open_importer",
+            device=default if cuda is None else device_name(cuda),
+            name=spec.shm_name,
+            timeout=1 << 62 if timeout is None else max(timeout, 1),
+            mustexist=not self.policy.reconnect_enabled,
         )
         stats = self.get_stats()
         if stats["initialized"]:
