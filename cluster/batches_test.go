@@ -291,3 +291,18 @@ func TestRefusedTrainingKeepsTheTrackedPedestal(t *testing.T) {
 	}
 	same(t, outcomeOf(f, before.Found), before)
 }
+
+func TestLargeFramesOnTheGPUGoInWholeEpochs(t *testing.T) {
+	dev := gputest.Open(t)
+	for _, c := range []struct{ rows, cols, onHost, onGPU int }{{400, 400, 64, 512}, {512, 1024, 19, 192}, {4096, 1024, 2, 64}, {4096, 2048, 1, 32}} {
+		f := must(cluster.NewFinder(dev, c.rows, c.cols, cluster.Options{Records: cluster.Nowhere}))
+		frames := must(frame.StackOf(make([]uint16, c.rows*c.cols), c.rows, c.cols, 0))
+		onHost := f.BatchFor(frames)
+		frames.Array = must(frames.To(dev))
+		if onGPU := f.BatchFor(frames); onHost != c.onHost || onGPU != c.onGPU {
+			t.Errorf("%+v: batches of %d and %d frames", c, onHost, onGPU)
+		}
+		frames.Release()
+		ok(t, f.Close())
+	}
+}

@@ -30,7 +30,7 @@ func (f *Finder) Collect(ctx context.Context, t Ticket) ([]Clusters, error) {
 }
 
 // Pieces is CollectView in bounded memory: it yields the batch in order, as views of whole frames with at most
-// 64 MiB of records (512 MiB on a GPU), or of one frame if that has more. Each is released when the loop moves on.
+// 64 MiB of records (1 GiB if they stay on a GPU), or of one frame if that has more. Each is released when the loop moves on.
 // Leaving the loop early, or an error, drops the rest of the batch.
 func (f *Finder) Pieces(ctx context.Context, t Ticket) iter.Seq2[*View, error] {
 	return func(yield func(*View, error) bool) { f.pieces(ctx, t, yield) }

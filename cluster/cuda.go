@@ -18,14 +18,15 @@ import (
 //go:embed kernels/*.ptx
 var modules embed.FS
 
-// cudaEngine keeps the pedestal and the sums on a GPU. Only work on the search stream touches them.
+// cudaEngine keeps the pedestal and the sums on a GPU. The hit map grows on the gather stream; all other work on them
+// is on the search stream.
 type cudaEngine struct {
 	*config
 	dev     *device.Device
 	streams streams
 	timers  stage.Timers
 	module  *device.Module
-	kernels struct{ prepare, mark, markGeneral, count, spectrum, place, gather *device.Kernel }
+	kernels struct{ prepare, mark, markGeneral, spectrum, tally, summarize, place, gather *device.Kernel }
 	memory  *stage.Memory
 	scratch *stage.Pool // for records on their way to the host
 
@@ -53,8 +54,8 @@ func (e *cudaEngine) start() error {
 	}
 	k := &e.kernels
 	if e.module, err = stage.LoadKernels(e.dev, string(ptx), map[string]**device.Kernel{
-		"prepare": &k.prepare, "mark": &k.mark, "mark_general": &k.markGeneral, "count": &k.count,
-		"spectrum": &k.spectrum, "place": &k.place, "gather_" + e.DType.String(): &k.gather,
+		"prepare": &k.prepare, "mark": &k.mark, "mark_general": &k.markGeneral, "spectrum": &k.spectrum,
+		"tally": &k.tally, "summarize": &k.summarize, "place": &k.place, "gather_" + e.DType.String(): &k.gather,
 	}); err != nil {
 		return err
 	}

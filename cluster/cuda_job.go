@@ -7,6 +7,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/stage"
 	"github.com/photonflow/photonflow/internal/track"
@@ -17,9 +18,13 @@ const (
 	tileSide     = 4
 	tilesPerWarp = 30
 	markWarps    = 4
+	tallyThreads = 256
+	tallyFrames  = 64
 	gatherWarps  = 8
-	countThreads = 1024
 )
+
+// gatherRun is how many blocks in a row gather the same band. Longer runs slow small frames and gain little on large.
+const gatherRun = 4
 
 // A warp's packed sums have room for 255 frames, so this fails to compile if a span could give it more.
 const _ = uint8(lapFrames / markWarps)
@@ -31,8 +36,8 @@ func (e *cudaEngine) tiles() int { return stage.Ceil(e.cols, tileSide) }
 func (e *cudaEngine) centreBytes() int { return e.bands() * stage.Ceil(e.tiles(), 4) * 8 }
 
 type cudaJob struct {
-	e                        *cudaEngine
-	searched, written, ready *device.Event
+	e                                 *cudaEngine
+	searched, counted, written, ready *device.Event
 
 	levels, centres, bandStarts, counts, starts, saturated *device.Buffer
 	report, saturatedOnHost                                *device.Buffer // pinned
@@ -44,12 +49,13 @@ type cudaJob struct {
 
 func (e *cudaEngine) newJob() (job, error) {
 	j := &cudaJob{e: e}
-	var errs [5]error
+	var errs [6]error
 	j.searched, errs[0] = e.dev.NewEvent()
-	j.written, errs[1] = e.dev.NewEvent()
-	j.ready, errs[2] = e.dev.NewEvent()
-	j.saturated, errs[3] = e.dev.Alloc(8)
-	j.saturatedOnHost, errs[4] = e.dev.AllocHost(8)
+	j.counted, errs[1] = e.dev.NewEvent()
+	j.written, errs[2] = e.dev.NewEvent()
+	j.ready, errs[3] = e.dev.NewEvent()
+	j.saturated, errs[4] = e.dev.Alloc(8)
+	j.saturatedOnHost, errs[5] = e.dev.AllocHost(8)
 	if err := errors.Join(errs[:]...); err != nil {
 		j.close()
 		return nil, err
@@ -117,14 +123,9 @@ func (j *cudaJob) search(frames frame.Array, spans []track.Span, nSigma float64)
 	}
 	if err == nil && e.Spectrum {
 		const blocksPerProcessor = 5 // as many as shared memory allows
-		a, blocks := e.spectrum, min(j.gatherBlocks(n), blocksPerProcessor*e.dev.Info().Processors)
+		a, blocks := e.spectrum, min(stage.Ceil(n, gatherWarps)*e.bands(), blocksPerProcessor*e.dev.Info().Processors)
 		err = j.launch(s, k.spectrum, stage.Line(blocks, 32*gatherWarps), device.Arg(n),
 			device.Arg(a.Bins), device.Float64(a.Lo), device.Float64(a.Hi), device.Float64(a.Scale), e.slots.Arg())
-	}
-	if err == nil {
-		err = j.launch(s, k.count, stage.Line(n, countThreads), j.bandStarts.Arg(), j.counts.Arg(), j.report.Arg(), e.hits.Arg(),
-			e.probePixels.Arg(), e.probeGates.Arg(), device.Arg(len(e.probes.Pixels)),
-			e.paddingPixels.Arg(), device.Arg(e.paddingPixels.Len()/4), stage.Flag(e.GainBits), stage.Flag(j.aligned()))
 	}
 	if err != nil {
 		_ = s.Synchronize() // the caller is about to let go of the frames
@@ -171,11 +172,40 @@ func (j *cudaJob) mark(spans []track.Span, nSigma float64) error {
 	return nil
 }
 
-func (j *cudaJob) gatherBlocks(frames int) int { return stage.Ceil(frames, gatherWarps) * j.e.bands() }
-
+// summaries counts on the gather stream, beside the next batch's search. Queued any earlier, the count would hold up
+// the last batch's gather.
 func (j *cudaJob) summaries() ([]summary, error) {
-	err := j.searched.Wait(context.Background())
-	return raw.As[summary](j.report.Bytes())[:j.frames.Shape()[0]], err
+	e, n := j.e, j.frames.Shape()[0]
+	if n == 0 {
+		return nil, nil
+	}
+	s := e.streams.gather
+	err := s.After(j.searched)
+	if err == nil {
+		err = e.timers.Kernel.Time(s, func() error { return j.count(s, n) })
+	}
+	if err == nil {
+		err = s.Record(j.counted)
+	}
+	if err != nil {
+		_, _ = e.streams.search.Synchronize(), s.Synchronize() // the caller is about to let go of the frames
+		return nil, err
+	}
+	return raw.As[summary](j.report.Bytes())[:n], j.counted.Wait(context.Background())
+}
+
+func (j *cudaJob) count(s *device.Stream, n int) error {
+	e, threads := j.e, monitor.MaxProbes // a thread takes a probe
+	if e.GainBits {
+		threads = 1024 // the block reads its whole frame
+	}
+	if err := s.Launch(e.kernels.tally, stage.Line(stage.Ceil(n, tallyFrames)*e.bands(), tallyThreads),
+		device.Arg(e.rows), device.Arg(e.cols), j.centres.Arg(), device.Arg(n), j.bandStarts.Arg(), e.hits.Arg()); err != nil {
+		return err
+	}
+	return j.launch(s, e.kernels.summarize, stage.Line(n, threads), j.bandStarts.Arg(), j.counts.Arg(), j.report.Arg(),
+		e.probePixels.Arg(), e.probeGates.Arg(), device.Arg(len(e.probes.Pixels)),
+		e.paddingPixels.Arg(), device.Arg(e.paddingPixels.Len()/4), stage.Flag(e.GainBits), stage.Flag(j.aligned()))
 }
 
 func (j *cudaJob) gather(from, to int, dst *device.Buffer) (err error) {
@@ -191,11 +221,13 @@ func (j *cudaJob) gather(from, to int, dst *device.Buffer) (err error) {
 		out = j.records
 	}
 	s, down := e.streams.gather, e.streams.download
+	groups := stage.Ceil(to-from, gatherWarps)
+	run := min(groups, gatherRun)
 	err = e.timers.Kernel.Time(s, func() error {
 		return errors.Join(
-			s.Launch(e.kernels.place, stage.Line(1, countThreads), j.counts.Arg()+device.Arg(4*from), device.Arg(to-from), j.starts.Arg(), j.saturated.Arg()),
-			j.launch(s, e.kernels.gather, stage.Line(j.gatherBlocks(to-from), 32*gatherWarps),
-				j.bandStarts.Arg(), j.starts.Arg(), device.Arg(from), device.Arg(to), out.Arg(), j.saturated.Arg()))
+			s.Launch(e.kernels.place, stage.Line(1, 256), j.counts.Arg()+device.Arg(4*from), device.Arg(to-from), j.starts.Arg(), j.saturated.Arg()),
+			j.launch(s, e.kernels.gather, stage.Line(stage.Ceil(groups, run)*run*e.bands(), 32*gatherWarps),
+				j.bandStarts.Arg(), j.starts.Arg(), device.Arg(from), device.Arg(to), device.Arg(run), out.Arg(), j.saturated.Arg()))
 	})
 	err = errors.Join(err, s.Record(j.written), down.After(j.written))
 	if err == nil && out != dst {
@@ -215,7 +247,7 @@ func (j *cudaJob) gathered() (int, error) {
 }
 
 func (j *cudaJob) close() {
-	for _, e := range []*device.Event{j.searched, j.written, j.ready} {
+	for _, e := range []*device.Event{j.searched, j.counted, j.written, j.ready} {
 		_ = e.Close()
 	}
 	for _, b := range []*device.Buffer{j.levels, j.centres, j.bandStarts, j.counts, j.starts, j.saturated, j.report, j.saturatedOnHost} {

@@ -28,9 +28,10 @@ type job interface {
 	// reserve makes room to search that many frames in that many spans.
 	reserve(frames, spans int) error
 	// search finds the centres in frames, which are on the engine's device and stay unchanged until the last
-	// gather, and moves the pedestal and the sums on. On a GPU it only queues that work.
+	// gather, and moves the pedestal on. On a GPU it only queues that work.
 	search(frames frame.Array, spans []track.Span, nSigma float64) error
-	// summaries waits for search and returns one for each frame, valid until the next reserve.
+	// summaries follows each search once. It waits until the batch is in the sums, and returns one for each frame,
+	// valid until the next reserve.
 	summaries() ([]summary, error)
 	// gather writes the records of frames from to to-1 into dst, which they fill exactly. On a GPU it only
 	// queues that work.

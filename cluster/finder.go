@@ -169,13 +169,15 @@ func (f *Finder) SetBatch(frames int) error {
 }
 
 // BatchFor returns the length of the batches into which Find and Views cut these frames. Unless Options.Batch is
-// set it is about 20 MB, or 160 MB when neither frames nor records cross the link and only launches cost time.
+// set it is about 20 MB. When neither frames nor records cross the link it is 160 MB, rounded up to a multiple of 64
+// frames but not beyond 512 MiB.
 func (f *Finder) BatchFor(frames frame.Stack) int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	usual := stage.BatchFrames(2 * f.cfg.pixels())
 	if f.dev.IsGPU() && frames.OnGPU() && f.cfg.Records != OnHost {
-		usual *= 8
+		// Each batch, and each epoch that it cuts in two, costs a trip through the whole pedestal.
+		usual = max(min(stage.Ceil(8*usual, 64)*64, 512<<20/(2*f.cfg.pixels())), 1)
 	}
 	return cmp.Or(f.length, usual)
 }

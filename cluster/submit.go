@@ -15,7 +15,7 @@ import (
 // pieceBytes bounds the records that are fetched unasked, and those of one piece unless a single frame has more.
 func (f *Finder) pieceBytes() int {
 	if f.dev.IsGPU() && f.cfg.Records == OnDevice {
-		return 512 << 20
+		return 1 << 30
 	}
 	return 64 << 20
 }

@@ -1,5 +1,4 @@
-// count sums up one frame a block: how many centres it has and where each band's start among them, the hit map,
-// and the signs of a bad frame.
+// tally, summarize and place turn the centres into the hit map, a summary of each frame, and a place for each record.
 #pragma once
 
 #include "internal/monitor/monitor.cuh"
@@ -8,6 +7,48 @@
 
 // The fields of a summary, as in engine.go.
 enum { CLUSTERS, PADDED, SWITCHED, READING, FIELDS = READING + monitor::FIELDS };
+
+constexpr int TALLY_WARPS = 8, TALLY_AHEAD = 8;
+
+// tally counts the centres in one band of 64 frames, by frame and by pixel. Collecting the pixels' counts in shared
+// memory lets neighbouring lanes add to neighbouring pixels of the hit map.
+extern "C" __global__ void __launch_bounds__(TALLY_WARPS * 32, 5)
+    tally(int rows, int cols, const u64 *__restrict__ centres, int n, int *band_counts, u64 *hits) {
+    const Layout layout{rows, cols};
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    const int band = blockIdx.x % layout.bands(), first = (blockIdx.x / layout.bands() * TALLY_WARPS + warp) * TALLY_AHEAD;
+    constexpr int WIDE = 32 * 16; // the columns of a warp's words
+    __shared__ u32 local[64][33]; // by bit and word; the odd length spreads them over the banks
+    int counts[TALLY_AHEAD] = {};
+    for (int from = 0; from < layout.words(); from += 32) {
+        u64 bits[TALLY_AHEAD];
+#pragma unroll
+        for (int i = 0; i < TALLY_AHEAD; i++) {
+            const bool there = first + i < n && from + lane < layout.words();
+            bits[i] = there ? __ldg(centres + (size_t(first + i) * layout.bands() + band) * layout.words() + from + lane) : 0;
+        }
+        for (int bit = warp; bit < 64; bit += TALLY_WARPS) local[bit][lane] = 0;
+        __syncthreads();
+#pragma unroll
+        for (int i = 0; i < TALLY_AHEAD; i++) {
+            counts[i] += __popcll(bits[i]);
+            for (u64 left = bits[i]; left; left &= left - 1) atomicAdd(&local[__ffsll(left) - 1][lane], 1);
+        }
+        __syncthreads();
+#pragma unroll 1
+        for (int i = threadIdx.x; i < TILE * WIDE; i += TALLY_WARPS * 32) {
+            const int y = i / WIDE, x = i % WIDE;
+            const u32 k = local[x / 4 % 4 * 16 + y * 4 + x % 4][x / 16];
+            if (k) atomicAdd(&hits[(band * TILE + y) * cols + from * 16 + x], u64(k));
+        }
+        __syncthreads();
+    }
+#pragma unroll
+    for (int i = 0; i < TALLY_AHEAD; i++) {
+        const int total = warp_sum(counts[i]);
+        if (lane == 0 && first + i < n) band_counts[size_t(first + i) * layout.bands() + band] = total;
+    }
+}
 
 constexpr u32 GAIN_BITS = 0xC000;
 
@@ -37,13 +78,14 @@ __device__ inline int switched(const u16 *frame, const int *level, int pixels, b
     return n;
 }
 
-// The summaries are in host memory: a copy would queue behind the records of earlier batches.
+// summarize takes one frame a block. It turns tally's counts into each band's start, and looks for the signs of a bad
+// frame. The summaries are in host memory: a copy would queue behind the records of earlier batches.
 extern "C" __global__ void __launch_bounds__(1024)
-    count(int rows, int cols, const u16 *frames, const int *levels, int phase, int epoch, const u64 *centres,
-          int *band_starts, int *counts, int *summaries, u64 *hits, const int *probes, const int *gates, int n_probes,
-          const int *padding_probes, int n_padding_probes, int gain_bits, int aligned) {
+    summarize(int rows, int cols, const u16 *frames, const int *levels, int phase, int epoch, const u64 *,
+              int *band_starts, int *counts, int *summaries, const int *probes, const int *gates, int n_probes,
+              const int *padding_probes, int n_padding_probes, int gain_bits, int aligned) {
     const Batch batch{{rows, cols}, frames, levels, phase, epoch};
-    const int f = blockIdx.x, lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    const int f = blockIdx.x;
     const u16 *frame = batch.frame(f);
     const int *level = batch.level(f);
     __shared__ int summary[FIELDS];
@@ -60,22 +102,7 @@ extern "C" __global__ void __launch_bounds__(1024)
     }
 
     int *starts = band_starts + size_t(f) * batch.bands();
-    for (int band = warp; band < batch.bands(); band += 32) {
-        const u64 *words = centres + (size_t(f) * batch.bands() + band) * batch.words();
-        int n = 0;
-        for (int w = lane; w < batch.words(); w += 32) {
-            u64 bits = words[w];
-            n += __popcll(bits);
-            for (; bits; bits &= bits - 1) {
-                const int bit = __ffsll(bits) - 1;
-                atomicAdd(&hits[(band * TILE + bit / 4 % 4) * cols + w * 16 + bit / 16 * 4 + bit % 4], 1ull);
-            }
-        }
-        n = warp_sum(n);
-        if (lane == 0) starts[band] = n;
-    }
-    __syncthreads();
-    const int total = block_starts(starts, starts, batch.bands());
+    const int total = block_starts(starts, starts, batch.bands()); // its barriers complete the summary too
     if (threadIdx.x == 0) counts[f] = total;
     if (threadIdx.x < FIELDS) summaries[size_t(f) * FIELDS + threadIdx.x] = threadIdx.x == CLUSTERS ? total : summary[threadIdx.x];
 }

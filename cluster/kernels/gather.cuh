@@ -64,12 +64,14 @@ template <> struct Element<short> {
 // Each lane keeps to the same elements of every record, so it works out its place in the window once.
 template <typename T>
 __device__ inline void gather_band(const Batch &batch, const u64 *centres, const int *band_starts, const u64 *starts,
-                                   int from, int to, void *records, u64 *all_saturated) {
+                                   int from, int to, int run, void *records, u64 *all_saturated) {
     typedef typename Element<T>::Bits Bits;
     constexpr int HEAD = sizeof(T) == 2 ? 2 : 1, LENGTH = HEAD + SIZE * SIZE;
     constexpr int TOGETHER = LENGTH < 32 ? 32 / LENGTH : 1, PARTS = (LENGTH + 31) / 32; // records a warp, elements a lane
     constexpr int AHEAD = PARTS == 1 ? 4 : 2;                                           // loads are issued before stores
-    const int band = blockIdx.x % batch.bands(), f = from + blockIdx.x / batch.bands() * GATHER_WARPS + threadIdx.x / 32;
+    // `run` blocks in a row take the same band, since the levels of a whole large frame do not stay in the cache.
+    const int band = blockIdx.x / run % batch.bands(), group = blockIdx.x / run / batch.bands() * run + blockIdx.x % run;
+    const int f = from + group * GATHER_WARPS + threadIdx.x / 32;
     if (f >= to) return;
     const u16 *__restrict__ frame = batch.frame(f);
     const int *__restrict__ level = batch.level(f);
@@ -118,9 +120,9 @@ __device__ inline void gather_band(const Batch &batch, const u64 *centres, const
 #define GATHER(name, T)                                                                                                \
     extern "C" __global__ void __launch_bounds__(GATHER_WARPS * 32)                                                    \
         name(int rows, int cols, const u16 *frames, const int *levels, int phase, int epoch, const u64 *centres,       \
-             const int *band_starts, const u64 *starts, int from, int to, void *records, u64 *saturated) {             \
-        gather_band<T>({{rows, cols}, frames, levels, phase, epoch}, centres, band_starts, starts, from, to, records,  \
-                       saturated);                                                                                     \
+             const int *band_starts, const u64 *starts, int from, int to, int run, void *records, u64 *saturated) {    \
+        gather_band<T>({{rows, cols}, frames, levels, phase, epoch}, centres, band_starts, starts, from, to, run,      \
+                       records, saturated);                                                                            \
     }
 
 GATHER(gather_int16, short)

@@ -52,18 +52,17 @@ __device__ inline int warp_sum(int x) {
     return x;
 }
 
-// Writes to starts[i] the sum of the counts before i, and returns the sum of all. The block has 1024 threads.
-// The two arrays may be the same.
+// Writes to starts[i] the sum of the counts before i, and returns the sum of all. The two arrays may be the same.
 template <typename T> __device__ inline T block_starts(const int *counts, T *starts, int n) {
     __shared__ T warp_totals[32];
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     T total = 0;
-    for (int first = 0; first < n; first += 1024) {
+    for (int first = 0; first < n; first += blockDim.x) {
         const int i = first + threadIdx.x;
         const T own = i < n ? counts[i] : 0, in_warp = warp_scan(own);
         if (lane == 31) warp_totals[warp] = in_warp;
         __syncthreads();
-        const T warps = warp_scan(warp_totals[lane]);
+        const T warps = warp_scan(lane < blockDim.x / 32 ? warp_totals[lane] : 0);
         const T before = __shfl_sync(WARP, warps, warp) - warp_totals[warp];
         if (i < n) starts[i] = total + before + in_warp - own;
         total += __shfl_sync(WARP, warps, 31);

@@ -139,14 +139,18 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
     const int x0 = tile * TILE, y0 = band * TILE;
     const bool owner = lane >= 1 && lane <= OWNERS && layout.holds(x0, y0);
 
+    // The smallest window leaves registers for the loads of a second frame, which hides more of their latency.
+    constexpr bool TWO = SIZE == 3 && !GENERAL;
+    constexpr int STEP = TWO ? 2 * MARK_WARPS : MARK_WARPS;
+
     // Words outside the frame are never loaded and stay 0.
-    uint2 words[ROWS] = {};
+    uint2 first[ROWS] = {}, second[ROWS] = {};
     u32 inside = 0;
 #pragma unroll
     for (int r = 0; r < ROWS; r++) inside |= layout.holds(x0, y0 - HALF + r) << r;
     const size_t stride = size_t(MARK_WARPS) * layout.pixels();
     const u16 *corner = frames + size_t(warp) * layout.pixels() + ((y0 - HALF) * layout.cols + x0);
-    auto load = [&](bool more) {
+    auto load = [&](uint2 (&words)[ROWS], bool more) {
         const u32 wanted = more ? inside : 0;
 #pragma unroll
         for (int r = 0; r < ROWS; r++) {
@@ -160,7 +164,8 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
         }
         corner += stride;
     };
-    load(warp < n);
+    load(first, warp < n);
+    if (TWO) load(second, warp + MARK_WARPS < n);
 
     // A launch lasts only some twenty trips to memory, so all of the state is asked for at once: a pixel outside the
     // frame reads the first one's rather than branch.
@@ -220,8 +225,7 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
     u64 squares[TILE][TILE] = {};
     const size_t per_frame = size_t(layout.bands()) * layout.words() * 4;
     u16 *out = centres + warp * per_frame + (band * layout.words() * 4 + tile);
-#pragma unroll 1
-    for (int f = warp; f < n; f += MARK_WARPS, out += MARK_WARPS * per_frame) {
+    auto search = [&](uint2 (&words)[ROWS], int f) {
         if (any_masked) {
 #pragma unroll
             for (int r = 0; r < ROWS; r++) {
@@ -241,7 +245,7 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
 #pragma unroll
             for (int r = 0; r < TILE; r++) v[r][c] = column[HALF + r], peaks[r][c] = peak[r], totals[r][c] = total[r];
         }
-        load(f + MARK_WARPS < n);
+        load(words, f + STEP < n);
 
         u32 found = 0;
 #pragma unroll
@@ -249,8 +253,8 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
             int peak[TILE], total[TILE];
             across(peaks[r], peak, Max());
             across(totals[r], total, Add());
-            // Large windows need the registers for their levels.
-            const int4 t4 = SIZE > 5 ? reread(all_t[r][lane]) : own_t[r], u4 = SIZE > 5 ? reread(all_u[r][lane]) : own_u[r];
+            constexpr bool CROWDED = TWO || SIZE > 5; // a second frame, or a large window's levels, needs the registers
+            const int4 t4 = CROWDED ? reread(all_t[r][lane]) : own_t[r], u4 = CROWDED ? reread(all_u[r][lane]) : own_u[r];
             const int t[TILE] = {t4.x, t4.y, t4.z, t4.w}, u[TILE] = {u4.x, u4.y, u4.z, u4.w};
 #pragma unroll
             for (int c = 0; c < TILE; c++) {
@@ -261,6 +265,12 @@ __device__ inline void mark_frames(Layout layout, const u16 *__restrict__ frames
             }
         }
         if (owner) *out = found & live;
+        out += MARK_WARPS * per_frame;
+    };
+#pragma unroll 1
+    for (int f = warp; f < n; f += STEP) {
+        search(first, f);
+        if (TWO && f + MARK_WARPS < n) search(second, f + MARK_WARPS);
     }
 
     // Each warp now takes one row of the tiles, turned so that neighbouring lanes have neighbouring pixels.
