@@ -209,6 +209,8 @@ def host_array(name: str, array: Any, dtype: DTypeLike | None = None) -> NDArray
     if given.dtype.kind not in "biuf":
         raise TypeError(f"{name}: the elements are {given.dtype}, and must be real numbers")
     wanted = given.dtype.newbyteorder("=") if dtype is None else np.dtype(dtype)
+    if given.dtype == wanted and given.flags.c_contiguous and given.flags.aligned:  # the usual case, once a frame
+        return given
     with np.errstate(all="ignore"):
         converted = np.require(given, wanted, ["C", "A"])
         exact = np.can_cast(given.dtype, wanted) and (given.dtype.itemsize < 8 or given.dtype.kind == wanted.kind)
