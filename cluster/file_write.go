@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"maps"
 	"math"
+	"os"
 	"slices"
 
 	"github.com/photonflow/photonflow/frame"
@@ -27,6 +28,7 @@ type WriterOptions struct {
 type Writer struct {
 	data, side *output.File
 	sidecar    Sidecar
+	force      bool
 	sideBytes  int // in its file
 	wide       int // frames whose number is too large for an int32
 
@@ -42,7 +44,7 @@ func Create(path string, format Format, opt WriterOptions) (*Writer, error) {
 	if err := format.check(); err != nil {
 		return nil, err
 	}
-	w := &Writer{sidecar: Sidecar{FormatVersion: sidecarVersion, Format: format, Origin: opt.Origin}}
+	w := &Writer{sidecar: Sidecar{FormatVersion: sidecarVersion, Format: format, Origin: opt.Origin}, force: opt.Force}
 	w.sidecar.Settings, w.sidecar.Inputs = maps.Clone(opt.Settings), maps.Clone(opt.Inputs)
 	var err error
 	if w.data, err = output.Create(path, opt.Force); err != nil {
@@ -181,6 +183,12 @@ func (w *Writer) Commit(finished bool, warnings ...frame.Warning) error {
 	w.sidecar.Finished, w.sidecar.Warnings = finished, warnings
 	if err := w.writeSidecar(); err != nil {
 		return err
+	}
+	// Readers tell an earlier run's data from the new sidecar's by its size, so data of the same size must go first.
+	if old, err := os.Stat(w.data.Path()); w.force && err == nil && old.Size() == w.sidecar.Bytes {
+		if err := os.Remove(w.data.Path()); err != nil {
+			return output.CannotWrite(w.data.Path(), err)
+		}
 	}
 	// In this order the data never has its final name without a sidecar.
 	if err := w.side.Commit(); err != nil {

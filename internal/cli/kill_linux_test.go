@@ -64,17 +64,19 @@ func TestKilledMerge(t *testing.T) {
 func TestNewCountsNeverHaveAnOldSidecar(t *testing.T) {
 	t.Chdir(t.TempDir())
 	sh := shell{t}
-	sh.write("h.npy", []byte("old"))
-	sh.write("h.npy.json", []byte("old"))
+	for _, name := range withSidecars("h.npy", "later.npy") {
+		sh.write(name, []byte("old"))
+	}
 	out := results{force: true}
 	defer out.abort()
-	sh.must(out.add(withSidecars("h.npy"), func(w io.Writer, _ string) error {
+	sh.must(out.add(withSidecars("h.npy", "later.npy"), func(w io.Writer, _ string) error {
 		_, err := io.WriteString(w, "new")
 		return err
 	}))
 	sh.must(out.fill())
 	sh.must(os.Remove("h.npy.json.partial"))
-	if _, err := out.commit(true); err == nil || sh.list("*") != "h.npy" || string(sh.read("h.npy")) != "new" {
+	_, err := out.commit(true)
+	if out.abort(); err == nil || sh.list("*") != "h.npy later.npy later.npy.json" || string(sh.read("h.npy")) != "new" {
 		t.Errorf("%v, and it left %s", err, sh.list("*"))
 	}
 }

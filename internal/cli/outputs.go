@@ -89,15 +89,12 @@ func (r *results) fill() error {
 // commit returns the names that the files now have. Their formats cannot say that a run is unfinished, so in that
 // case their names go on saying it.
 func (r *results) commit(finished bool) (names []string, err error) {
-	if finished && r.force {
-		if err := r.removeOldSidecars(); err != nil {
-			return nil, err
-		}
-	}
-	for _, item := range r.items {
+	for i, item := range r.items {
 		name, end := item.path, item.file.Commit
 		if !finished {
 			name, end = item.file.Name(), item.file.Close
+		} else if err := r.removeOldSidecar(i); err != nil {
+			return names, err
 		}
 		if err := end(); err != nil {
 			return names, err
@@ -107,14 +104,14 @@ func (r *results) commit(finished bool) (names []string, err error) {
 	return names, nil
 }
 
-// removeOldSidecars keeps a kill between two renames from leaving new counts beside the sidecar of the old ones.
-func (r *results) removeOldSidecars() error {
-	for i, item := range r.items {
-		if i > 0 && item.path == r.items[i-1].path+sidecarSuffix {
-			if err := os.Remove(item.file.Path()); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return output.CannotWrite(item.path, err)
-			}
-		}
+// removeOldSidecar keeps a kill between two renames from leaving item i's new counts beside the sidecar of the old ones.
+func (r *results) removeOldSidecar(i int) error {
+	if !r.force || i+1 == len(r.items) || r.items[i+1].path != r.items[i].path+sidecarSuffix {
+		return nil
+	}
+	side := r.items[i+1]
+	if err := os.Remove(side.file.Path()); !errors.Is(err, fs.ErrNotExist) {
+		return output.CannotWrite(side.path, err)
 	}
 	return nil
 }
