@@ -2,6 +2,7 @@ package tesseract
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 )
@@ -59,20 +60,23 @@ func (p *place) fit(size int64) bool {
 }
 
 // enter waits until the call fits.
-func (p *place) enter(ctx context.Context, k *core, size int64) (err error) {
+func (p *place) enter(ctx context.Context, k *core, size int64) error {
 	// A share costs a copy, and the lanes of a server that is merely busy soon come free.
-	if size > leastShare {
-		brief, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		_, err = await(brief, k, p.room.lanes)
-		p.lane = err == nil
-	}
-	if err := k.health(); err != nil || p.fit(size) {
+	if err := k.health(); err != nil || size <= leastShare && p.fit(size) {
 		return err
 	}
-	_, err = await(ctx, k, p.room.lanes)
-	p.lane = err == nil
-	return err
+	for {
+		brief, cancel := context.WithTimeout(ctx, patience)
+		_, err := await(brief, k, p.room.lanes)
+		cancel()
+		p.lane = err == nil
+		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		if p.fit(size) {
+			return nil
+		}
+	}
 }
 
 func (p *place) leave() {

@@ -104,8 +104,8 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	return s.policy.Serve(ctx, l, s, s.core.options.StallTimeout, s.core.options.DrainTimeout)
 }
 
-// Close refuses further calls, waits for those in progress, and frees the server's memory, that lent to other
-// processes included. Results of Local stay valid until their release.
+// Close refuses the calls that have not begun to compute, waits for the rest, and frees the server's memory, that lent
+// to other processes included. Results of Local stay valid until their release.
 func (s *Server) Close() (err error) {
 	s.core.once.Do(func() {
 		close(s.core.closing)

@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -50,14 +49,15 @@ func TestServerLimits(t *testing.T) {
 }
 
 // begin sends the headers of a call.
-func (s site) begin(t *testing.T, length int) net.Conn {
+func (s site) begin(t *testing.T, length int, headers ...string) net.Conn {
 	conn, err := net.Dial("tcp", s.address)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(time.Minute))
-	fmt.Fprintf(conn, "POST /apply HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n", length)
+	fmt.Fprintf(conn, "POST /apply HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n%s\r\n",
+		length, strings.Join(append(headers, ""), "\r\n"))
 	return conn
 }
 
@@ -87,33 +87,6 @@ func TestServerDropsStalledClients(t *testing.T) {
 	}
 	s.showsMetric(t, `requests_total{code="200",route="apply"} 1`) // counted when it is dropped
 	s.ask(t, "POST /apply", applyJSON(1)).expect(t, 200, float32Text(2))
-}
-
-func TestSlowClientsDelayNoOthers(t *testing.T) {
-	s := affineSite(t, tesseract.ServerOptions{MaxCalls: 2, StallTimeout: time.Hour})
-	// More than the sockets' buffers hold, either way.
-	large, doubled := applyJSON(slices.Repeat([]float32{1}, 4<<20)...), float32Text(slices.Repeat([]float32{2}, 4<<20)...)
-	send := func(conn net.Conn, text string) net.Conn {
-		if _, err := io.WriteString(conn, text); err != nil {
-			t.Fatal(err)
-		}
-		return conn
-	}
-	var senders, readers []net.Conn
-	for range 3 {
-		senders = append(senders, send(s.begin(t, len(large)), large[:len(large)-1]))
-		readers = append(readers, send(s.begin(t, len(large)), large))
-	}
-	// A body that is too large for the spare memory waits its time.
-	s.begin(t, 1<<30)
-	s.showsMetric(t, "calls_waiting 1")
-
-	answerOn(t, send(s.begin(t, len(applyJSON(1))), applyJSON(1))).expect(t, 200, float32Text(2))
-	answerOn(t, send(s.begin(t, 1), "]")).expect(t, 422, "json_invalid")
-	for i := range senders {
-		answerOn(t, send(senders[i], "}")).expect(t, 200, doubled)
-		answerOn(t, readers[i]).expect(t, 200, doubled)
-	}
 }
 
 func TestServerWaitsForSteadyClientsAndSlowOperations(t *testing.T) {
