@@ -13,6 +13,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
@@ -43,7 +44,6 @@ type Finder struct {
 
 	mu       sync.Mutex // guards the engine and the rest of this group
 	closed   bool
-	broken   error // a search that failed part-way, after which no result could be trusted
 	trained  *pedestal.Pedestal
 	tracking bool // the engine has started from the trained pedestal as it now is
 	nSigma   float64
@@ -57,6 +57,7 @@ type Finder struct {
 	queue     chan *slot    // to the goroutine that settles a GPU's batches
 	unsettled sync.WaitGroup
 	monitor   tally
+	broken    atomic.Pointer[error] // a search that failed part-way, after which no result could be trusted
 }
 
 // NewFinder returns an untrained finder for frames of rows×cols pixels. It does not take over dev: close both.
@@ -132,6 +133,14 @@ func (f *Finder) whenIdle(do func() error) error {
 	defer f.mu.Unlock()
 	f.unsettled.Wait()
 	return do()
+}
+
+// fault returns the failure that has broken the finder, if one has.
+func (f *Finder) fault() error {
+	if err := f.broken.Load(); err != nil {
+		return fmt.Errorf("cluster: an earlier search failed, so close this finder: %w", *err)
+	}
+	return nil
 }
 
 // Options returns the settings in force, with the defaults filled in.
@@ -243,8 +252,8 @@ func (f *Finder) Tracked() (mean, noise []float64, err error) {
 
 // startTracking hands the trained pedestal to the engine, if it has changed.
 func (f *Finder) startTracking() error {
-	if f.tracking || f.broken != nil {
-		return f.broken
+	if err := f.fault(); f.tracking || err != nil {
+		return err
 	}
 	mean, err := f.trained.Mean()
 	if err != nil {

@@ -38,6 +38,9 @@ type Stats struct {
 // Stats returns the statistics of all frames submitted since ResetSums.
 func (f *Finder) Stats() (s Stats, err error) {
 	err = f.whenIdle(func() error {
+		if err := f.fault(); err != nil {
+			return err
+		}
 		v := f.monitor.Verdict()
 		s = Stats{
 			Frames: v.Frames, Clusters: f.monitor.clusters, PaddedFrames: v.PaddedFrames, SwitchedPixels: f.monitor.switched,

@@ -121,7 +121,7 @@ func (f *Finder) search(s *slot, frames frame.Stack) (err error) {
 	}
 	if err != nil {
 		s.frames.Release()
-		f.broken = fmt.Errorf("cluster: an earlier search failed, so close this finder: %w", err)
+		f.broken.Store(new(err))
 		return err
 	}
 	f.clock = clock
@@ -134,6 +134,7 @@ func (f *Finder) settle(s *slot) {
 	defer close(s.settled)
 	var summaries []summary
 	if summaries, s.err = s.job.summaries(); s.err != nil {
+		f.broken.Store(new(s.err))
 		return
 	}
 	f.monitor.observe(summaries)

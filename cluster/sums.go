@@ -20,7 +20,9 @@ func (s Spectrum) Edges() []float64 {
 
 func (f *Finder) sums() (s sums, err error) {
 	err = f.whenIdle(func() error {
-		s, err = f.engine.sums()
+		if err = f.fault(); err == nil {
+			s, err = f.engine.sums()
+		}
 		return err
 	})
 	return s, err
