@@ -37,7 +37,7 @@ func TestKernelsEqualTheReference(t *testing.T) {
 			s := roughScene(uint64(seed), rows, cols, 1+r.IntN(min(150, 60000/(rows*cols))))
 			opt := cluster.Options{
 				Size: sizes[seed%4], DType: dtypes[seed/4%4], NSigma: pick(r, 0, 0, 3, 0.5, 1e9),
-				Window: pick(r, 0, 64), Epoch: pick(r, 0, 1, 2, 7, 64, cluster.NoTracking),
+				PedestalWindow: pick(r, 0, 64), Epoch: pick(r, 0, 1, 2, 7, 64, cluster.NoTracking),
 				TrackNoise: r.IntN(3) == 0, GainBits: r.IntN(2) == 0,
 				Spectrum: true, SpectrumBins: pick(r, 0, 1, 5000), SpectrumRange: pick(r, [2]float64{}, [2]float64{100.1, 977}),
 				Threads: pick(r, 1, 2, 5), Streams: pick(r, 1, 2, 3, 4, 8), InFlight: pick(r, 1, 2, 4), Batch: pick(r, 0, 1, 5, 64),
@@ -73,7 +73,7 @@ func TestKernelLongestEpoch(t *testing.T) {
 		s.data[i] = 65535 - uint16(i%3)
 	}
 	for _, opt := range []cluster.Options{{Epoch: 1024}, {Epoch: 1024, TrackNoise: true}, {Epoch: cluster.NoTracking}} {
-		opt.Window, opt.NSigma = 2000, 1e300
+		opt.PedestalWindow, opt.NSigma = 2000, 1e300
 		want := s.want(t, opt)
 		gputest.Each(t, func(t *testing.T, dev *device.Device) { same(t, s.run(t, dev, opt, 3), want) })
 	}

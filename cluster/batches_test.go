@@ -227,8 +227,8 @@ func TestBadSettings(t *testing.T) {
 	for want, opt := range map[string]cluster.Options{
 		"cluster size 4": {Size: 4}, "cluster size 2": {Size: 2}, "uint8": {DType: frame.Uint8},
 		"n-sigma -1": {NSigma: -1}, "n-sigma NaN": {NSigma: math.NaN()}, "n-sigma +Inf": {NSigma: math.Inf(1)},
-		"window 1": {Window: 1}, "window -5": {Window: -5}, "window 40001": {Window: 40001},
-		"epoch 11": {Window: 10, Epoch: 11}, "epoch 1025": {Window: 2000, Epoch: 1025}, "epoch -2": {Epoch: -2},
+		"window 1": {PedestalWindow: 1}, "window -5": {PedestalWindow: -5}, "window 40001": {PedestalWindow: 40001},
+		"epoch 11": {PedestalWindow: 10, Epoch: 11}, "epoch 1025": {PedestalWindow: 2000, Epoch: 1025}, "epoch -2": {Epoch: -2},
 		"mask: 3 pixels": {Mask: make([]uint8, 3)}, "every pixel is masked": {Mask: []uint8{1, 1, 1, 1}},
 		"spectrum: -1 bins": {SpectrumBins: -1}, "spectrum: range 5:1": {SpectrumRange: [2]float64{5, 1}},
 		"-1 streams": {Streams: -1}, "65 batches": {InFlight: 65}, "batch of -1": {Batch: -1},

@@ -188,7 +188,7 @@ func (e *cpuEngine) restart(mean, variance []float64, p *monitor.Probes) error {
 // state returns a band's part of the planes, for an epoch with these levels.
 func (e *cpuEngine) state(b *cpuBand, level *levelPlane) epochArgs {
 	a := epochArgs{
-		window: e.Window, size: e.Size,
+		window: e.PedestalWindow, size: e.Size,
 		level: level.levels[e.origin():][b.from:b.to], next: e.level.levels[e.origin():][b.from:b.to],
 		packed: e.packed[b.from:b.to], count: e.count[b.from:b.to], sum: e.sum[b.from:b.to], quiet: e.quiet[b.from:b.to],
 		mean: e.mean[b.from:b.to], variance: e.variance[b.from:b.to], t: e.t[b.from:b.to], u: e.u[b.from:b.to],

@@ -172,14 +172,14 @@ func (c *cpuTrio) finish() {
 
 func cpuDrawOptions(t *rapid.T, s *cpuScene) Options {
 	opt := Options{
-		Size:       rapid.SampledFrom([]int{3, 5, 7, 9}).Draw(t, "size"),
-		DType:      rapid.SampledFrom(cpuDTypes).Draw(t, "dtype"),
-		Epoch:      rapid.SampledFrom([]int{NoTracking, 1, 2, 3, 8, 20}).Draw(t, "epoch"),
-		Window:     rapid.SampledFrom([]int{20, 1000}).Draw(t, "window"),
-		TrackNoise: rapid.Bool().Draw(t, "track noise"),
-		GainBits:   rapid.Bool().Draw(t, "gain bits"),
-		Spectrum:   rapid.Bool().Draw(t, "spectrum"),
-		Threads:    rapid.SampledFrom([]int{1, 2, 3, 16, 100}).Draw(t, "threads"),
+		Size:           rapid.SampledFrom([]int{3, 5, 7, 9}).Draw(t, "size"),
+		DType:          rapid.SampledFrom(cpuDTypes).Draw(t, "dtype"),
+		Epoch:          rapid.SampledFrom([]int{NoTracking, 1, 2, 3, 8, 20}).Draw(t, "epoch"),
+		PedestalWindow: rapid.SampledFrom([]int{20, 1000}).Draw(t, "window"),
+		TrackNoise:     rapid.Bool().Draw(t, "track noise"),
+		GainBits:       rapid.Bool().Draw(t, "gain bits"),
+		Spectrum:       rapid.Bool().Draw(t, "spectrum"),
+		Threads:        rapid.SampledFrom([]int{1, 2, 3, 16, 100}).Draw(t, "threads"),
 	}
 	if share := rapid.SampledFrom([]float64{0, 0.02, 0.6}).Draw(t, "masked"); share > 0 {
 		opt.Mask = make([]uint8, len(s.mean))
@@ -228,7 +228,7 @@ func TestCPULongEpochs(t *testing.T) {
 	for _, epoch := range []int{NoTracking, 254, 255, 256, 1024} {
 		for _, batch := range []int{1, 100, 255, 1100} {
 			s := newCPUScene(1, 3, 9, cpuPixels["always quiet"])
-			c := newCPUTrio(t, s, Options{Epoch: epoch, Window: 1024, TrackNoise: batch == 100, Threads: 2})
+			c := newCPUTrio(t, s, Options{Epoch: epoch, PedestalWindow: 1024, TrackNoise: batch == 100, Threads: 2})
 			for done := 0; done < 1100; done += batch {
 				c.search(slices.Repeat([]uint16{math.MaxUint16}, batch*len(s.mean)))
 			}

@@ -157,7 +157,7 @@ func (j *cudaJob) mark(spans []track.Span, nSigma float64) error {
 			j.frames.Arg()+device.Arg(2*span.From*e.pixels()), device.Arg(span.To-span.From), stage.Flag(j.aligned()),
 			levels, nextLevels, j.centres.Arg()+device.Arg(span.From*e.centreBytes()),
 			e.mean.Arg(), e.variance.Arg(), e.cuts.Arg(), e.open.Arg(), e.open2.Arg(), e.quiet.Arg(),
-			device.Float64(nSigma), device.Float64(float64(e.Window)), device.Arg(flags))
+			device.Float64(nSigma), device.Float64(float64(e.PedestalWindow)), device.Arg(flags))
 		if err == nil && span.Lap {
 			e.laps[0], e.laps[1] = e.laps[1], e.laps[0]
 			err = e.streams.search.Copy(e.laps[1], 0, e.quiet, 0, e.quiet.Len())

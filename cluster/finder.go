@@ -71,7 +71,7 @@ func NewFinder(dev *device.Device, rows, cols int, opt Options) (*Finder, error)
 	}
 	f := &Finder{cfg: cfg, dev: dev, nSigma: cfg.NSigma, length: cfg.Batch, timers: stage.NewTimers(dev, cfg.Timing)}
 	f.clock, f.turn = track.Clock{Epoch: cfg.epoch(), Lap: lapFrames}, make(chan struct{}, 1)
-	checks := pedestal.Options{Window: cfg.Window, Mask: cfg.Mask, GainBits: cfg.GainBits, Threads: cfg.Threads}
+	checks := pedestal.Options{Window: cfg.PedestalWindow, Mask: cfg.Mask, GainBits: cfg.GainBits, Threads: cfg.Threads}
 	if f.trained, err = pedestal.New(rows, cols, checks); err != nil {
 		return nil, err
 	}
@@ -210,8 +210,8 @@ func (f *Finder) ClearPedestal() error {
 	})
 }
 
-// SetPedestal takes a copy of p as the trained pedestal. Tracking uses the finder's window, whatever p's was, and
-// the checks use the finder's mask if it has one.
+// SetPedestal takes a copy of p as the trained pedestal. Tracking uses Options.PedestalWindow, so set that to
+// p.Window() for the results of the find command. The checks use the finder's mask if it has one.
 func (f *Finder) SetPedestal(p *pedestal.Pedestal) error {
 	if p == nil {
 		return errors.New("cluster: no pedestal")

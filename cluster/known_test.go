@@ -147,7 +147,7 @@ func TestKernelFoldsAtTheEndOfAnEpoch(t *testing.T) {
 	s := flatScene(1, 1, 0)
 	s.data = []uint16{1008, 1008, 1500, 900, 1008} // two quiet, one lit, one too low; the last opens the next epoch
 	eachBackend(t, func(t *testing.T, dev *device.Device, opt cluster.Options) {
-		opt.Window, opt.Epoch, opt.TrackNoise = 16, 4, true
+		opt.PedestalWindow, opt.Epoch, opt.TrackNoise = 16, 4, true
 		f := s.finder(t, dev, opt)
 		for i, want := range []float64{1000, 1000, 1000, 1001, 1001} {
 			must(f.Find(t.Context(), must(s.stack().Slice(i, i+1))))

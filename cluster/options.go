@@ -11,7 +11,7 @@ import (
 	"github.com/photonflow/photonflow/internal/track"
 )
 
-// NoTracking as Options.Epoch keeps the pedestal as it was trained.
+// NoTracking as Options.Epoch keeps the pedestal as it was trained. Flags, Python and sidecars write it as 0.
 const NoTracking = -1
 
 // Placement says where a finder puts its records.
@@ -32,14 +32,14 @@ const (
 
 // Options are a finder's settings. A field left at zero takes its default.
 type Options struct {
-	Size       int         // of a cluster's side: 3 (the default), 5, 7 or 9
-	DType      frame.DType // of its values: Int32 (the default), Int16, Float32 or Float64
-	NSigma     float64     // the cut, in units of a pixel's noise; default 5
-	Window     int         // frames in the pedestal's moving average: 2 to 40 000, default 1000
-	Epoch      int         // frames between updates of the pedestal: NoTracking or 1 to 1024, default min(64, Window/8)
-	TrackNoise bool        // update the noise too. It can run away; its use is to heal a pedestal trained on lit frames
-	Mask       []uint8     // a byte for each pixel; those that are not 0 are ignored
-	GainBits   bool        // the frames are JUNGFRAU's: count the pixels that left gain G0
+	Size           int         // of a cluster's side: 3 (the default), 5, 7 or 9
+	DType          frame.DType // of its values: Int32 (the default), Int16, Float32 or Float64
+	NSigma         float64     // the cut, in units of a pixel's noise; default 5
+	PedestalWindow int         // frames in the pedestal's moving average: 2 to 40 000, default 1000
+	Epoch          int         // frames between updates of the pedestal: NoTracking or 1 to 1024, default min(64, window/8)
+	TrackNoise     bool        // update the noise too. It can run away; its use is to heal a pedestal trained on lit frames
+	Mask           []uint8     // a byte for each pixel; those that are not 0 are ignored
+	GainBits       bool        // the frames are JUNGFRAU's: count the pixels that left gain G0
 
 	Spectrum      bool       // bin the clusters' totals, for Finder.Spectrum
 	SpectrumBins  int        // default 2048, at most 2²⁰
@@ -70,8 +70,8 @@ func newConfig(rows, cols int, o Options) (*config, error) {
 	}
 	o.Size, o.DType = cmp.Or(o.Size, 3), cmp.Or(o.DType, frame.Int32)
 	o.NSigma = cmp.Or(o.NSigma, 5)
-	o.Window = cmp.Or(o.Window, track.DefaultWindow)
-	o.Epoch = cmp.Or(o.Epoch, track.DefaultEpoch(o.Window))
+	o.PedestalWindow = cmp.Or(o.PedestalWindow, track.DefaultWindow)
+	o.Epoch = cmp.Or(o.Epoch, track.DefaultEpoch(o.PedestalWindow))
 	o.Mask = slices.Clone(o.Mask)
 	o.SpectrumBins = cmp.Or(o.SpectrumBins, 2048)
 	o.SpectrumRange = cmp.Or(o.SpectrumRange, [2]float64{0, 8192})
@@ -84,8 +84,8 @@ func newConfig(rows, cols int, o Options) (*config, error) {
 	if c.spectrum, axisErr = axis.New[float64](o.SpectrumBins, o.SpectrumRange[0], o.SpectrumRange[1]); axisErr != nil {
 		axisErr = fmt.Errorf("spectrum: %w", axisErr)
 	}
-	return c, cmp.Or(c.format.check(), track.CheckNSigma(o.NSigma), track.CheckWindow(o.Window),
-		track.CheckEpoch(c.epoch(), o.Window), axisErr, c.check())
+	return c, cmp.Or(c.format.check(), track.CheckNSigma(o.NSigma), track.CheckWindow(o.PedestalWindow),
+		track.CheckEpoch(c.epoch(), o.PedestalWindow), axisErr, c.check())
 }
 
 func (c *config) check() error {

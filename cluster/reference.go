@@ -125,7 +125,7 @@ func (e *reference) window(dst, v []int32, x, y int) {
 
 func (e *reference) fold() {
 	for i := range e.mean {
-		mean, variance := track.Fold(e.mean[i], e.variance[i], e.k[i], e.s1[i], e.s2[i], e.Window)
+		mean, variance := track.Fold(e.mean[i], e.variance[i], e.k[i], e.s1[i], e.s2[i], e.PedestalWindow)
 		e.mean[i] = mean
 		if e.TrackNoise {
 			e.variance[i] = variance

@@ -76,7 +76,7 @@ func TestWarnings(t *testing.T) {
 		{"lost_lock", cluster.Options{}, func(f, _ int) float64 { return when(f > 1000, 150) }},
 		{"lost_lock", cluster.Options{}, func(f, _ int) float64 { return when(f > 1000, -400) }},
 		{"lost_lock", cluster.Options{Epoch: cluster.NoTracking}, func(f, _ int) float64 { return float64(f) / 20 }},
-		{"large_drift", cluster.Options{Window: 100}, func(f, _ int) float64 { return float64(f) / 8 }},
+		{"large_drift", cluster.Options{PedestalWindow: 100}, func(f, _ int) float64 { return float64(f) / 8 }},
 		{"few_quiet_samples", cluster.Options{Size: 9, NSigma: 1.5}, func(_, _ int) float64 { return 0 }},
 		{"common_mode", cluster.Options{}, func(f, _ int) float64 { return 17 * math.Sin(float64(f)) }},
 		{"", cluster.Options{}, func(f, _ int) float64 { return 8 * math.Sin(float64(f)) }},

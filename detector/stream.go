@@ -20,8 +20,8 @@ import (
 
 // StreamOptions say how to read a receiver's stream.
 type StreamOptions struct {
-	// Ports is the number of the detector's UDP ports, each of which has a socket; 0 is 1.
-	Ports int
+	// UDPPorts is the number of the detector's UDP ports, each of which has a socket; 0 is 1.
+	UDPPorts int
 	// ADCOrder says that the detector is an old MOENCH03, whose pixels Read puts in order.
 	ADCOrder bool
 	// RowsRead is the detector's readnrows, if it reads out only the central rows of each module. The stream does
@@ -53,11 +53,11 @@ type Stream struct {
 
 // Subscribe returns at once, and connects to tcp://HOST:PORT whenever a receiver is there.
 func Subscribe(address string, opt StreamOptions) (*Stream, error) {
-	opt.Ports = cmp.Or(opt.Ports, 1)
-	if opt.Ports < 0 || opt.Ports > maxPorts || opt.RowsRead < 0 {
+	opt.UDPPorts = cmp.Or(opt.UDPPorts, 1)
+	if opt.UDPPorts < 0 || opt.UDPPorts > maxPorts || opt.RowsRead < 0 {
 		return nil, fmt.Errorf("%s: want 1 to %d ports, and rows that are not negative", address, maxPorts)
 	}
-	host, base, err := splitAddress(address, opt.Ports)
+	host, base, err := splitAddress(address, opt.UDPPorts)
 	if err != nil {
 		return nil, err
 	} else if base == 0 {
@@ -65,7 +65,7 @@ func Subscribe(address string, opt StreamOptions) (*Stream, error) {
 	}
 	s := &Stream{address: address, opt: opt}
 	s.closed, s.close = context.WithCancel(context.Background())
-	for i := range opt.Ports {
+	for i := range opt.UDPPorts {
 		p := newSocket(net.JoinHostPort(host, strconv.Itoa(base+i)))
 		s.sockets = append(s.sockets, p)
 		s.dialers.Go(func() { p.dial(s.closed) })

@@ -292,7 +292,7 @@ func (a *Acquisition) Stats() frame.SourceStats {
 	warn(t.Delivered == 0 && t.Incomplete >= 10 && t.packets > 0 && a.enough == 0, "unread_rows",
 		"no frame is complete; if the detector reads out only some rows (readnrows), give their number with --rows-read")
 	warn(t.garbled > 0, "bad_messages", "%d messages were skipped, the last because %v; check what else publishes there", t.garbled, t.fault)
-	warn(t.scrambled, "adc_order", "the packets are those of an old MOENCH03, whose pixels are not in order; give --moench-old")
+	warn(t.scrambled, "adc_order", "the packets are those of an old MOENCH03, whose pixels are not in order; give --adc-order")
 	t.Missing, t.Warnings = missing, list
 	return t.SourceStats
 }

@@ -101,7 +101,7 @@ func (p *Publisher) Address() string { return p.address }
 
 // StreamOptions returns what to give to Subscribe.
 func (p *Publisher) StreamOptions() StreamOptions {
-	return StreamOptions{Ports: p.shape.ports(), ADCOrder: p.shape.adcOrder}
+	return StreamOptions{UDPPorts: p.shape.ports(), ADCOrder: p.shape.adcOrder}
 }
 
 // Stats may be called from any goroutine.

@@ -123,7 +123,7 @@ func TestStreamReconnects(t *testing.T) {
 
 func TestStreamJoinsPorts(t *testing.T) {
 	r := script(t, 2)
-	s := subscribe(t, r.address, StreamOptions{Ports: 2})
+	s := subscribe(t, r.address, StreamOptions{UDPPorts: 2})
 	r.frames(0, "", 1, 2, 4, 6)
 	r.end(0)
 	r.end(1)
@@ -155,7 +155,7 @@ func TestStreamCountsTheFramesBeforeItsFirst(t *testing.T) {
 // The receiver's own faults: a filled-in end message before the run, a wrong row and column, a header with no image.
 func TestStreamOfTwoPortsWithTheReceiversFaults(t *testing.T) {
 	r := script(t, 2)
-	s := subscribe(t, r.address, StreamOptions{Ports: 2})
+	s := subscribe(t, r.address, StreamOptions{UDPPorts: 2})
 	for port := range 2 {
 		swapped := fmt.Sprintf(`, "row":%d, "column":7`, 1-port)
 		r.part(port, headerText(9, 2, `, "data":0`), false)

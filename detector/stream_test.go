@@ -34,7 +34,7 @@ func replayed(t testing.TB, src frame.Source, opt ReplayOptions, lag time.Durati
 	t.Cleanup(func() { pub.Close() })
 	done := make(chan error, 1)
 	go func() { done <- pub.Replay(t.Context(), src, opt) }()
-	a := must(subscribe(t, pub.Address(), StreamOptions{Ports: pub.StreamOptions().Ports, MaxLag: lag}).Next(patient(t)))
+	a := must(subscribe(t, pub.Address(), StreamOptions{UDPPorts: pub.StreamOptions().UDPPorts, MaxLag: lag}).Next(patient(t)))
 	return a, func() PublisherStats {
 		if err := <-done; err != nil {
 			t.Error(err)

@@ -138,7 +138,7 @@ func (e *cpuEngine) countStrip(w *cpuWorker, strip int, samples []byte) {
 		a.samples, a.frames, a.offsets = samples[span.From*cpuTileStride:], span.To-span.From, w.offsets[n:]
 		n += e.kernels.list(a)
 		if span.Closes {
-			e.kernels.fold(a.pedestal, float64(e.Window))
+			e.kernels.fold(a.pedestal, float64(e.PedestalWindow))
 		}
 	}
 	size := cpuLanes * e.pixelBytes()

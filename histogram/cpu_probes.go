@@ -101,7 +101,7 @@ func (p *cpuProber) follow(samples *[monitor.MaxProbes]uint16) (r monitor.Readin
 	if p.phase++; p.phase == p.epoch() {
 		for i := range p.state {
 			s := &p.state[i]
-			s.open(track.FoldMean(s.mean, s.k, s.s1, p.Window))
+			s.open(track.FoldMean(s.mean, s.k, s.s1, p.PedestalWindow))
 		}
 		p.phase = 0
 	}

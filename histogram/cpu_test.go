@@ -51,7 +51,7 @@ func cpuRandomConfig(r *rand.Rand) *config {
 	if o.DType == frame.Uint16 && r.IntN(4) > 0 {
 		o.Pedestal = cpuMust(pedestal.New(rows, cols, pedestal.Options{}))
 		o.Epoch = cpuPick(r, NoTracking, 1, 3, 64, 1024)
-		o.Window = max(o.Epoch, cpuPick(r, 2, 100, 40000))
+		o.PedestalWindow = max(o.Epoch, cpuPick(r, 2, 100, 40000))
 	}
 	return cpuMust(newConfig(rows, cols, o))
 }

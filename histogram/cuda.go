@@ -97,7 +97,7 @@ func (e *cudaEngine) fill(frames frame.Array, nSigma float64) error {
 		if epoch > 0 {
 			n = min(n, e.planes*epoch-e.phase)
 			if err := e.stream.Launch(e.follow, stage.Line(stage.Ceil(e.pixels(), 128), 128), at, pixels, device.Arg(n), e.mask.Arg(),
-				e.mean.Arg(), e.variance.Arg(), e.open.Arg(), device.Float64(nSigma), device.Float64(float64(e.Window)),
+				e.mean.Arg(), e.variance.Arg(), e.open.Arg(), device.Float64(nSigma), device.Float64(float64(e.PedestalWindow)),
 				e.levels.Arg(), phase, device.Arg(epoch)); err != nil {
 				return err
 			}

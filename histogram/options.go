@@ -13,7 +13,7 @@ import (
 	"github.com/photonflow/photonflow/pedestal"
 )
 
-// NoTracking as Options.Epoch keeps the pedestal as it was trained.
+// NoTracking as Options.Epoch keeps the pedestal as it was trained. Flags, Python and sidecars write it as 0.
 const NoTracking = -1
 
 // MaxBins is the most bins that an axis may have.
@@ -28,10 +28,10 @@ type Options struct {
 	Mask      []uint8     // a byte for each pixel; those that are not 0 are ignored
 
 	// Pedestal, if set, is subtracted from the frames, which must be Uint16. The histogram tracks a copy of it.
-	Pedestal *pedestal.Pedestal
-	NSigma   float64 // a sample within this many times the noise is quiet, and moves the pedestal; default 3
-	Window   int     // frames in the pedestal's moving average: 2 to 40 000, default the pedestal's own
-	Epoch    int     // frames between updates of the pedestal: NoTracking or 1 to 1024, default min(64, Window/8)
+	Pedestal       *pedestal.Pedestal
+	NSigma         float64 // a sample within this many times the noise is quiet, and moves the pedestal; default 3
+	PedestalWindow int     // frames in the pedestal's moving average: 2 to 40 000, default the pedestal's own
+	Epoch          int     // frames between updates of the pedestal: NoTracking or 1 to 1024, default min(64, window/8)
 
 	// The rest changes how fast the counts come, never what they are.
 
@@ -59,10 +59,10 @@ func newConfig(rows, cols int, o Options) (*config, error) {
 	o.NSigma, o.Threads = cmp.Or(o.NSigma, 3), parallel.Threads(o.Threads)
 	c := &config{rows: rows, cols: cols, subtract: o.Pedestal != nil}
 	if c.subtract {
-		o.Window, o.Pedestal = cmp.Or(o.Window, o.Pedestal.Window()), nil
+		o.PedestalWindow, o.Pedestal = cmp.Or(o.PedestalWindow, o.Pedestal.Window()), nil
 	}
-	o.Window = cmp.Or(o.Window, track.DefaultWindow)
-	o.Epoch = cmp.Or(o.Epoch, track.DefaultEpoch(o.Window))
+	o.PedestalWindow = cmp.Or(o.PedestalWindow, track.DefaultWindow)
+	o.Epoch = cmp.Or(o.Epoch, track.DefaultEpoch(o.PedestalWindow))
 	c.Options = o
 
 	var axisErr error
@@ -71,14 +71,14 @@ func newConfig(rows, cols int, o Options) (*config, error) {
 	} else {
 		c.axis32, axisErr = axis.New[float32](o.Bins, o.Range[0], o.Range[1])
 	}
-	if err := cmp.Or(c.check(), axisErr, track.CheckNSigma(o.NSigma), track.CheckWindow(o.Window)); err != nil {
+	if err := cmp.Or(c.check(), axisErr, track.CheckNSigma(o.NSigma), track.CheckWindow(o.PedestalWindow)); err != nil {
 		return nil, err
 	}
 	c.Batch = cmp.Or(c.Batch, 8*stage.BatchFrames(c.frameBytes()))
 	if o.Epoch == NoTracking {
 		return c, nil
 	}
-	return c, track.CheckEpoch(o.Epoch, o.Window)
+	return c, track.CheckEpoch(o.Epoch, o.PedestalWindow)
 }
 
 func (c *config) check() error {

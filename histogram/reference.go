@@ -44,7 +44,7 @@ func (e *reference) fill(frames frame.Array, nSigma float64) error {
 		}
 		if e.phase++; e.phase == e.epoch() {
 			for i := range e.mean {
-				e.mean[i] = track.FoldMean(e.mean[i], e.k[i], e.s1[i], e.Window)
+				e.mean[i] = track.FoldMean(e.mean[i], e.k[i], e.s1[i], e.PedestalWindow)
 				e.k[i], e.s1[i] = 0, 0
 			}
 			e.phase = 0

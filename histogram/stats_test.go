@@ -47,7 +47,7 @@ func TestKernelStats(t *testing.T) {
 			"step":          {func(f, _ int, v float64) float64 { return v + 300*float64(min(f/128, 1)) }, histogram.Options{Pedestal: ped}, []string{"lost_lock"}, 0, n - 128},
 			"noise":         {func(_, _ int, v float64) float64 { return v / 2 }, histogram.Options{Pedestal: ped}, []string{"noise_mismatch"}, 0, 0},
 			"common mode":   {func(f, _ int, v float64) float64 { return v + float64(f%2*8-4) }, histogram.Options{Pedestal: ped}, []string{"common_mode"}, 0, 0},
-			"tracked drift": {drift, histogram.Options{Pedestal: ped, Window: 40}, nil, 0, 0},
+			"tracked drift": {drift, histogram.Options{Pedestal: ped, PedestalWindow: 40}, nil, 0, 0},
 			"fixed drift":   {drift, histogram.Options{Pedestal: ped, Epoch: histogram.NoTracking}, []string{"lost_lock"}, 0, n - 128},
 			"padded":        {pad(613), histogram.Options{Pedestal: ped}, []string{"padded_frames"}, 3, 0},
 			"padded raw":    {pad(613), histogram.Options{}, []string{"padded_frames"}, 3, 0},

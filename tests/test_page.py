@@ -149,7 +149,7 @@ def test_images_show_the_data(live, run):
     live.page.reload()  # so that no map is from before the last frame
     live.page.uncheck("#frame [name=marks]")
     places = np.random.default_rng(7).uniform([0.15, 0.25], [0.8, 0.68], (12, 2))
-    images = {"frame": (data[-1] - dark.mean(0), 0.06), "hit-map": (hits, 0), "noise-map": (dark.std(0), 0.01)}
+    images = {"frame": (data[-1] - dark.mean(0), 0.06), "hitmap": (hits, 0), "noise-map": (dark.std(0), 0.01)}
     for panel, (image, tolerance) in images.items():
         expect(live.page.locator(f"#{panel} .empty")).to_be_hidden()
         # Limits this close leave two colours, which tell whether the picture and the readout mean the same pixel.
@@ -197,7 +197,7 @@ def test_controls(live, run):
     live.press("Fit", "#spectrum")
     assert bin_at(0.5) == last
 
-    x, y, _, _ = live.point("hit-map", 0.4, 0.4)
+    x, y, _, _ = live.point("hitmap", 0.4, 0.4)
     page.mouse.down()
     page.mouse.up()
     live.shows("#pixel .note", re.compile(f"x {x}, y {y} · "))

@@ -125,7 +125,7 @@ def test_an_adaptive_cluster_starts_with_no_worker(tmp_path):
     runs, dark = make_runs(tmp_path, [40, 50])
     with distributed.LocalCluster(n_workers=0, **LOCAL) as cluster, distributed.Client(cluster) as client:
         cluster.adapt(maximum=1, interval="100ms", wait_count=50)
-        merged = many.find(client, runs, tmp_path / "out", dark=dark, clusters=False)
+        merged = many.find(client, runs, tmp_path / "out", dark=dark, write_clusters=False)
     assert [run.stats["frames"] for run in merged.runs] == [40, 50]
     assert not list(tmp_path.rglob("*.clust"))
 

@@ -75,7 +75,7 @@ def test_sizes_and_types(trained, command, data, size, dtype):
 def test_our_own_settings(trained, command, data, tmp_path):
     mask = np.random.default_rng(1).random(SHAPE) < 0.1
     np.save(tmp_path / "mask.npy", mask)
-    found = trained(mask=mask, epoch=7, window=100, track_noise=True).find_clusters_batched(data)
+    found = trained(mask=mask, epoch=7, pedestal_window=100, track_noise=True).find_clusters_batched(data)
     assert packed(found) == command(
         "--mask", tmp_path / "mask.npy", "--epoch", 7, "--pedestal-window", 100, "--track-noise"
     )

@@ -156,7 +156,7 @@ def test_find_equals_the_algorithm(connect, small, monkeypatch, room):
         assert_array_equal(got["counts"], counts)
         hits = np.zeros(mean.shape)
         np.add.at(hits, (records["y"], records["x"]), 1)
-        assert_array_equal(got["hit_map"], hits)
+        assert_array_equal(got["hitmap"], hits)
         assert_array_equal(got["spectrum"], np.histogram(totals[totals < 8192], 2048, (0, 8192))[0])
         assert (got["below"], got["above"]) == ((totals < 0).sum(), (totals >= 8192).sum())
         padded = np.concatenate([records, np.zeros(room, record)])[:room]

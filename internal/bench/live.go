@@ -133,7 +133,7 @@ func (b *liveBench) step(ctx context.Context, rate float64) (held bool, searched
 	dir := filepath.Join(b.dir, "clusters")
 	defer os.RemoveAll(dir)
 
-	finder := &child{cmd: b.Child(ctx, "live", publisher.Address(), "--udp-ports", strconv.Itoa(max(publisher.StreamOptions().Ports, 1)),
+	finder := &child{cmd: b.Child(ctx, "live", publisher.Address(), "--udp-ports", strconv.Itoa(max(publisher.StreamOptions().UDPPorts, 1)),
 		"--pedestal", b.pedestalFile(), "-o", dir, "--acquisitions", "1", "--listen", "127.0.0.1:0", "--device", b.setup.Device.Info().ID, "--json")}
 	urls := make(chan string, 1)
 	finder.cmd.Stdout, finder.cmd.Stderr = &finder.out, io.MultiWriter(&finder.errors, urlWatcher(urls))
@@ -237,7 +237,7 @@ func (w urlWatcher) Write(text []byte) (int, error) {
 // browserPolls are the page's own, in milliseconds.
 var browserPolls = map[string]time.Duration{
 	"status": 100, "history": 1000, "pixel?x=1&y=1": 500,
-	"feed/frame": 40, "feed/hit-map": 500, "feed/noise-map": 1000, "feed/spectrum": 500,
+	"feed/frame": 40, "feed/hitmap": 500, "feed/noise-map": 1000, "feed/spectrum": 500,
 }
 
 func poll(ctx context.Context, url string, milliseconds time.Duration, read *atomic.Int64) {

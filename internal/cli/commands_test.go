@@ -114,7 +114,7 @@ func TestSimulateCommand(t *testing.T) {
 		t.Errorf("%d of %d photons were found; about 288 were asked for", matched, photons)
 	}
 
-	sh.has(sh.json("simulate j --detector jungfrau --darks 1 --frames 2"), "rows", 512, "cols", 1024, "dark_frames", 1)
+	sh.has(sh.json("simulate j --detector jungfrau --darks 1 --frames 2"), "rows", 512, "cols", 1024, "darks", 1)
 	sh.has(sh.json("info j/data_master_0.json"), "detector", "Jungfrau", "frames", 2)
 	sh.fails(exitFailed, "simulate .", "--force")
 	sh.must(os.Remove("truth.npy"))

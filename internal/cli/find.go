@@ -141,7 +141,7 @@ func (s *search) open(ctx context.Context, c *console) (err error) {
 		return err
 	}
 	opt := s.finder.Options
-	opt.Window, opt.Mask, opt.Spectrum = s.in.pedestal.Window(), s.in.merged, len(s.spectra) > 0 || s.host.wantsFinder()
+	opt.PedestalWindow, opt.Mask, opt.Spectrum = s.in.pedestal.Window(), s.in.merged, len(s.spectra) > 0 || s.host.wantsFinder()
 	if s.engine, err = s.pipe.NewFinder(opt, len(s.clusters) > 0 || s.host.wantsClusters()); err != nil {
 		return err
 	}
@@ -192,7 +192,7 @@ func (s *search) settings() map[string]any {
 	}
 	opt, info := s.engine.Options(), s.frames.Info()
 	return map[string]any{
-		"size": opt.Size, "dtype": opt.DType, "n_sigma": opt.NSigma, "epoch": max(opt.Epoch, 0), "pedestal_window": opt.Window,
+		"size": opt.Size, "dtype": opt.DType, "n_sigma": opt.NSigma, "epoch": max(opt.Epoch, 0), "pedestal_window": opt.PedestalWindow,
 		"track_noise": opt.TrackNoise, "dark_frames": s.pedestal.darkFrames, "frame_range": s.in.frameRange(),
 		"rows": info.Rows, "cols": info.Cols,
 	}

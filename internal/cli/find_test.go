@@ -49,7 +49,7 @@ func TestFindSettingsReachTheFinder(t *testing.T) {
 			"--n-sigma 3.5":            {NSigma: 3.5},
 			"--epoch 0":                {Epoch: cluster.NoTracking},
 			"--epoch 5":                {Epoch: 5},
-			"--pedestal-window 50":     {Window: 50},
+			"--pedestal-window 50":     {PedestalWindow: 50},
 			"--track-noise --epoch 1":  {TrackNoise: true, Epoch: 1},
 			"--mask mask.npy":          {Mask: mask},
 		} {

@@ -137,7 +137,7 @@ func (h *filling) write() error {
 	maps.Copy(s.Settings, h.settings)
 	if h.Pedestal != nil {
 		s.Settings["pedestal"], s.Settings["n_sigma"], s.Settings["epoch"] = "tracked", opt.NSigma, max(opt.Epoch, 0)
-		s.Settings["pedestal_window"], s.Settings["dark_frames"] = opt.Window, f.in.darkFrames
+		s.Settings["pedestal_window"], s.Settings["dark_frames"] = opt.PedestalWindow, f.in.darkFrames
 		if opt.Epoch == histogram.NoTracking {
 			s.Settings["pedestal"] = "fixed"
 		}

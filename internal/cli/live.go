@@ -37,7 +37,7 @@ type liveJob struct {
 func defaultLiveJob() liveJob {
 	return liveJob{
 		findJob: findJob{finder: defaultFinderFlags()}, listen: "127.0.0.1:8080",
-		stream: detector.StreamOptions{Ports: 1}, export: live.Export{Slots: 3, Stack: 1, Protocol: ring.V05},
+		stream: detector.StreamOptions{UDPPorts: 1}, export: live.Export{Slots: 3, Stack: 1, Protocol: ring.V05},
 	}
 }
 
@@ -55,9 +55,9 @@ func newLiveCommand() *cobra.Command {
 	fs := cmd.Flags()
 	j.pedestal.add(fs)
 	fs.Lookup("dark-frames").Usage = "train on the first N complete frames that come, and leave them out of the results"
-	fs.Var(intValue(&j.stream.Ports, 1, 1024), "udp-ports", "the detector's UDP ports, each of which has a socket from PORT on")
+	fs.Var(intValue(&j.stream.UDPPorts, 1, 1024), "udp-ports", "the detector's UDP ports, each of which has a socket from PORT on")
 	fs.Var(intValue(&j.stream.RowsRead, 1, 512), "rows-read", "the detector's readnrows, if it reads out only part; the stream does not say")
-	fs.BoolVar(&j.stream.ADCOrder, "moench-old", false, "the frames are an old MOENCH03's, in the order of its ADCs")
+	fs.BoolVar(&j.stream.ADCOrder, "adc-order", false, "the frames are an old MOENCH03's, in the order of its ADCs")
 	fs.VarP(inputValue(&j.dir, "DIR"), "output", "o", "write the clusters of each acquisition in this folder")
 	j.addOutputs(fs)
 	j.finder.add(fs)
@@ -113,8 +113,8 @@ func (j *liveJob) check(c *console) error {
 	switch {
 	case !isRing && !strings.HasPrefix(j.data, "tcp://"):
 		return usagef("SOURCE is %q: want tcp://HOST:PORT or ring://NAME; find searches files", j.data)
-	case isRing && (j.stream.Ports > 1 || j.stream.ADCOrder || j.stream.RowsRead > 0):
-		return usagef("--udp-ports, --rows-read and --moench-old are for a tcp:// source")
+	case isRing && (j.stream.UDPPorts > 1 || j.stream.ADCOrder || j.stream.RowsRead > 0):
+		return usagef("--udp-ports, --rows-read and --adc-order are for a tcp:// source")
 	case isRing && name == j.export.Name:
 		return usagef("--export names the ring that the frames come from")
 	case j.export.Name == "" && (j.export.Subtracted || j.export.Stack > 1):

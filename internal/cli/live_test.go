@@ -148,7 +148,7 @@ func (b *beamline) awaitSum(path string, want int) {
 	b.Helper()
 	b.until(fmt.Sprintf("%d counts in %s", want, path), func() bool {
 		sum := 0.0
-		if path == "feed/hit-map" {
+		if path == "feed/hitmap" {
 			for _, n := range feedOf[float32](b, path) {
 				sum += float64(n)
 			}
@@ -242,7 +242,7 @@ func TestLiveEqualsFindInEachAcquisition(t *testing.T) {
 		r.replay("data_master_0.json", hostile)
 		sh.write("out/acq_000003_s.csv", []byte("another program's"))
 		b.await(150, 0)
-		b.awaitSum("feed/hit-map", clusters)
+		b.awaitSum("feed/hitmap", clusters)
 		r.replay("data_master_0.json", "/second")
 		sh.has(b.summary(0), "acquisitions", 2, "frames", 300, "clusters", 2*clusters, "account.processed", 300, "account.missing", 0, "account.dropped", 0)
 
@@ -314,7 +314,7 @@ func TestLiveControls(t *testing.T) {
 		s := sh.newSender()
 		s.send("data.npy", 0, 50)
 		b.await(50, 0)
-		b.awaitSum("feed/hit-map", total(want[:50]))
+		b.awaitSum("feed/hitmap", total(want[:50]))
 		b.awaitSum("pixel?x=5&y=3", 0)
 		b.press("reset-sums", "")
 		b.press("n-sigma", `{"n_sigma": 3}`)
@@ -327,7 +327,7 @@ func TestLiveControls(t *testing.T) {
 		if got := len(sh.clusters("out/acq_000001.clust.partial")); got != 100 {
 			t.Errorf("a crash would leave %d frames", got)
 		}
-		b.awaitSum("feed/hit-map", total(want[50:100]))
+		b.awaitSum("feed/hitmap", total(want[50:100]))
 		b.awaitSum("pixel?x=5&y=3", 50)
 
 		data, mean := loadNpy[uint16](sh, "data.npy"), sh.darkMean()

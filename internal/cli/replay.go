@@ -53,7 +53,7 @@ func (j replayJob) run(ctx context.Context, c *console, path string) error {
 		return err
 	}
 	defer pub.Close()
-	s := replaySummary{Address: pub.Address(), Ports: pub.StreamOptions().Ports}
+	s := replaySummary{Address: pub.Address(), Ports: pub.StreamOptions().UDPPorts}
 	c.note("publishing on %s for --udp-ports %d", s.Address, s.Ports)
 	j.opt.FileName, _, _ = strings.Cut(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), "_master_")
 

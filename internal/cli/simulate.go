@@ -36,7 +36,7 @@ type simulateSummary struct {
 	Detector string  `json:"detector"`
 	Rows     int     `json:"rows"`
 	Cols     int     `json:"cols"`
-	Darks    int     `json:"dark_frames"`
+	Darks    int     `json:"darks"`
 	Frames   int     `json:"frames"`
 	Photons  int     `json:"photons"`
 	Seconds  float64 `json:"seconds"`

@@ -90,7 +90,7 @@ func (e *Engine) Configure(info frame.Info, mask []uint8, ped *pedestal.Pedestal
 		return err
 	}
 	opt := e.opt.Finder
-	opt.Window, opt.Mask = ped.Window(), mask
+	opt.PedestalWindow, opt.Mask = ped.Window(), mask
 	if e.finder, err = e.pipe.NewFinder(opt, true); err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ type findIn struct {
 
 type findOut struct {
 	Counts    frame.Array `tesseract:"counts" dtype:"uint32" shape:"[*]" doc:"Clusters in each frame."`
-	HitMap    frame.Array `tesseract:"hit_map" dtype:"uint32" shape:"[*,*]" doc:"How often each pixel was a centre."`
+	HitMap    frame.Array `tesseract:"hitmap" dtype:"uint32" shape:"[*,*]" doc:"How often each pixel was a centre."`
 	Spectrum  frame.Array `tesseract:"spectrum" dtype:"uint32" shape:"[*]" doc:"Clusters by their total."`
 	Below     frame.Array `tesseract:"below" dtype:"uint32" shape:"[]" doc:"Clusters under the spectrum's range."`
 	Above     frame.Array `tesseract:"above" dtype:"uint32" shape:"[]" doc:"Clusters over it."`
@@ -119,7 +119,7 @@ func (s *Server) findApply(c *tesseract.Call, in *findIn) (*findOut, error) {
 	key := finderKey{rows, cols, in.Size, in.Epoch, in.Window, in.SpectrumBins, in.SpectrumLo, in.SpectrumHi}
 	return out, s.finders.use(key, func() (*cluster.Finder, error) {
 		return cluster.NewFinder(c.Device(), rows, cols, cluster.Options{
-			Size: in.Size, DType: frame.Float32, Window: in.Window, Epoch: cmp.Or(in.Epoch, cluster.NoTracking), Records: cluster.OnDevice,
+			Size: in.Size, DType: frame.Float32, PedestalWindow: in.Window, Epoch: cmp.Or(in.Epoch, cluster.NoTracking), Records: cluster.OnDevice,
 			Spectrum: true, SpectrumBins: in.SpectrumBins, SpectrumRange: [2]float64{in.SpectrumLo, in.SpectrumHi},
 		})
 	}, func(f *cluster.Finder) error {

@@ -46,7 +46,7 @@ func checkPlanted(t *testing.T, client *tesseract.Client, seed uint64, n, rows, 
 		"mean": filled(float32(level), rows, cols), "variance": filled(4, rows, cols), "size": size, "max_clusters": room}))
 	same(t, "n_clusters", got["n_clusters"], []uint32{uint32(total)})
 	same(t, "counts", got["counts"], counts)
-	same(t, "hit_map", got["hit_map"], hits)
+	same(t, "hitmap", got["hitmap"], hits)
 	same(t, "spectrum", got["spectrum"], spectrum)
 	same(t, "below", got["below"], []uint32{0})
 	same(t, "above", got["above"], []uint32{above})

@@ -75,14 +75,14 @@ type Status struct {
 
 	Rows        int     `json:"rows"`
 	Cols        int     `json:"cols"`
-	ClusterSize int     `json:"cluster_size"`
+	ClusterSize int     `json:"size"`
 	NSigma      float64 `json:"n_sigma"`
 
 	// While Training, DarkFrames of DarkFramesWanted have come.
 	DarkFrames       int `json:"dark_frames"`
 	DarkFramesWanted int `json:"dark_frames_wanted"`
 
-	Frames   Frames          `json:"frames"`
+	Frames   Frames          `json:"account"`
 	Clusters uint64          `json:"clusters"`
 	Warnings []frame.Warning `json:"warnings"`
 }

@@ -141,7 +141,7 @@ func (s *Server) newFeeds() map[string]*feed {
 			build:    func(ctx context.Context) answer { return encodeImage(s.engine.Frame(ctx)) },
 			progress: func() uint64 { return s.currentStatus().Frames.Processed },
 		},
-		"hit-map":   image(s.engine.HitMap),
+		"hitmap":    image(s.engine.HitMap),
 		"noise-map": image(s.engine.NoiseMap),
 		"spectrum": {
 			turn: newTurn(), period: sumsPeriod,
@@ -193,7 +193,7 @@ func encodeCounts(s cluster.Spectrum, err error) answer {
 func (s *Server) serveFeed(w http.ResponseWriter, r *http.Request) error {
 	f := s.feeds[r.PathValue("name")]
 	if f == nil {
-		return refuse(http.StatusNotFound, "the feeds are frame, hit-map, noise-map and spectrum")
+		return refuse(http.StatusNotFound, "the feeds are frame, hitmap, noise-map and spectrum")
 	}
 	select {
 	case s.readers <- struct{}{}:

@@ -68,7 +68,7 @@ func (e *fakeEngine) Frame(context.Context) (Frame, error) {
 }
 
 func (e *fakeEngine) HitMap() (Image, error) {
-	defer e.call("hit-map")()
+	defer e.call("hitmap")()
 	return e.frame.Image, e.err
 }
 
@@ -146,7 +146,7 @@ func TestFeedsCarryTheValues(t *testing.T) {
 		payload      []byte
 	}{
 		{"/feed/frame", `{"clusters":1,"cols":3,"number":"9223372036854775809","rows":2}`, packed(e.frame.Values, []uint16{2, 1})},
-		{"/feed/hit-map", `{"clusters":0,"cols":3,"number":"0","rows":2}`, packed(e.frame.Values)},
+		{"/feed/hitmap", `{"clusters":0,"cols":3,"number":"0","rows":2}`, packed(e.frame.Values)},
 		{"/feed/spectrum", `{"above":4,"below":3,"bins":2,"hi":2,"lo":-1}`, packed([]float64{7, 1 << 40})},
 		{"/pixel?x=2&y=1", `{"above":0,"below":0,"bins":2,"hi":2,"lo":0}`, packed([]float64{2, 1})},
 	} {
@@ -228,8 +228,8 @@ func TestOtherOriginsAndTheToken(t *testing.T) {
 // The clock of these tests is synctest's, so they take no real time.
 func TestManyBrowsersCostAsMuchAsOne(t *testing.T) {
 	for cost, want := range map[time.Duration]map[string]int{
-		0:                      {"frame": 40, "hit-map": 4, "spectrum": 4},
-		250 * time.Millisecond: {"frame": 2, "hit-map": 2, "spectrum": 2},
+		0:                      {"frame": 40, "hitmap": 4, "spectrum": 4},
+		250 * time.Millisecond: {"frame": 2, "hitmap": 2, "spectrum": 2},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			e := newFake()

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/guard"
 )
 
@@ -174,6 +175,9 @@ func (s *Server) currentStatus() Status {
 	defer s.status.give()
 	if now := time.Now(); !now.Before(s.status.due) {
 		s.lastKnown, s.status.due = s.engine.Status(), now.Add(statusPeriod)
+		if s.lastKnown.Warnings == nil {
+			s.lastKnown.Warnings = []frame.Warning{} // a list in JSON
+		}
 	}
 	return s.lastKnown
 }

@@ -62,7 +62,7 @@ def find(
     runs: Iterable[_command.Path],
     folder: _command.Path,
     *,
-    clusters: bool = True,
+    write_clusters: bool = True,
     force: bool = False,
     progress: bool | None = None,
     **settings: Any,
@@ -70,11 +70,11 @@ def find(
     """Search each run on a worker of `client`, and add up the spectra and hit maps in `folder`.
 
     `settings` are those of `photonflow.find`, with paths for inputs. `dark`, `pedestal` and `mask` may be lists, with
-    one for each run. `hist_bins` adds pixel histograms, and `clusters=False` writes no .clust files. A run that is
-    already finished in `folder` is skipped, unless its settings, inputs or outputs have changed, or `force` is set.
+    one for each run. `hist_bins` adds pixel histograms, and `write_clusters=False` writes no .clust files. A run that
+    is already finished in `folder` is skipped, unless its settings, inputs or outputs have changed, or `force` is set.
     """
     outputs = {"spectrum": "spectrum.csv", "hitmap": "hitmap.npy"}
-    if clusters:
+    if write_clusters:
         outputs["output"] = "clusters.clust"
     if settings.get("hist_bins") is not None:
         outputs["hist"] = "hist.npy"

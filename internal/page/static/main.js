@@ -18,7 +18,7 @@ function frameLimits({ values, centres, cols }) {
 }
 
 const frame = new ImagePanel($("frame"), { colours: INFERNO, unit: "ADU", decimals: 1, peaks: true, limits: frameLimits });
-const hitMap = new ImagePanel($("hit-map"), {
+const hitMap = new ImagePanel($("hitmap"), {
   colours: VIRIDIS, unit: "clusters", decimals: 0, limits: ({ values }) => [0, quantiles(values, [0.999])[0]],
 });
 const noiseMap = new ImagePanel($("noise-map"), {
@@ -36,7 +36,7 @@ async function updateStatus() {
   showStatus(status);
   // What the user is typing stays, unless the cut has changed.
   if (status.n_sigma !== before?.n_sigma) $("n-sigma").value = status.n_sigma;
-  view.clusterSize = status.cluster_size;
+  view.clusterSize = status.size;
   if (before && ["started", "rows", "cols"].some((key) => status[key] !== before[key])) {
     Object.assign(view, { zoom: 1, chosen: null });
     redrawAll();
@@ -67,7 +67,7 @@ poll(1000, updateHistory, failed("Rates"));
 poll(500, updatePixel, failed("Pixel histogram"));
 view.onChoose = () => updatePixel().catch(failed("Pixel histogram"));
 follow("frame", 25, (f) => frame.show(f, f ? `#${f.number} · ${count(f.clusters)} clusters` : ""), failed("Frame"));
-follow("hit-map", 500, (image) => hitMap.show(image, "cluster centres"), failed("Hit map"));
+follow("hitmap", 500, (image) => hitMap.show(image, "cluster centres"), failed("Hit map"));
 follow("noise-map", 1000, (image) => noiseMap.show(image, image ? `median ${quantiles(image.values, [0.5])[0].toFixed(1)} ADU` : ""), failed("Noise map"));
 follow("spectrum", 500, (counts) => spectrum.show(counts), failed("Spectrum"));
 

@@ -35,8 +35,8 @@ export function showStatus(s) {
   setText($("shape"), s.rows ? `${s.cols} columns × ${s.rows} rows` : "–");
   setText($("output"), s.output || "none");
   setText($("clusters"), count(s.clusters));
-  for (const [outcome, n] of Object.entries(s.frames)) setText($(outcome), count(n));
-  for (const loss of ["incomplete", "missing", "dropped", "refused"]) $(loss).classList.toggle("loss", s.frames[loss] > 0);
+  for (const [outcome, n] of Object.entries(s.account)) setText($(outcome), count(n));
+  for (const loss of ["incomplete", "missing", "dropped", "refused"]) $(loss).classList.toggle("loss", s.account[loss] > 0);
   showWarnings(s.warnings ?? []);
 }
 
