@@ -20,7 +20,7 @@ type Info struct {
 	State     string `json:"state"`
 	PID       int    `json:"pid,omitempty"`
 	Session   uint64 `json:"session"`
-	Frames    uint64 `json:"frames"` // published in this session
+	Frames    uint64 `json:"frames"` // published since Session began
 	Importers int    `json:"importers"`
 }
 

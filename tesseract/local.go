@@ -39,7 +39,7 @@ func (p localPeer) run(ctx context.Context, route string, body object) (object, 
 	}
 	stream, err := await(ctx, p.core, p.core.turns)
 	if err != nil {
-		return nil, nil, &refusal{http.StatusServiceUnavailable, err.Error()}
+		return nil, nil, unavailable(err)
 	}
 	defer func() { p.core.turns <- stream }()
 	return p.core.run(ctx, stream, route, body, nil)

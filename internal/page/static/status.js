@@ -37,7 +37,7 @@ export function showStatus(s) {
   setText($("clusters"), count(s.clusters));
   for (const [outcome, n] of Object.entries(s.account)) setText($(outcome), count(n));
   for (const loss of ["incomplete", "missing", "dropped", "refused"]) $(loss).classList.toggle("loss", s.account[loss] > 0);
-  showWarnings(s.warnings ?? []);
+  showWarnings(s.warnings);
 }
 
 function showWarnings(list) {
