@@ -1,6 +1,6 @@
 VENV := .venv/bin/python
 
-.PHONY: build library test venv tools lint check-race check-generated check-cross gpu-tests bench-aare clean
+.PHONY: build library test venv tools lint check-race check-generated check-cross check-release record-release gpu-tests bench-aare clean
 
 # build/photonflow
 build:
@@ -40,6 +40,14 @@ check-cross:
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go vet ./...
 	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
 	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go vet ./...
+
+# The part of `make test` that holds this checkout to the last release.
+check-release: build library venv
+	PHOTONFLOW="$(CURDIR)/build/photonflow" $(VENV) -m pytest tests/release
+
+# At a release, `make record-release COMMIT=...` records what later commits are held to.
+record-release: venv
+	scripts/record-release.sh $(COMMIT)
 
 # build/gpu/, which runs on a GPU host without Go: copy it there and start its run.sh.
 gpu-tests:
