@@ -53,7 +53,7 @@ def write(folder):
         return values.round().astype("<u2")
 
     np.save(folder / "dark.npy", frames(DARK_FRAMES, photons=0, drift=0))
-    np.save(folder / "data.npy", frames(DATA_FRAMES, photons=200, drift=15))
+    np.save(folder / "data.npy", frames(DATA_FRAMES, photons=200, drift=30))
     _write_raw(folder, frames(RAW_FRAMES, photons=60, drift=0))
     mask = np.zeros((ROWS, COLS), np.uint8)
     mask[MASKED] = 1

@@ -12,6 +12,7 @@ import photonflow.distributed
 # Each writes into the folder `out`, and may read what those above it wrote there.
 LINES = {
     "pedestal": "pedestal dark.npy -o out/pedestal.npz --write-mask out/pedestal_mask.npy",
+    "pedestal of lit frames": "pedestal data.npy --pedestal-window 200 -o out/lit_pedestal.npz",
     "find": "find data.npy --dark dark.npy -o out/run.clust --spectrum out/spectrum.csv --spectrum-bins 256"
     " --spectrum-range 700:1300 --hitmap out/hitmap.npy --write-mask out/mask.npy"
     " --hist out/find_hist.npy --hist-bins 16 --hist-range -100:1100",

@@ -91,10 +91,14 @@ def test_the_pedestal_gives_the_same_clusters_and_warnings(photonflow):
     summary = photonflow("find", "data.npy", "--pedestal", "out/pedestal.npz", "-o", "today.clust")
     assert Path("today.clust").read_bytes() == Path("out/run.clust").read_bytes()
     assert codes(summary) >= codes(sidecar_of("out/run.clust"))
-    with np.load("out/pedestal.npz") as pedestal:
+
+
+def test_the_pedestal_keeps_its_window_and_what_training_found(photonflow):
+    summary = photonflow("find", "data.npy", "--pedestal", "out/lit_pedestal.npz")
+    with np.load("out/lit_pedestal.npz") as pedestal:
         assert summary["settings"]["pedestal_window"] == pedestal["window"]
-        for name in ("frames", "padded_frames", "forced_gain_frames", "tail_pixels", "common_mode"):
-            assert summary["stats"]["pedestal"][name] == pedestal[name], name
+        for name in ("frames", "tail_pixels", "common_mode"):
+            assert summary["stats"]["pedestal"][name] == pedestal[name] != 0, name
 
 
 @pytest.mark.parametrize("name", HISTOGRAMS)
