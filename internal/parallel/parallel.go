@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"github.com/photonflow/photonflow/internal/fault"
 )
 
 // Threads returns n, or the number of usable cores if n is not positive.
@@ -17,6 +19,9 @@ func Threads(n int) int {
 
 // For calls do for each job below n and returns when all are done. Worker is below Threads(threads), and no
 // two calls run with the same one at once, so it may index scratch memory.
+//
+// If a job panics, those that have not begun are left out. Once the others are done, For panics on the caller's
+// goroutine. If there were several workers the value is a *fault.Panic, which has the stack of the job.
 func For(threads, n int, do func(worker, job int)) {
 	workers := min(Threads(threads), n)
 	if workers <= 1 {
@@ -37,6 +42,9 @@ func For(threads, n int, do func(worker, job int)) {
 	if !spin(func() bool { return int(t.finished.Load()) == n }) {
 		<-t.done
 	}
+	if err := t.panicked.Err(); err != nil {
+		panic(err)
+	}
 }
 
 type task struct {
@@ -44,14 +52,29 @@ type task struct {
 	jobs           int
 	next, finished atomic.Int64
 	done           chan struct{}
+	panicked       fault.First
 }
 
+// work does jobs until none is left. One guard covers them all, so a job pays nothing for it.
 func (t *task) work(worker int) {
-	for job := int(t.next.Add(1)) - 1; job < t.jobs; job = int(t.next.Add(1)) - 1 {
-		t.do(worker, job)
-		if int(t.finished.Add(1)) == t.jobs {
-			close(t.done)
+	err := fault.Try(func() {
+		for job := int(t.next.Add(1)) - 1; job < t.jobs; job = int(t.next.Add(1)) - 1 {
+			t.do(worker, job)
+			t.finish(1)
 		}
+	})
+	if err == nil {
+		return
+	}
+	t.panicked.Keep(err)
+	// Take all the jobs that nobody has begun, and count them as finished with the one that panicked.
+	begun := int(t.next.Swap(int64(t.jobs)))
+	t.finish(1 + max(t.jobs-begun, 0))
+}
+
+func (t *task) finish(jobs int) {
+	if int(t.finished.Add(int64(jobs))) == t.jobs {
+		close(t.done)
 	}
 }
 
