@@ -15,6 +15,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/fault"
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/stage"
 )
@@ -151,9 +152,17 @@ type batch struct {
 	err      error // from the upload or a Submit
 }
 
+// finish takes the last step of every consumer, whatever the others do, and releases the frames.
+func (b *batch) finish() (err error) {
+	for _, finish := range b.finishes {
+		err = cmp.Or(err, fault.Catch(finish))
+	}
+	return cmp.Or(err, b.err, fault.Try(b.frames.Release))
+}
+
 // Run gives the rest of src to every consumer. If ctx ends or src fails, the frames already read are still
 // finished, and then that error is returned. A consumer's error comes before either, and no frame after the batch
-// that it refused is submitted.
+// that it refused is submitted. A panic of the source, a consumer or Options.Progress counts as its error.
 func (p *Pipeline) Run(ctx context.Context, src frame.Source, consumers ...Consumer) error {
 	if err := p.accept(src); err != nil {
 		return err
@@ -167,28 +176,26 @@ func (p *Pipeline) Run(ctx context.Context, src frame.Source, consumers ...Consu
 	var readErr, err error
 	wg.Go(func() {
 		defer close(read)
-		readErr = p.readAll(reading, src, tickets, read)
+		readErr = fault.Catch(func() error { return p.readAll(reading, src, tickets, read) })
 	})
 	wg.Go(func() {
 		defer close(submitted)
 		var refusal error
 		for b := range read {
 			if refusal == nil {
-				refusal = p.submit(&b, consumers)
+				refusal = fault.Catch(func() error { return p.submit(&b, consumers) })
 			}
 			b.err = refusal
 			submitted <- b
 		}
 	})
 	for b := range submitted {
-		for _, finish := range b.finishes {
-			err = cmp.Or(err, finish())
+		err = cmp.Or(err, b.finish())
+		if err == nil {
+			err = fault.Try(func() { p.progress(b.account) })
 		}
-		b.frames.Release()
-		if err = cmp.Or(err, b.err); err != nil {
+		if err != nil {
 			stopReading()
-		} else {
-			p.progress(b.account)
 		}
 		<-tickets
 	}
@@ -208,9 +215,12 @@ func (p *Pipeline) readAll(ctx context.Context, src frame.Source, tickets chan<-
 		}
 		b := batch{frames: frames}
 		if p.opt.Progress != nil {
-			b.account = src.Stats()
+			err = fault.Try(func() { b.account = src.Stats() })
 		}
-		out <- b
+		out <- b // also after a panic in Stats, so that its frames are released
+		if err != nil {
+			return err
+		}
 	}
 }
 
@@ -220,8 +230,9 @@ func (p *Pipeline) submit(b *batch, consumers []Consumer) error {
 	if err != nil {
 		return err
 	}
-	b.frames.Release() // the uploader keeps the host's copy for as long as the GPU may read it
+	original := b.frames
 	b.frames = resident
+	original.Release() // the uploader keeps the host's copy for as long as the GPU may read it
 	for _, c := range consumers {
 		finish, err := c.Submit(resident)
 		if err != nil {
