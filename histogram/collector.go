@@ -3,9 +3,11 @@ package histogram
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/fault"
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/stage"
 )
@@ -16,8 +18,9 @@ import (
 type collector struct {
 	h       *Histogram
 	buffers []*device.Buffer
-	turn    int // the buffer that is filling
-	pending int // frames in it
+	turn    int   // the buffer that is filling
+	pending int   // frames in it
+	broken  error // a panic that left a batch half counted, after which no count could be trusted
 
 	// On a GPU only:
 	upload, compute *device.Stream
@@ -59,6 +62,9 @@ func (c *collector) open(h *Histogram) error {
 }
 
 func (c *collector) add(frames frame.Array) error {
+	if c.broken != nil {
+		return c.broken
+	}
 	n, batch := frames.Shape()[0], c.h.cfg.Batch
 	if stage.Resident(c.h.dev, frames) && 2*n >= batch {
 		return c.countInPlace(frames)
@@ -142,25 +148,33 @@ func (c *collector) count(frames frame.Array, ready *device.Event) (err error) {
 	if err != nil {
 		return err
 	}
-	return c.h.timers.Kernel.Time(c.compute, func() error { return c.h.engine.fill(frames, c.h.nSigma) })
+	fill := func() error { return c.h.engine.fill(frames, c.h.nSigma) }
+	if panicked := fault.Try(func() { err = c.h.timers.Kernel.Time(c.compute, fill) }); panicked != nil {
+		c.broken = fmt.Errorf("histogram: the counts are incomplete, so close this histogram: %w", panicked)
+		return c.broken
+	}
+	return err
 }
 
 func (c *collector) flush() error {
+	if c.broken != nil {
+		return c.broken
+	}
 	err := c.countPending()
 	if c.h.dev.IsGPU() {
-		err = errors.Join(err, c.compute.Synchronize())
-		c.keeper.Wait()
+		err = errors.Join(err, c.compute.Synchronize(), c.keeper.Wait())
 	}
 	return err
 }
 
 func (c *collector) close() error {
-	c.keeper.Close()
+	err := c.keeper.Close()
 	if c.uploader != nil {
 		c.uploader.Close()
 	}
 	for _, buf := range c.buffers {
 		buf.Release()
 	}
-	return errors.Join(c.upload.Close(), c.compute.Close(), c.uploaded.Close(), c.counted[0].Close(), c.counted[1].Close())
+	return errors.Join(err, c.upload.Close(), c.compute.Close(),
+		c.uploaded.Close(), c.counted[0].Close(), c.counted[1].Close())
 }

@@ -142,9 +142,9 @@ func (k *keeper) keep(dev *device.Device, a frame.Array, stream *device.Stream) 
 	return true, k.keeper.While(a, stream, func() error { return nil })
 }
 
-func (k *keeper) close() {
+func (k *keeper) close() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.closed = true
-	k.keeper.Close()
+	return k.keeper.Close()
 }

@@ -297,12 +297,12 @@ func (r *Importer) Close() error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.keeper.close()
+	err := r.keeper.close()
 	if r.conn != nil {
 		r.conn.stop()
 		r.conn = nil
 	}
 	r.host.Close()
 	r.resident.Close()
-	return nil
+	return named(r.name, err)
 }

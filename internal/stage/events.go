@@ -7,6 +7,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/fault"
 )
 
 // events keeps spare events for reuse.
@@ -65,6 +66,7 @@ type Keeper struct {
 	events events
 	queue  chan kept
 	held   sync.WaitGroup
+	failed fault.First // a panic on the keeper's goroutine
 }
 
 type kept struct {
@@ -77,21 +79,26 @@ func NewKeeper(dev *device.Device, depth int) *Keeper {
 	k := &Keeper{events: events{create: dev.NewEvent}, queue: make(chan kept, depth)}
 	go func() {
 		for item := range k.queue {
-			_ = item.until.Wait(context.Background()) // the stream's owner learns of a fault from its next call
-			item.array.Release()
-			k.events.put(item.until)
+			k.failed.Keep(fault.Try(func() { k.letGo(item) }))
 			k.held.Done()
 		}
 	}()
 	return k
 }
 
+func (k *Keeper) letGo(item kept) {
+	defer k.events.put(item.until)
+	defer item.array.Release()
+	_ = item.until.Wait(context.Background()) // the stream's owner learns of a GPU fault from its next call
+}
+
 // While holds a until the work that queue puts on s is done. It blocks while the keeper is full.
+// Like Wait and Close, it returns an error if letting go of an earlier array has panicked.
 func (k *Keeper) While(a frame.Array, s *device.Stream, queue func() error) error {
 	if err := a.Retain(); err != nil {
 		return err
 	}
-	queueErr := queue()
+	queueErr := fault.Catch(queue) // what it queued before a panic still reads the array
 	until, err := k.events.record(s)
 	if err != nil {
 		_ = s.Synchronize()
@@ -100,21 +107,25 @@ func (k *Keeper) While(a frame.Array, s *device.Stream, queue func() error) erro
 	}
 	k.held.Add(1)
 	k.queue <- kept{a, until}
-	return queueErr
+	return errors.Join(queueErr, k.failed.Err())
 }
 
 // Wait returns when nothing is held. The keeper may be nil.
-func (k *Keeper) Wait() {
-	if k != nil {
-		k.held.Wait()
+func (k *Keeper) Wait() error {
+	if k == nil {
+		return nil
 	}
+	k.held.Wait()
+	return k.failed.Err()
 }
 
 // Close waits, and frees the keeper, which may be nil.
-func (k *Keeper) Close() {
-	if k != nil {
-		k.held.Wait()
-		close(k.queue)
-		k.events.close()
+func (k *Keeper) Close() error {
+	if k == nil {
+		return nil
 	}
+	err := k.Wait()
+	close(k.queue)
+	k.events.close()
+	return err
 }

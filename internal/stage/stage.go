@@ -6,6 +6,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/fault"
 	"github.com/photonflow/photonflow/internal/parallel"
 )
 
@@ -109,7 +110,7 @@ func (u *Uploader) toGPU(a frame.Array) (*device.Buffer, error) {
 		return nil, err
 	}
 	buf.SetReady(ready)
-	err = u.Copy(buf, 0, a)
+	err = fault.Catch(func() error { return u.Copy(buf, 0, a) }) // a panic must not keep the buffer or the frames
 	if recordErr := u.stream.Record(ready); err == nil {
 		err = recordErr
 	}
