@@ -189,6 +189,9 @@ func (e *Exporter) acquire(ctx context.Context, stream *device.Stream) (slot int
 		_ = e.finish(p)
 	}
 	e.writing = pending{}
+	if err := e.failed.Err(); err != nil {
+		return 0, named(e.spec.Name, err)
+	}
 	if e.barrier.skips() {
 		e.statsMu.Lock()
 		defer e.statsMu.Unlock()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/fault"
 	"github.com/photonflow/photonflow/internal/shm"
 )
 
@@ -50,6 +51,7 @@ type Exporter struct {
 
 	mapped       atomic.Int32 // the exporter and its host slots keep the side segment
 	stop, minded chan struct{}
+	failed       fault.First // a panic in mind
 
 	mu      sync.Mutex
 	closed  bool
@@ -153,7 +155,8 @@ func (e *Exporter) attachBarrier() {
 	}
 }
 
-// mind does the chores that must not wait for the next export.
+// mind does the chores that must not wait for the next export. If one panics, dead importers may keep their slots
+// for good, so from then on every export and every wait fails, and so does Close.
 func (e *Exporter) mind() {
 	defer close(e.minded)
 	ticker := time.NewTicker(tick)
@@ -163,11 +166,15 @@ func (e *Exporter) mind() {
 		case <-e.stop:
 			return
 		case <-ticker.C:
-			e.evictDead()
-			e.attachBarrier()
-			_ = e.claim.restore()
+			e.failed.Keep(fault.Try(e.doChores))
 		}
 	}
+}
+
+func (e *Exporter) doChores() {
+	e.evictDead()
+	e.attachBarrier()
+	_ = e.claim.restore()
 }
 
 func (e *Exporter) evictDead() {
@@ -202,6 +209,8 @@ func (e *Exporter) await(ctx context.Context, patience time.Duration, ready func
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case e.failed.Err() != nil:
+			return named(e.spec.Name, e.failed.Err())
 		case nap <= 0:
 			return named(e.spec.Name, fmt.Errorf("%w: an importer has taken nothing for %v", ErrTimeout, patience))
 		}
@@ -288,6 +297,7 @@ func (e *Exporter) end(well bool) (err error) {
 	}
 	close(e.stop)
 	<-e.minded
+	err = cmp.Or(err, named(e.spec.Name, e.failed.Err()))
 	if well && e.dev.IsGPU() && e.index != 0 { // a stock importer looks at this flag first, and would lose the last frame
 		age := time.Duration(1e9 * (shm.Now() - e.wire.note(e.wire.slotOf(e.index)).time))
 		time.Sleep(min(tick-age, tick))
@@ -302,13 +312,16 @@ func (e *Exporter) end(well bool) (err error) {
 		e.free()
 		return err
 	}
-	go func() {
-		for ; e.side.seatsUsed.Load() != 0; time.Sleep(tick) {
-			e.evictDead()
-		}
-		e.free()
-	}()
+	go fault.Log(e.freeWhenUnused)
 	return err
+}
+
+// freeWhenUnused waits until the last importer has left or died.
+func (e *Exporter) freeWhenUnused() {
+	for ; e.side.seatsUsed.Load() != 0; time.Sleep(tick) {
+		e.evictDead()
+	}
+	e.free()
 }
 
 func (e *Exporter) leaveName() {
