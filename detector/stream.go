@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/fault"
 	"github.com/photonflow/photonflow/internal/zmtp"
 )
 
@@ -40,6 +41,7 @@ type Stream struct {
 	closed  context.Context
 	close   context.CancelFunc
 	dialers sync.WaitGroup
+	failed  fault.First // a dialer's panic, which closes the stream
 	passed  atomic.Int64
 
 	mu       sync.Mutex
@@ -68,7 +70,12 @@ func Subscribe(address string, opt StreamOptions) (*Stream, error) {
 	for i := range opt.UDPPorts {
 		p := newSocket(net.JoinHostPort(host, strconv.Itoa(base+i)))
 		s.sockets = append(s.sockets, p)
-		s.dialers.Go(func() { p.dial(s.closed) })
+		s.dialers.Go(func() {
+			if err := fault.Try(func() { p.dial(s.closed) }); err != nil {
+				s.failed.Keep(err)
+				s.close()
+			}
+		})
 	}
 	return s, nil
 }
@@ -93,10 +100,10 @@ func (s *Stream) Next(ctx context.Context) (*Acquisition, error) {
 			if err := s.stopped(ctx); err != nil {
 				return nil, err
 			}
-			has, fault := p.poll(), p.fault
-			if p.fault = nil; fault != nil && !s.faulted {
+			has, garbled := p.poll(), p.fault
+			if p.fault = nil; garbled != nil && !s.faulted {
 				s.faulted = true
-				return nil, fmt.Errorf("tcp://%s: %w", p.address, zmtp.Fault{Err: fault})
+				return nil, fmt.Errorf("tcp://%s: %w", p.address, zmtp.Fault{Err: garbled})
 			}
 			if !has {
 				continue
@@ -121,9 +128,17 @@ func (s *Stream) Passed() int { return int(s.passed.Load()) }
 
 func (s *Stream) stopped(ctx context.Context) error {
 	if s.closed.Err() != nil {
-		return fmt.Errorf("%s: %w", s.address, os.ErrClosed)
+		return closedError(s.address, s.failed.Err())
 	}
 	return ctx.Err()
+}
+
+// closedError is the error of a stream or a publisher that was closed: by its owner, or else by a failure.
+func closedError(address string, failure error) error {
+	if failure != nil {
+		return fmt.Errorf("%s: %w, after an %w", address, os.ErrClosed, failure)
+	}
+	return fmt.Errorf("%s: %w", address, os.ErrClosed)
 }
 
 func (s *Stream) begin(h *streamHeader) (*Acquisition, error) {
@@ -197,5 +212,5 @@ func (s *Stream) Connected() bool {
 func (s *Stream) Close() error {
 	s.close()
 	s.dialers.Wait()
-	return nil
+	return s.failed.Err()
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/fault"
 	"github.com/photonflow/photonflow/internal/zmtp"
 )
 
@@ -26,6 +27,7 @@ type Publisher struct {
 	closed    context.Context
 	close     context.CancelFunc
 	workers   sync.WaitGroup
+	failed    fault.First // a worker's panic, which closes the publisher
 	replaying sync.Mutex
 
 	mu      sync.Mutex
@@ -77,9 +79,22 @@ func Listen(address string, src frame.Source) (*Publisher, error) {
 	p.address = "tcp://" + net.JoinHostPort(host, strconv.Itoa(p.listeners[0].Addr().(*net.TCPAddr).Port))
 	p.closed, p.close = context.WithCancel(context.Background())
 	for port, l := range p.listeners {
-		p.workers.Go(func() { p.accept(port, l) })
+		p.start(func() { p.accept(port, l) })
 	}
 	return p, nil
+}
+
+// start runs work on a goroutine that Close waits for.
+func (p *Publisher) start(work func()) {
+	p.workers.Go(func() { p.guard(work) })
+}
+
+// guard runs work. A panic in it disconnects every subscriber, and is the error of Replay and of Close.
+func (p *Publisher) guard(work func()) {
+	if err := fault.Try(work); err != nil {
+		p.failed.Keep(err)
+		p.close()
+	}
 }
 
 func listenRow(host string, base, ports int) (row []net.Listener, err error) {
@@ -118,7 +133,7 @@ func (p *Publisher) Close() error {
 		l.Close()
 	}
 	p.workers.Wait()
-	return nil
+	return p.failed.Err()
 }
 
 func (p *Publisher) accept(port int, l net.Listener) {
@@ -131,7 +146,10 @@ func (p *Publisher) accept(port int, l net.Listener) {
 		}
 		select {
 		case places <- struct{}{}:
-			p.workers.Go(func() { p.serve(port, c); <-places })
+			p.start(func() {
+				p.serve(port, c)
+				<-places
+			})
 		default:
 			c.Close()
 		}
@@ -155,10 +173,15 @@ func (p *Publisher) serve(port int, c net.Conn) {
 	p.subs[port] = append(p.subs[port], sub)
 	p.changed.Broadcast()
 	p.mu.Unlock()
-	p.workers.Go(func() { p.write(c, sub) })
+	defer p.unsubscribe(port, sub)
+	p.start(func() { p.write(c, sub) })
 	for err == nil {
 		_, _, err = z.Next()
 	}
+}
+
+// unsubscribe lets the subscriber's writer end, once that has emptied the queue.
+func (p *Publisher) unsubscribe(port int, sub *subscriber) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.subs[port] = slices.DeleteFunc(p.subs[port], func(s *subscriber) bool { return s == sub })
@@ -166,29 +189,44 @@ func (p *Publisher) serve(port int, c net.Conn) {
 	p.changed.Broadcast()
 }
 
+// write sends a subscriber's messages. After an error or a panic it still empties the queue, which holds frames.
 func (p *Publisher) write(c net.Conn, sub *subscriber) {
 	var parts [2][]byte
 	var rest net.Buffers
-	var err error
+	broken := false
 	for m := range sub.queue {
-		if err == nil {
-			parts = [2][]byte{m.head, m.image}
-			rest = parts[:]
-			if _, err = rest.WriteTo(c); err != nil {
-				c.Close()
-			}
+		written := false
+		if !broken {
+			p.guard(func() {
+				parts = [2][]byte{m.head, m.image}
+				rest = parts[:]
+				_, err := rest.WriteTo(c)
+				written = err == nil
+			})
 		}
-		p.mu.Lock()
-		if b := m.block; b != nil {
-			if f := &b.frames[m.frame]; err != nil && f.sent {
-				f.sent, p.stats.Sent, p.stats.Dropped = false, p.stats.Sent-1, p.stats.Dropped+1
-			}
-			p.release(b)
+		if !written && !broken {
+			broken = true
+			c.Close()
 		}
-		sub.queued--
-		p.changed.Broadcast()
-		p.mu.Unlock()
+		p.guard(func() { p.dequeue(sub, m, written) })
 	}
+}
+
+// dequeue accounts for a message that has left its subscriber's queue.
+func (p *Publisher) dequeue(sub *subscriber, m message, written bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	sub.queued--
+	p.changed.Broadcast()
+	if m.block == nil {
+		return
+	}
+	if f := &m.block.frames[m.frame]; !written && f.sent {
+		f.sent = false
+		p.stats.Sent--
+		p.stats.Dropped++
+	}
+	p.release(m.block)
 }
 
 // release drops a reference to a block, under p.mu.

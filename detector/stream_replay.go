@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -78,8 +77,8 @@ func (p *Publisher) Replay(ctx context.Context, src frame.Source, opt ReplayOpti
 		defer stop()
 		_ = p.end(last)
 	}
-	if err != nil && p.closed.Err() != nil {
-		return fmt.Errorf("%s: %w", p.address, os.ErrClosed)
+	if failure := p.failed.Err(); failure != nil || err != nil && p.closed.Err() != nil {
+		return closedError(p.address, failure)
 	}
 	return err
 }
