@@ -9,6 +9,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/cuda"
+	"github.com/photonflow/photonflow/internal/fault"
 )
 
 // A lentArray is C-contiguous memory of Python's, which Python keeps alive until Go returns the loan.
@@ -48,7 +49,10 @@ func borrowAll(lent map[string]lentArray) (arrays map[string]frame.Array, releas
 		var buf *device.Buffer
 		dtype, borrowErr := frame.ParseDType(l.DType)
 		if borrowErr == nil {
-			buf, borrowErr = l.borrow(dtype)
+			borrowErr = fault.Catch(func() (err error) {
+				buf, err = l.borrow(dtype)
+				return err
+			})
 		}
 		if borrowErr != nil {
 			loans.giveBack(l.Loan)
@@ -72,6 +76,9 @@ func (l lentArray) borrow(dtype frame.DType) (*device.Buffer, error) {
 		return nil, err
 	}
 	if l.GPU == nil {
+		if size > 0 && l.Address == 0 {
+			return nil, fmt.Errorf("%d bytes at the address 0 are no array", size)
+		}
 		var data []byte
 		if size > 0 {
 			data = unsafe.Slice((*byte)(cuda.Pointer(l.Address)), size)
@@ -153,10 +160,10 @@ func give(a frame.Array) givenArray {
 	}
 	// PyTorch and CuPy drop an array while their kernels are still queued on it, on streams that we do not know.
 	g.GPU, g.Handle = new(gpu.Info().Ordinal), keep(a, func() {
-		go func() {
+		go fault.Log(func() {
+			defer a.Release()
 			_ = gpu.Synchronize()
-			a.Release()
-		}()
+		})
 	})
 	return g
 }

@@ -11,12 +11,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"runtime/debug"
 	"time"
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/cli"
+	"github.com/photonflow/photonflow/internal/fault"
 )
 
 // A request is one call of an operation.
@@ -82,22 +82,24 @@ func replyOf(value any, err error) reply {
 
 // guarded turns a panic, which would take the interpreter down, into an error.
 func guarded(run func() (any, error)) (r reply) {
-	defer func() {
-		if p := recover(); p != nil {
-			r = reply{Error: fmt.Sprintf("internal error: %v\n%s", p, debug.Stack())}
-		}
-	}()
-	return replyOf(run())
+	if err := fault.Try(func() { r = replyOf(run()) }); err != nil {
+		return reply{Error: err.Error()}
+	}
+	return r
 }
 
 // Call runs an operation. The message has its arguments and its arrays; the result is a reply.
 func Call(name string, message []byte) []byte {
 	var r reply
-	if failed := guarded(func() (any, error) { r = dispatch(name, message); return nil, nil }); failed.Error != "" {
-		r = failed
+	if err := fault.Try(func() { r = dispatch(name, message) }); err != nil {
+		r = reply{Error: err.Error()}
 	}
 	r.Returned = loans.takeReturned()
-	text, err := json.Marshal(r)
+	var text []byte
+	err := fault.Catch(func() (err error) { // a value's own MarshalJSON may panic
+		text, err = json.Marshal(r)
+		return err
+	})
 	if err != nil {
 		text, _ = json.Marshal(reply{Error: name + ": " + err.Error(), Returned: r.Returned})
 	}

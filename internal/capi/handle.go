@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/internal/fault"
 )
 
 // A handle stands for a Go object until Python releases it. None is used twice, so a stale one is an error.
@@ -42,12 +43,10 @@ func release(h handle) {
 	}
 }
 
-// Release gives up a handle. A second release does nothing.
+// Release gives up a handle. A second release does nothing. Python's finalizers call it, and they cannot raise an
+// exception, so a panic is only printed.
 func Release(h uint64) {
-	guarded(func() (any, error) {
-		release(handle(h))
-		return nil, nil
-	})
+	fault.Log(func() { release(handle(h)) })
 }
 
 func lookup[T any](h handle) (value T, err error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/cuda"
+	"github.com/photonflow/photonflow/internal/fault"
 	"github.com/photonflow/photonflow/ring"
 )
 
@@ -310,7 +311,9 @@ func init() {
 	// The ring's drain cannot be interrupted, so after Ctrl-C it goes on by itself.
 	slow("link.close_exporter", func(r request, a exporterCall) (any, error) {
 		done := make(chan error, 1)
-		go func() { done <- a.Exporter.v.close(a.Abort) }()
+		go func() {
+			done <- fault.Catch(func() error { return a.Exporter.v.close(a.Abort) })
+		}()
 		select {
 		case err := <-done:
 			return nil, err

@@ -159,8 +159,8 @@ func (m *linkImporter) stats() ring.ImporterStats {
 	return s
 }
 
-func (m *linkImporter) close() {
-	_ = m.ring.Close() // first, to end a wait
+func (m *linkImporter) close() error {
+	err := m.ring.Close() // first, to end a wait
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.held != nil {
@@ -172,6 +172,7 @@ func (m *linkImporter) close() {
 	}
 	m.held, m.due = nil, nil
 	m.info.Store(nil)
+	return err
 }
 
 func init() {
@@ -195,10 +196,10 @@ func init() {
 			return nil, err
 		}
 		if err := m.connect(); err != nil && a.MustExist {
-			m.close()
+			_ = m.close()
 			return nil, err
 		}
-		return owned(m, m.close), nil
+		return owned(m, func() { _ = m.close() }), nil
 	})
 	slow("link.next", func(r request, a importerCall) (any, error) { return a.Importer.v.next(r, a) })
 	quick("link.view", func(_ request, a importerCall) (any, error) {
@@ -230,7 +231,6 @@ func init() {
 		}{a.Importer.v.stats(), a.Importer.v.info.Load()}, nil
 	})
 	quick("link.close_importer", func(_ request, a importerCall) (any, error) {
-		a.Importer.v.close()
-		return nil, nil
+		return nil, a.Importer.v.close()
 	})
 }
