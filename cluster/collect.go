@@ -75,8 +75,8 @@ func (f *Finder) claim(ctx context.Context, t Ticket) (*slot, error) {
 // drop ends a ticket that is still valid.
 func (f *Finder) drop(t Ticket) {
 	if s, err := f.claim(context.Background(), t); err == nil {
+		defer s.mu.Unlock()
 		s.finish()
-		s.mu.Unlock()
 	}
 }
 
@@ -92,7 +92,7 @@ func (f *Finder) collect(ctx context.Context, t Ticket, limit int) (v *View, mor
 		return nil, false, err
 	}
 	from, to := s.next, s.frames.Len()
-	v = &View{slot: s}
+	v = &View{format: f.cfg.format, threads: f.cfg.Threads, giveBack: func() { s.users.Add(-1) }}
 	if f.cfg.Records != Nowhere {
 		for to > from+1 && s.recordBytes(from, to) > limit {
 			to--
@@ -102,11 +102,12 @@ func (f *Finder) collect(ctx context.Context, t Ticket, limit int) (v *View, mor
 				return nil, false, err
 			}
 		}
-		saturated, err := s.job.gathered()
+		saturated, gpuCopy, err := s.job.gathered()
 		if err != nil {
 			v.records.Release()
 			return nil, false, err
 		}
+		v.gpuCopy = gpuCopy
 		f.monitor.saturated.Add(int64(saturated))
 	}
 	v.numbers, v.starts = s.frames.Numbers[from:to], s.starts[from:to+1]

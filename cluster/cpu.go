@@ -162,15 +162,20 @@ func (e *cpuEngine) restart(mean, variance []float64, p *monitor.Probes) error {
 	clear(e.squares)
 	e.nextPlane()
 	e.probes, e.nSigma = p, 0
-	for y := range e.rows {
-		copy(e.mean[y*e.stride:], mean[y*e.cols:][:e.cols])
-		copy(e.variance[y*e.stride:], variance[y*e.cols:][:e.cols])
-		for x := range e.cols {
-			if pixel := y*e.cols + x; !e.masked(pixel) {
-				e.level.levels[e.origin()+y*e.stride+x] = track.Level(mean[pixel])
+	e.spread(1, len(e.bands), func(_, band int) {
+		b := &e.bands[band]
+		for y := b.top; y < b.top+b.rows; y++ {
+			means := mean[y*e.cols:][:e.cols]
+			copy(e.mean[y*e.stride:], means)
+			copy(e.variance[y*e.stride:], variance[y*e.cols:][:e.cols])
+			levels := e.level.levels[e.origin()+y*e.stride:][:e.cols]
+			for x, m := range means {
+				if !e.masked(y*e.cols + x) {
+					levels[x] = track.Level(m)
+				}
 			}
 		}
-	}
+	})
 	next, padding := 0, p.Padding.Probes()
 	for i := range e.bands {
 		b := &e.bands[i]
@@ -207,31 +212,40 @@ func (e *cpuEngine) drainAll() {
 	}
 }
 
-// unpadded copies the frame's pixels out of a plane.
-func unpadded[T any](e *cpuEngine, plane []T) []T {
-	out := make([]T, 0, e.pixels())
-	for row := range slices.Chunk(plane, e.stride) {
-		out = append(out, row[:e.cols]...)
-	}
-	return out
-}
-
-func (e *cpuEngine) tracked() (mean, variance []float64, err error) {
-	return unpadded(e, e.mean), unpadded(e, e.variance), nil
-}
-
-func (e *cpuEngine) sums() (sums, error) {
-	e.drainAll()
-	s := sums{hits: unpadded(e, e.hits), quiet: unpadded(e, e.quiet), earlier: unpadded(e, e.laps[0])}
-	if e.Spectrum {
-		s.spectrum = make([]uint64, e.spectrum.Bins+2)
-	}
-	for _, spectrum := range e.spectra {
-		for i, n := range spectrum {
-			s.spectrum[i] += n
+func (e *cpuEngine) snapshot(p plane, dst []byte) (func() error, error) {
+	switch p {
+	case hitsPlane:
+		e.unpad(dst, raw.Bytes(e.hits))
+	case quietPlane:
+		e.drainAll()
+		e.unpad(dst, raw.Bytes(e.quiet))
+	case earlierPlane:
+		e.unpad(dst, raw.Bytes(e.laps[0]))
+	case meanPlane:
+		e.unpad(dst, raw.Bytes(e.mean))
+	case variancePlane:
+		e.unpad(dst, raw.Bytes(e.variance))
+	case spectrumPlane:
+		sum := raw.As[uint64](dst)
+		clear(sum)
+		for _, spectrum := range e.spectra {
+			for i, n := range spectrum {
+				sum[i] += n
+			}
 		}
 	}
-	return s, nil
+	return copied, nil
+}
+
+// unpad copies the frame's pixels out of a plane. The search waits meanwhile, so its threads share the work.
+func (e *cpuEngine) unpad(dst, padded []byte) {
+	rowBytes, strideBytes := 8*e.cols, 8*e.stride
+	e.spread(1, len(e.bands), func(_, band int) {
+		b := &e.bands[band]
+		for y := b.top; y < b.top+b.rows; y++ {
+			copy(dst[y*rowBytes:][:rowBytes], padded[y*strideBytes:])
+		}
+	})
 }
 
 func (e *cpuEngine) resetSums() error {

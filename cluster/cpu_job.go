@@ -251,6 +251,6 @@ func (j *cpuJob) gatherFrame(w *cpuWorker, b *cpuBand, i int, dst []byte) {
 	w.saturated += e.kernels.gather(a)
 }
 
-func (j *cpuJob) gathered() (int, error) { return j.saturated, nil }
+func (j *cpuJob) gathered() (int, *device.Buffer, error) { return j.saturated, nil, nil }
 
 func (j *cpuJob) close() {}

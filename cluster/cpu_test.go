@@ -157,7 +157,15 @@ func (c *cpuTrio) search(batches ...[]uint16) {
 
 func (c *cpuTrio) compareState() {
 	c.t.Helper()
-	c.same("sums", func(f *Finder) (any, error) { return f.sums() })
+	c.same("sums", func(f *Finder) (any, error) {
+		var s snapshot
+		var counts [][]uint64
+		for _, p := range []plane{hitsPlane, quietPlane, earlierPlane} {
+			counts = append(counts, want[uint64](&s, p, f.cfg.pixels()))
+		}
+		counts = append(counts, want[uint64](&s, spectrumPlane, f.cfg.spectrum.Bins+2))
+		return counts, f.take(&s)
+	})
 	c.same("tracked states", func(f *Finder) (any, error) {
 		mean, noise, err := f.Tracked()
 		return slices.Concat(mean, noise), err

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"embed"
 	"errors"
 	"fmt"
@@ -22,13 +23,14 @@ var modules embed.FS
 // is on the search stream.
 type cudaEngine struct {
 	*config
-	dev     *device.Device
-	streams streams
-	timers  stage.Timers
-	module  *device.Module
-	kernels struct{ prepare, mark, markGeneral, spectrum, tally, summarize, place, gather *device.Kernel }
-	memory  *stage.Memory
-	scratch *stage.Pool // for records on their way to the host
+	dev       *device.Device
+	streams   streams
+	timers    stage.Timers
+	module    *device.Module
+	kernels   struct{ prepare, mark, markGeneral, spectrum, tally, summarize, place, gather *device.Kernel }
+	memory    *stage.Memory
+	scratch   *stage.Pool // for records on their way to the host
+	snapshots *stage.Pool // for planes on their way to the host
 
 	mask, mean, variance, cuts, open, open2 *device.Buffer
 	hits, quiet, slots                      *device.Buffer
@@ -39,7 +41,10 @@ type cudaEngine struct {
 }
 
 func newCUDA(c *config, dev *device.Device, s streams, t stage.Timers) (engine, error) {
-	e := &cudaEngine{config: c, dev: dev, streams: s, timers: t, memory: stage.NewMemory(dev, s.search), scratch: stage.NewPool(dev.Alloc)}
+	e := &cudaEngine{
+		config: c, dev: dev, streams: s, timers: t, memory: stage.NewMemory(dev, s.search),
+		scratch: stage.NewPool(dev.Alloc), snapshots: stage.NewPool(dev.Alloc),
+	}
 	if err := e.start(); err != nil {
 		e.close()
 		return nil, err
@@ -84,20 +89,43 @@ func (e *cudaEngine) restart(mean, variance []float64, p *monitor.Probes) error 
 		stage.Write(e.probePixels, p.Pixels), stage.Write(e.probeGates, p.Gates))
 }
 
-func (e *cudaEngine) tracked() (mean, variance []float64, err error) {
-	mean, variance = make([]float64, e.pixels()), make([]float64, e.pixels())
-	return mean, variance, errors.Join(e.memory.Wait(), stage.Read(mean, e.mean), stage.Read(variance, e.variance))
+// snapshot copies the plane within the GPU, which takes microseconds. The download then holds up no stream.
+func (e *cudaEngine) snapshot(p plane, dst []byte) (wait func() error, err error) {
+	src, stream := e.planeBuffer(p), e.streams.search
+	if p == hitsPlane {
+		stream = e.streams.gather
+	}
+	done, err := e.dev.NewEvent()
+	if err != nil {
+		return nil, err
+	}
+	held, err := e.snapshots.Get(len(dst), nil)
+	if err != nil {
+		_ = done.Close()
+		return nil, err
+	}
+	queued := errors.Join(stream.Copy(held, 0, src, 0, len(dst)), stream.Record(done))
+	return func() error {
+		defer done.Close()
+		defer held.Release()
+		if err := errors.Join(queued, done.Wait(context.Background())); err != nil {
+			return err
+		}
+		return stage.Read(dst, held)
+	}, nil
 }
 
-func (e *cudaEngine) sums() (sums, error) {
-	s := newSums(e.config)
-	return s, errors.Join(e.memory.Wait(), stage.Read(s.hits, e.hits), stage.Read(s.quiet, e.quiet),
-		stage.Read(s.earlier, e.laps[0]), stage.Read(s.spectrum, e.slots))
+func (e *cudaEngine) planeBuffer(p plane) *device.Buffer {
+	return [...]*device.Buffer{
+		hitsPlane: e.hits, quietPlane: e.quiet, earlierPlane: e.laps[0],
+		spectrumPlane: e.slots, meanPlane: e.mean, variancePlane: e.variance,
+	}[p]
 }
 
 func (e *cudaEngine) resetSums() error {
 	s := e.streams.search
-	return errors.Join(s.Zero(e.hits), s.Zero(e.quiet), s.Zero(e.laps[0]), s.Zero(e.laps[1]), s.Zero(e.slots))
+	// Each plane is cleared on the stream that its snapshots are taken on, which keeps the two in order.
+	return errors.Join(e.streams.gather.Zero(e.hits), s.Zero(e.quiet), s.Zero(e.laps[0]), s.Zero(e.laps[1]), s.Zero(e.slots))
 }
 
 // reserve makes room on the GPU for the records of every batch in flight, on their way to the host.
@@ -106,7 +134,9 @@ func (e *cudaEngine) reserve(recordBytes int) error {
 }
 
 func (e *cudaEngine) close() {
+	_ = e.streams.gather.Synchronize() // it may still be clearing the hit map
 	e.memory.Close()
+	e.snapshots.Close()
 	e.scratch.Close()
 	_ = e.module.Close()
 }

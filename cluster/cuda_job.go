@@ -239,11 +239,15 @@ func (j *cudaJob) gather(from, to int, dst *device.Buffer) (err error) {
 	return errors.Join(err, down.Record(j.ready))
 }
 
-func (j *cudaJob) gathered() (int, error) {
-	err := j.ready.Wait(context.Background())
-	j.records.Release()
+func (j *cudaJob) gathered() (saturated int, gpuCopy *device.Buffer, err error) {
+	err = j.ready.Wait(context.Background())
+	if err == nil && j.e.Records == OnBoth {
+		gpuCopy = j.records
+	} else {
+		j.records.Release()
+	}
 	j.records = nil
-	return int(raw.As[uint64](j.saturatedOnHost.Bytes())[0]), err
+	return int(raw.As[uint64](j.saturatedOnHost.Bytes())[0]), gpuCopy, err
 }
 
 func (j *cudaJob) close() {

@@ -14,10 +14,9 @@ type engine interface {
 	// restart tracks from this state, and discards the open epoch.
 	restart(mean, variance []float64, p *monitor.Probes) error
 	newJob() (job, error)
-	// tracked returns copies of the state at the start of the open epoch.
-	tracked() (mean, variance []float64, err error)
-	// sums returns copies of the sums over every frame searched since resetSums.
-	sums() (sums, error)
+	// snapshot fills dst with a plane as it is after the searches so far, by the time that wait returns. Wait may run
+	// beside any call but close. For hitsPlane the searches' summaries must have been taken, and no later ones.
+	snapshot(p plane, dst []byte) (wait func() error, err error)
 	resetSums() error
 	close()
 }
@@ -36,8 +35,9 @@ type job interface {
 	// gather writes the records of frames from to to-1 into dst, which they fill exactly. On a GPU it only
 	// queues that work.
 	gather(from, to int, dst *device.Buffer) error
-	// gathered waits for gather and returns how many int16 values it saturated.
-	gathered() (saturated int, err error)
+	// gathered waits for gather and returns how many int16 values it saturated. With OnBoth it also returns
+	// the GPU's copy of the records, if there is one, which the caller releases.
+	gathered() (saturated int, gpuCopy *device.Buffer, err error)
 	close()
 }
 
@@ -49,21 +49,20 @@ type summary struct {
 	monitor.Reading
 }
 
-// sums has an element for each pixel, except for the spectrum: its bins, then the totals below and above them.
-type sums struct {
-	hits     []uint64 // frames in which the pixel was a centre
-	quiet    []uint64 // frames in which it was quiet, with or without tracking
-	earlier  []uint64 // quiet as it was when the lap before the last one ended
-	spectrum []uint64 // nil unless config.Spectrum
-}
+// A plane is one array of an engine's state. It has 8 bytes for each pixel, except for the spectrum.
+type plane int
 
-func newSums(c *config) sums {
-	s := sums{hits: make([]uint64, c.pixels()), quiet: make([]uint64, c.pixels()), earlier: make([]uint64, c.pixels())}
-	if c.Spectrum {
-		s.spectrum = make([]uint64, c.spectrum.Bins+2)
-	}
-	return s
-}
+const (
+	hitsPlane     plane = iota // uint64: frames in which the pixel was a centre
+	quietPlane                 // uint64: frames in which it was quiet, with or without tracking
+	earlierPlane               // uint64: quietPlane as it was when the lap before the last one ended
+	spectrumPlane              // uint64: the bins, and then the totals below and above them
+	meanPlane                  // float64, at the start of the open epoch
+	variancePlane              // float64, likewise
+)
+
+// copied is the wait of a snapshot that is already complete.
+func copied() error { return nil }
 
 // lapFrames is how often an engine sets the quiet counts aside, which shows the pixels that stop being quiet during
 // a run. It also bounds a span.

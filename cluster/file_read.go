@@ -21,7 +21,7 @@ import (
 // maxCount is above the pixels of the largest frame.
 const maxCount = 1 << 30
 
-// Reader reads a .clust file, a frame at a time. It is for one goroutine at a time.
+// Reader reads a .clust file, a frame or a batch at a time. It is for one goroutine at a time.
 type Reader struct {
 	path     string
 	file     *os.File
@@ -33,7 +33,6 @@ type Reader struct {
 
 	size, offset     int64
 	frames, clusters int
-	header           [frameHeaderSize]byte
 	records          *device.Buffer
 	err              error
 }
@@ -127,35 +126,99 @@ func (r *Reader) Read() (c Clusters, err error) {
 }
 
 func (r *Reader) read() (Clusters, error) {
-	left := r.size - r.offset
-	if left == 0 {
-		return Clusters{}, r.end()
+	number, size, err := r.peek()
+	if err != nil {
+		return Clusters{}, err
 	}
-	if left < frameHeaderSize {
-		return Clusters{}, r.cut("%d bytes are left of its %d-byte header", left, frameHeaderSize)
-	}
-	if _, err := io.ReadFull(r.in, r.header[:]); err != nil {
-		return Clusters{}, r.failed(err)
-	}
-	number, count := binary.LittleEndian.Uint32(r.header[:]), binary.LittleEndian.Uint32(r.header[4:])
-	n := int64(count) * int64(r.format.RecordSize())
-	if count > maxCount {
-		return Clusters{}, r.damaged("is damaged", "it claims %d clusters", count)
-	}
-	if left -= frameHeaderSize; n > left {
-		return Clusters{}, r.cut("its %d clusters need %d bytes, and %d are left", count, n, left)
-	}
-	if r.records == nil || int64(r.records.Len()) < n {
-		if err := stage.Grow(&r.records, int(min(n+n/4, left)), device.CPU().Alloc); err != nil {
+	if r.records == nil || r.records.Len() < size {
+		room := min(int64(size+size/4), r.size-r.offset)
+		if err := stage.Grow(&r.records, int(room), device.CPU().Alloc); err != nil {
 			return Clusters{}, r.failed(err)
 		}
 	}
-	records := r.records.Bytes()[:n:n]
-	if _, err := io.ReadFull(r.in, records); err != nil {
-		return Clusters{}, r.failed(err)
+	records := r.records.Bytes()[:size:size]
+	if err := r.take(records); err != nil {
+		return Clusters{}, err
 	}
-	r.offset, r.frames, r.clusters = r.offset+frameHeaderSize+n, r.frames+1, r.clusters+int(count)
-	return Clusters{r.format, uint64(number), records}, nil
+	return Clusters{r.format, number, records}, nil
+}
+
+// ReadBatch returns the next frames, as many as fit in room, a host buffer. Their records lie at its start, and the
+// batch holds a reference to it. A single frame that does not fit comes in memory of its own. The frames before a
+// damaged one come first, and then the errors of Read.
+func (r *Reader) ReadBatch(room *device.Buffer) (*Batch, error) {
+	if room == nil || room.Released() || room.GPU() != nil {
+		return nil, errors.New("cluster: a batch is read into a host buffer")
+	}
+	const mostFrames = 1 << 16 // bounds a batch of empty frames
+	b := &Batch{format: r.format, starts: []int{0}}
+	used := 0
+	for r.err == nil && b.Len() < mostFrames {
+		var number uint64
+		var size int
+		if number, size, r.err = r.peek(); r.err != nil {
+			break
+		}
+		if used+size > room.Len() && b.Len() > 0 {
+			break
+		}
+		if size > room.Len() {
+			if room, r.err = device.CPU().Alloc(size); r.err != nil {
+				break
+			}
+			defer room.Release()
+		}
+		if r.err = r.take(room.Bytes()[used:][:size]); r.err != nil {
+			break
+		}
+		used += size
+		b.numbers = append(b.numbers, number)
+		b.starts = append(b.starts, used/r.format.RecordSize())
+	}
+	if b.Len() == 0 {
+		return nil, r.err
+	}
+	var err error
+	if b.records, err = room.Slice(0, used, nil); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// peek returns the next frame's number and the bytes in its records, and leaves the frame for take.
+func (r *Reader) peek() (number uint64, size int, err error) {
+	left := r.size - r.offset
+	if left == 0 {
+		return 0, 0, r.end()
+	}
+	if left < frameHeaderSize {
+		return 0, 0, r.cut("%d bytes are left of its %d-byte header", left, frameHeaderSize)
+	}
+	header, err := r.in.Peek(frameHeaderSize)
+	if err != nil {
+		return 0, 0, r.failed(err)
+	}
+	count := binary.LittleEndian.Uint32(header[4:])
+	if count > maxCount {
+		return 0, 0, r.damaged("is damaged", "it claims %d clusters", count)
+	}
+	n := int64(count) * int64(r.format.RecordSize())
+	if left -= frameHeaderSize; n > left {
+		return 0, 0, r.cut("its %d clusters need %d bytes, and %d are left", count, n, left)
+	}
+	return uint64(binary.LittleEndian.Uint32(header)), int(n), nil
+}
+
+// take reads the records of the frame that peek has described.
+func (r *Reader) take(records []byte) error {
+	_, _ = r.in.Discard(frameHeaderSize) // peek has buffered it
+	if _, err := io.ReadFull(r.in, records); err != nil {
+		return r.failed(err)
+	}
+	r.offset += frameHeaderSize + int64(len(records))
+	r.frames++
+	r.clusters += len(records) / r.format.RecordSize()
+	return nil
 }
 
 func (r *Reader) end() error {

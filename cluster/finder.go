@@ -7,17 +7,14 @@ package cluster
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
-	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/stage"
 	"github.com/photonflow/photonflow/internal/track"
 	"github.com/photonflow/photonflow/pedestal"
@@ -45,7 +42,9 @@ type Finder struct {
 	mu       sync.Mutex // guards the engine and the rest of this group
 	closed   bool
 	trained  *pedestal.Pedestal
-	tracking bool // the engine has started from the trained pedestal as it now is
+	shared   bool    // trained may be read outside the mutex, so it must not change
+	tracking bool    // the engine has started from the trained pedestal as it now is
+	origin   *origin // nil until tracking first starts
 	nSigma   float64
 	length   int
 	clock    track.Clock
@@ -53,9 +52,11 @@ type Finder struct {
 
 	timedFrames int
 
-	turn      chan struct{} // held by the one Views that runs
-	queue     chan *slot    // to the goroutine that settles a GPU's batches
-	unsettled sync.WaitGroup
+	turn      chan struct{}  // held by the one Views that runs
+	queue     chan func()    // to the goroutine that settles a GPU's batches
+	unsettled sync.WaitGroup // the steps in the queue
+	readers   sync.WaitGroup // snapshots that still use the engine
+	statsRoom sync.Pool      // of *statsPlanes
 	monitor   tally
 	broken    atomic.Pointer[error] // a search that failed part-way, after which no result could be trusted
 }
@@ -105,10 +106,12 @@ func (f *Finder) start() (err error) {
 		f.records = stage.NewPool(f.dev.Alloc)
 	}
 	if f.dev.IsGPU() {
-		f.queue = make(chan *slot, f.cfg.InFlight)
+		const snapshots = 8 // that can wait beside the batches without blocking a Submit
+		f.queue = make(chan func(), f.cfg.InFlight+snapshots)
 		go func() {
-			for s := range f.queue {
-				f.settle(s)
+			for step := range f.queue {
+				step()
+				f.unsettled.Done()
 			}
 		}()
 	}
@@ -123,6 +126,17 @@ func (f *Finder) lock() error {
 		return errClosed
 	}
 	return nil
+}
+
+// inTurn runs step, which must not panic, after those given before it. On a GPU it does not wait for that. The caller
+// holds the mutex.
+func (f *Finder) inTurn(step func()) {
+	if f.queue == nil {
+		step()
+		return
+	}
+	f.unsettled.Add(1)
+	f.queue <- step
 }
 
 // whenIdle runs do under the mutex, once every submitted batch has been searched.
@@ -184,92 +198,11 @@ func (f *Finder) BatchFor(frames frame.Stack) int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	usual := stage.BatchFrames(2 * f.cfg.pixels())
-	if f.dev.IsGPU() && frames.OnGPU() && f.cfg.Records != OnHost {
+	if f.dev.IsGPU() && frames.OnGPU() && !f.cfg.toHost() {
 		// Each batch, and each epoch that it cuts in two, costs a trip through the whole pedestal.
 		usual = max(min(stage.Ceil(8*usual, 64)*64, 512<<20/(2*f.cfg.pixels())), 1)
 	}
 	return cmp.Or(f.length, usual)
-}
-
-// Train adds dark frames to the pedestal. Like every change to the pedestal, it restarts tracking.
-func (f *Finder) Train(ctx context.Context, darks frame.Stack) error {
-	return f.whenIdle(func() error {
-		before := f.trained.Frames()
-		err := f.trained.Train(ctx, darks)
-		f.tracking = f.tracking && f.trained.Frames() == before
-		return err
-	})
-}
-
-// ClearPedestal forgets the training.
-func (f *Finder) ClearPedestal() error {
-	return f.whenIdle(func() error {
-		f.tracking = false
-		f.trained.Clear()
-		return nil
-	})
-}
-
-// SetPedestal takes a copy of p as the trained pedestal. Tracking uses Options.PedestalWindow, so set that to
-// p.Window() for the results of the find command. The checks use the finder's mask if it has one.
-func (f *Finder) SetPedestal(p *pedestal.Pedestal) error {
-	if p == nil {
-		return errors.New("cluster: no pedestal")
-	}
-	if rows, cols := p.Shape(); rows != f.cfg.rows || cols != f.cfg.cols {
-		return fmt.Errorf("the pedestal has %d×%d pixels, and the frames have %d×%d", rows, cols, f.cfg.rows, f.cfg.cols)
-	}
-	return f.whenIdle(func() error {
-		f.tracking, f.trained = false, p.Clone()
-		if f.cfg.Mask == nil {
-			return nil
-		}
-		return f.trained.SetMask(f.cfg.Mask)
-	})
-}
-
-// Pedestal returns a copy of the trained pedestal, which tracking leaves unchanged.
-func (f *Finder) Pedestal() *pedestal.Pedestal {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.trained.Clone()
-}
-
-// Tracked returns, in ADU, the mean and the noise by which the next frame will be judged.
-func (f *Finder) Tracked() (mean, noise []float64, err error) {
-	err = f.whenIdle(func() error {
-		if err := f.startTracking(); err != nil {
-			return err
-		}
-		mean, noise, err = f.engine.tracked()
-		return err
-	})
-	for i, variance := range noise {
-		noise[i] = math.Sqrt(variance)
-	}
-	return mean, noise, err
-}
-
-// startTracking hands the trained pedestal to the engine, if it has changed.
-func (f *Finder) startTracking() error {
-	if err := f.fault(); f.tracking || err != nil {
-		return err
-	}
-	mean, err := f.trained.Mean()
-	if err != nil {
-		return err
-	}
-	variance, err := f.trained.Variance()
-	if err != nil {
-		return err
-	}
-	probes := monitor.NewProbes(f.cfg.pixels(), f.cfg.Mask, variance)
-	if err := f.engine.restart(mean, variance, probes); err != nil {
-		return err
-	}
-	f.monitor.Restart(probes)
-	f.tracking, f.clock.Phase = true, 0
-	return nil
 }
 
 // Close drops the batches that were not collected and frees the finder. Views stay valid until their release.
@@ -280,6 +213,7 @@ func (f *Finder) Close() error {
 	defer f.mu.Unlock()
 	f.closed = true
 	f.unsettled.Wait()
+	f.readers.Wait()
 	if f.queue != nil {
 		close(f.queue)
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/photonflow/photonflow/internal/monitor"
 )
 
-// A tally adds up the frames' summaries. It is written by settle, and read when the finder is idle.
+// A tally adds up the frames' summaries. It is written by settle, and read in turn with it.
 type tally struct {
 	monitor.Monitor
 	saturated          atomic.Int64

@@ -22,6 +22,7 @@ const (
 	OnHost   Placement = iota
 	OnDevice           // they stay on the GPU, for View.Records
 	Nowhere            // none are made: only the counts, the hit map and the spectrum
+	OnBoth             // they come to the host, and stay on the GPU too, for Batch.DeviceRecords
 )
 
 const (
@@ -96,7 +97,7 @@ func (c *config) check() error {
 		return maskErr
 	case c.SpectrumBins > maxSpectrumBins:
 		return fmt.Errorf("spectrum: %d bins, and the most is %d", c.SpectrumBins, maxSpectrumBins)
-	case c.Records < OnHost || c.Records > Nowhere:
+	case c.Records < OnHost || c.Records > OnBoth:
 		return fmt.Errorf("records: placement %d is not known", c.Records)
 	case c.Streams < 1:
 		return fmt.Errorf("%d streams: at least 1 is needed", c.Streams)
@@ -114,6 +115,9 @@ func checkBatch(frames int) error {
 }
 
 func (c *config) pixels() int { return c.rows * c.cols }
+
+// toHost reports whether the records are wanted on the host.
+func (c *config) toHost() bool { return c.Records == OnHost || c.Records == OnBoth }
 
 func (c *config) masked(pixel int) bool { return c.Mask != nil && c.Mask[pixel] != 0 }
 

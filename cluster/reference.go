@@ -23,6 +23,14 @@ type reference struct {
 	lap            []uint64 // total.quiet when the last lap ended
 }
 
+// sums are the planes that count.
+type sums struct{ hits, quiet, earlier, spectrum []uint64 }
+
+func newSums(c *config) sums {
+	image := func() []uint64 { return make([]uint64, c.pixels()) }
+	return sums{hits: image(), quiet: image(), earlier: image(), spectrum: make([]uint64, c.spectrum.Bins+2)}
+}
+
 func newReference(c *config) *reference {
 	return &reference{config: c, total: newSums(c), lap: make([]uint64, c.pixels())}
 }
@@ -35,12 +43,12 @@ func (e *reference) restart(mean, variance []float64, p *monitor.Probes) error {
 	return nil
 }
 
-func (e *reference) tracked() (mean, variance []float64, err error) {
-	return slices.Clone(e.mean), slices.Clone(e.variance), nil
-}
-
-func (e *reference) sums() (sums, error) {
-	return sums{slices.Clone(e.total.hits), slices.Clone(e.total.quiet), slices.Clone(e.total.earlier), slices.Clone(e.total.spectrum)}, nil
+func (e *reference) snapshot(p plane, dst []byte) (func() error, error) {
+	copy(dst, map[plane][]byte{
+		hitsPlane: raw.Bytes(e.total.hits), quietPlane: raw.Bytes(e.total.quiet), earlierPlane: raw.Bytes(e.total.earlier),
+		spectrumPlane: raw.Bytes(e.total.spectrum), meanPlane: raw.Bytes(e.mean), variancePlane: raw.Bytes(e.variance),
+	}[p])
+	return copied, nil
 }
 
 func (e *reference) resetSums() error {
@@ -192,6 +200,6 @@ func (j *referenceJob) gather(from, to int, dst *device.Buffer) error {
 	return nil
 }
 
-func (j *referenceJob) gathered() (int, error) { return j.saturated, nil }
+func (j *referenceJob) gathered() (int, *device.Buffer, error) { return j.saturated, nil, nil }
 
 func (j *referenceJob) close() {}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/monitor"
+	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/pedestal"
 )
 
@@ -36,53 +37,72 @@ type Stats struct {
 }
 
 // Stats returns the statistics of all frames submitted since ResetSums.
-func (f *Finder) Stats() (s Stats, err error) {
-	err = f.whenIdle(func() error {
-		if err := f.fault(); err != nil {
-			return err
-		}
-		v := f.monitor.Verdict()
-		s = Stats{
-			Frames: v.Frames, Clusters: f.monitor.clusters, PaddedFrames: v.PaddedFrames, SwitchedPixels: f.monitor.switched,
-			SaturatedValues: int(f.monitor.saturated.Load()),
-			Offset:          v.Offset, MisfitFrames: v.MisfitFrames, CommonMode: v.CommonMode,
-			Pedestal: f.trained.Stats(), BadPixels: f.trained.BadPixels(),
-		}
-		s.Warnings = slices.Clone(s.Pedestal.Warnings)
-		if s.Frames == 0 {
+func (f *Finder) Stats() (Stats, error) {
+	var (
+		s       Stats
+		verdict monitor.Verdict
+		trained *pedestal.Pedestal
+		start   *origin // nil unless the finder is tracking
+	)
+	moment := snapshot{
+		locked: func() error {
+			trained = f.shareTrained()
+			if f.tracking {
+				start = f.origin
+			}
 			return nil
-		}
-		sums, err := f.engine.sums()
-		if err != nil {
-			return err
-		}
-		if s.Drift, err = f.drift(); err != nil {
-			return err
-		}
-		s.judgePixels(f.cfg, sums)
-		s.warnOfFrames(&v)
-		s.warnOfPedestal(f.cfg, &v)
-		return nil
-	})
-	return s, err
+		},
+		counted: func() {
+			verdict = f.monitor.Verdict()
+			s.Clusters, s.SwitchedPixels = f.monitor.clusters, f.monitor.switched
+			s.SaturatedValues = int(f.monitor.saturated.Load())
+		},
+	}
+	room, _ := f.statsRoom.Get().(*statsPlanes)
+	if room == nil {
+		n := f.cfg.pixels()
+		room = &statsPlanes{sums{hits: mapped[uint64](n), quiet: mapped[uint64](n), earlier: mapped[uint64](n)}, mapped[float64](n)}
+	}
+	defer f.statsRoom.Put(room)
+	moment.planes = map[plane][]byte{
+		hitsPlane: raw.Bytes(room.hits), quietPlane: raw.Bytes(room.quiet), earlierPlane: raw.Bytes(room.earlier), meanPlane: raw.Bytes(room.mean),
+	}
+	if err := f.take(&moment); err != nil {
+		return Stats{}, err
+	}
+
+	s.Frames, s.PaddedFrames, s.MisfitFrames = verdict.Frames, verdict.PaddedFrames, verdict.MisfitFrames
+	s.Offset, s.CommonMode = verdict.Offset, verdict.CommonMode
+	s.Pedestal, s.BadPixels = trained.Stats(), trained.BadPixels()
+	s.Warnings = slices.Clone(s.Pedestal.Warnings)
+	if s.Frames == 0 {
+		return s, nil
+	}
+	if start != nil {
+		s.Drift = drift(f.cfg, start.mean, room.mean)
+	}
+	s.judgePixels(f.cfg, room.sums)
+	s.warnOfFrames(&verdict)
+	s.warnOfPedestal(f.cfg, &verdict)
+	return s, nil
 }
 
-func (f *Finder) drift() (float64, error) {
-	if !f.tracking {
-		return 0, nil
-	}
-	trained, err := f.trained.Mean()
-	if err != nil {
-		return 0, err
-	}
-	tracked, _, err := f.engine.tracked()
+// statsPlanes are the copies that Stats judges.
+type statsPlanes struct {
+	sums
+	mean []float64
+}
+
+// drift returns how far the unmasked pixels' pedestals have moved, on average.
+func drift(c *config, start, now []float64) float64 {
 	var sum, live float64
-	for i := range tracked {
-		if !f.cfg.masked(i) {
-			sum, live = sum+tracked[i]-trained[i], live+1
+	for i := range now {
+		if !c.masked(i) {
+			sum = sum + now[i] - start[i]
+			live++
 		}
 	}
-	return sum / live, err
+	return sum / live
 }
 
 func (s *Stats) judgePixels(c *config, sums sums) {
@@ -109,8 +129,9 @@ func (s *Stats) judgePixels(c *config, sums sums) {
 		return usual >= enoughQuiet && sums.quiet[i]-sums.earlier[i] <= usual/rarely && !c.masked(i)
 	}
 	excused := make([]bool, c.pixels()) // a firing pixel keeps its whole window lit; masking it cures them all
+	often := 2*s.Clusters/live + recent/2
 	for i, hits := range sums.hits {
-		firing := 2*int(hits) > s.Frames || stuck(i) && int(hits) > 2*s.Clusters/live+recent/2
+		firing := 2*int(hits) > s.Frames || int(hits) > often && stuck(i)
 		if s.Frames < enoughFrames || !firing {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/fault"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
@@ -69,12 +70,7 @@ func (f *Finder) Submit(frames frame.Stack) (Ticket, error) {
 	s.users.Store(1)
 	s.settled, s.next = make(chan struct{}), 0
 	f.timedFrames += frames.Len()
-	f.unsettled.Add(1)
-	if f.queue != nil {
-		f.queue <- s
-	} else {
-		f.settle(s)
-	}
+	f.inTurn(s.settle)
 	return Ticket{s, s.settled}, nil
 }
 
@@ -117,7 +113,9 @@ func (f *Finder) search(s *slot, frames frame.Stack) (err error) {
 		err = s.frames.Buffer().Ready().Wait(context.Background())
 	}
 	if err == nil {
-		err = f.timers.Kernel.Time(f.streams.search, func() error { return s.job.search(s.frames.Array, s.spans, f.nSigma) })
+		search := func() error { return s.job.search(s.frames.Array, s.spans, f.nSigma) }
+		// After a panic, as after an error, the sums hold part of a batch.
+		err = fault.Catch(func() error { return f.timers.Kernel.Time(f.streams.search, search) })
 	}
 	if err != nil {
 		s.frames.Release()
@@ -129,13 +127,18 @@ func (f *Finder) search(s *slot, frames frame.Stack) (err error) {
 }
 
 // settle waits for a batch's counts and sends for its records, so that they travel while the caller is busy.
-func (f *Finder) settle(s *slot) {
-	defer f.unsettled.Done()
+func (s *slot) settle() {
 	defer close(s.settled)
-	var summaries []summary
-	if summaries, s.err = s.job.summaries(); s.err != nil {
-		f.broken.Store(new(s.err))
-		return
+	if s.err = fault.Catch(s.count); s.err != nil {
+		s.finder.broken.Store(new(s.err))
+	}
+}
+
+func (s *slot) count() error {
+	f := s.finder
+	summaries, err := s.job.summaries()
+	if err != nil {
+		return err
 	}
 	f.monitor.observe(summaries)
 	s.starts = make([]int, len(summaries)+1)
@@ -145,6 +148,7 @@ func (f *Finder) settle(s *slot) {
 	if n := len(summaries); f.cfg.Records != Nowhere && s.recordBytes(0, n) <= f.pieceBytes() {
 		s.fetched, _ = s.fetch(0, n) // collecting tries again, and reports why not
 	}
+	return nil
 }
 
 func (s *slot) recordBytes(from, to int) int {
@@ -164,17 +168,23 @@ func (s *slot) fetch(from, to int) (*device.Buffer, error) {
 		err = f.timers.Kernel.Time(nil, func() error { return s.job.gather(from, to, buf) })
 	}
 	if err != nil {
-		_, _ = s.job.gathered()
+		s.dropGathered()
 		buf.Release()
 		return nil, err
 	}
 	return buf, nil
 }
 
+// dropGathered waits for a gather whose records nobody takes.
+func (s *slot) dropGathered() {
+	_, gpuCopy, _ := s.job.gathered()
+	gpuCopy.Release()
+}
+
 // finish ends the ticket of a settled batch, whether or not all of it was collected.
 func (s *slot) finish() {
 	if s.fetched != nil {
-		_, _ = s.job.gathered()
+		s.dropGathered()
 		s.fetched.Release()
 	}
 	s.frames.Release()
@@ -222,7 +232,7 @@ func (f *Finder) Reserve(frames, clustersPerFrame int) error {
 		if f.cfg.Records == Nowhere {
 			return nil
 		}
-		if gpu, ok := f.engine.(*cudaEngine); ok && f.cfg.Records == OnHost {
+		if gpu, ok := f.engine.(*cudaEngine); ok && f.cfg.toHost() {
 			if err := gpu.reserve(records); err != nil {
 				return err
 			}

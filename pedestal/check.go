@@ -54,7 +54,7 @@ func (p *Pedestal) findings() findings {
 	}
 }
 
-// checks are kept, because they sort all the pixels, and a live run asks for them while frames wait.
+// checks are kept, because they go through all the pixels, and a live run asks for them while frames wait.
 type checks struct {
 	once  sync.Once
 	stats Stats
@@ -123,17 +123,16 @@ func (p *Pedestal) live(i int) bool { return p.mask == nil || p.mask[i] == 0 }
 func (p *Pedestal) classify() (flags []uint8, median float64) {
 	flags = make([]uint8, p.rows*p.cols)
 	noise, _ := p.Noise() // none if untrained
-	sorted := make([]float64, 0, len(noise))
+	unmasked := make([]float64, 0, len(noise))
 	for i, x := range noise {
 		if p.live(i) {
-			sorted = append(sorted, x)
+			unmasked = append(unmasked, x)
 		}
 	}
-	if len(sorted) == 0 {
+	if len(unmasked) == 0 {
 		return flags, 0
 	}
-	slices.Sort(sorted)
-	median = (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	median = medianOf(unmasked)
 
 	// Few frames scatter the noise of good pixels, so the limits widen. Below half an ADU, noise is rounding.
 	n := p.span(p.Frames())

@@ -15,7 +15,7 @@ const formatVersion = 1
 
 // Save writes a NumPy .npz archive. It has the float64 arrays mean, variance and noise, of shape (rows, cols); the
 // int64 scalars format_version, frames, window, padded_frames, forced_gain_frames and tail_pixels; and the float64
-// scalar common_mode. The last four are as in Stats.
+// scalar common_mode. The last four are as in Stats. If the detector is known, the uint8 array detector has its name.
 func (p *Pedestal) Save(w io.Writer) error {
 	f := p.findings()
 	arrays := map[string]frame.Array{
@@ -30,7 +30,15 @@ func (p *Pedestal) Save(w io.Writer) error {
 	if p.uncounted {
 		arrays["frames"] = scalar[int64](0)
 	}
-	for name, get := range map[string]func() ([]float64, error){"mean": p.Mean, "variance": p.Variance, "noise": p.Noise} {
+	if p.detector != "" {
+		arrays["detector"], _ = frame.Of([]byte(p.detector), len(p.detector)) // the bytes always fill that shape
+	}
+	getters := map[string]func() ([]float64, error){"mean": p.Mean, "variance": p.Variance, "noise": p.Noise}
+	if p.mean != nil { // they need no copy
+		getters["mean"] = func() ([]float64, error) { return p.mean, nil }
+		getters["variance"] = func() ([]float64, error) { return p.variance, nil }
+	}
+	for name, get := range getters {
 		values, err := get()
 		if err != nil {
 			return err
@@ -48,10 +56,10 @@ func scalar[T int64 | float64](x T) frame.Array {
 }
 
 // Load reads what Save wrote, and gives the same warnings. It also reads any .npz archive with an array mean and
-// either variance or noise, of integers or floats. A window of 0 in opt means the file's. Further training goes on
-// as after FromArrays.
+// either variance or noise, of integers or floats. A window of 0 or an empty detector in opt means the file's.
+// Further training goes on as after FromArrays.
 func Load(path string, opt Options) (*Pedestal, error) {
-	arrays, err := npy.ReadZip(path, "format_version", "mean", "variance", "noise",
+	arrays, err := npy.ReadZip(path, "format_version", "mean", "variance", "noise", "detector",
 		"frames", "window", "padded_frames", "forced_gain_frames", "tail_pixels", "common_mode")
 	if err != nil {
 		return nil, prefix(err)
@@ -76,6 +84,7 @@ func (a *archive) pedestal(opt Options) (*Pedestal, error) {
 	shape := a.arrays["mean"].Shape()
 	mean, variance, noise := a.image("mean", shape), a.image("variance", shape), a.image("noise", shape)
 	frames, window := a.count("frames"), a.count("window")
+	detector := a.name("detector")
 	prior := findings{a.count("padded_frames"), a.count("forced_gain_frames"), a.count("tail_pixels"), a.number("common_mode")}
 	switch {
 	case a.err != nil:
@@ -102,6 +111,9 @@ func (a *archive) pedestal(opt Options) (*Pedestal, error) {
 	}
 	if opt.Window == 0 {
 		opt.Window = window
+	}
+	if opt.Detector == "" {
+		opt.Detector = detector
 	}
 	p, err := fromArrays(mean, variance, rows, cols, frames, opt)
 	if err != nil {
@@ -130,6 +142,20 @@ func (a *archive) image(name string, shape []int) []float64 {
 		return a.floats(name)
 	}
 	return nil
+}
+
+// name returns "" for an array that is absent.
+func (a *archive) name(array string) string {
+	const longest = 64
+	letters, ok := a.arrays[array]
+	if !ok {
+		return ""
+	}
+	if letters.DType() != frame.Uint8 || letters.Size() > longest {
+		a.fail("%s must be the uint8 letters of a name, and at most %d", array, longest)
+		return ""
+	}
+	return string(letters.Bytes())
 }
 
 // number returns 0 for a scalar that is absent.

@@ -24,6 +24,8 @@ type Options struct {
 	Mask []uint8
 	// GainBits says that the frames are JUNGFRAU's, so that those taken in forced G1 or G2 can be left out.
 	GainBits bool
+	// Detector names the detector, as frame.Info does. It is saved with the pedestal, and changes no value.
+	Detector string
 	// Threads is how many threads train. 0 means all cores.
 	Threads int
 }
@@ -33,6 +35,7 @@ type Options struct {
 type Pedestal struct {
 	rows, cols, window, threads int
 
+	detector string
 	gainBits bool
 	mask     []uint8
 	masked   []int32 // the indices where mask is set
@@ -41,6 +44,7 @@ type Pedestal struct {
 	darks darks // those that Train has taken in
 	// Both are nil while the sums of the darks give them exactly: up to the end of the window.
 	mean, variance []float64
+	frozen         bool // mean and variance may be shared with other pedestals, so training must copy them first
 	// What came before those darks, in a pedestal from FromArrays or Load.
 	priorFrames int
 	prior       findings
@@ -72,7 +76,10 @@ func newPedestal(rows, cols int, opt Options) (*Pedestal, error) {
 	case opt.Threads < 0:
 		return nil, fmt.Errorf("%d threads: must be 0 (all cores) or more", opt.Threads)
 	}
-	p := &Pedestal{rows: rows, cols: cols, window: opt.Window, threads: opt.Threads, gainBits: opt.GainBits, checks: new(checks)}
+	p := &Pedestal{
+		rows: rows, cols: cols, window: opt.Window, threads: opt.Threads,
+		detector: opt.Detector, gainBits: opt.GainBits, checks: new(checks),
+	}
 	if err := p.SetMask(opt.Mask); err != nil {
 		return nil, err
 	}
@@ -84,9 +91,10 @@ func (p *Pedestal) SetMask(mask []uint8) error {
 	if mask != nil && len(mask) != p.rows*p.cols {
 		return fmt.Errorf("the mask has %d pixels, and the frames have %d×%d", len(mask), p.rows, p.cols)
 	}
-	if !slices.Equal(mask, p.mask) {
-		p.checks = new(checks)
+	if p.padding != nil && slices.Equal(mask, p.mask) {
+		return nil
 	}
+	p.checks = new(checks)
 	p.mask, p.masked, p.padding = slices.Clone(mask), nil, padding.New(p.rows*p.cols, mask)
 	for i, m := range p.mask {
 		if m != 0 {
@@ -118,16 +126,47 @@ func fromArrays(mean, variance []float64, rows, cols, frames int, opt Options) (
 	if err != nil {
 		return nil, err
 	}
-	for i, m := range mean {
-		if !(m >= 0 && m <= math.MaxUint16) {
-			return nil, fmt.Errorf("mean %v at row %d, column %d: must be 0 to 65535", m, i/cols, i%cols)
-		}
-		if v := variance[i]; !(v >= 0) || math.IsInf(v, 0) {
-			return nil, fmt.Errorf("variance %v at row %d, column %d: must be finite and not negative", v, i/cols, i%cols)
-		}
+	if err := checkValues(mean, variance, cols); err != nil {
+		return nil, err
 	}
 	p.mean, p.variance, p.priorFrames, p.uncounted = mean, variance, frames, frames == 0
 	return p, nil
+}
+
+func checkValues(mean, variance []float64, cols int) error {
+	for i, m := range mean {
+		if !(m >= 0 && m <= math.MaxUint16) {
+			return fmt.Errorf("mean %v at row %d, column %d: must be 0 to 65535", m, i/cols, i%cols)
+		}
+		if v := variance[i]; !(v >= 0) || math.IsInf(v, 0) {
+			return fmt.Errorf("variance %v at row %d, column %d: must be finite and not negative", v, i/cols, i%cols)
+		}
+	}
+	return nil
+}
+
+// WithValues returns a pedestal with a copy of this mean and variance, such as those that tracking has reached. It
+// keeps p's options, its count of dark frames, and what was found in those frames.
+func (p *Pedestal) WithValues(mean, variance []float64) (*Pedestal, error) {
+	if pixels := p.rows * p.cols; len(mean) != pixels || len(variance) != pixels {
+		return nil, fmt.Errorf("pedestal: %d means and %d variances for %d×%d pixels", len(mean), len(variance), p.rows, p.cols)
+	}
+	if err := checkValues(mean, variance, p.cols); err != nil {
+		return nil, prefix(err)
+	}
+	moved := *p
+	moved.priorFrames = p.Frames()
+	moved.prior = p.findings()
+	moved.darks = darks{}
+	moved.mean, moved.frozen = slices.Clone(mean), true
+	sameNoise := slices.Equal(variance, p.variance)
+	if !sameNoise || !p.frozen {
+		moved.variance = slices.Clone(variance)
+	}
+	if !sameNoise { // the checks judge the noise, and not the mean
+		moved.checks = new(checks)
+	}
+	return &moved, nil
 }
 
 // Clear forgets all training and keeps the options.
@@ -141,12 +180,17 @@ func (p *Pedestal) Clear() {
 func (p *Pedestal) Clone() *Pedestal {
 	c := *p
 	c.darks.pixels = slices.Clone(p.darks.pixels)
-	c.mean, c.variance = slices.Clone(p.mean), slices.Clone(p.variance)
+	if !p.frozen {
+		c.mean, c.variance = slices.Clone(p.mean), slices.Clone(p.variance)
+	}
 	return &c
 }
 
 // Shape returns the size of a frame.
 func (p *Pedestal) Shape() (rows, cols int) { return p.rows, p.cols }
+
+// Detector returns Options.Detector, or after Load the file's. It is "" if the detector is not known.
+func (p *Pedestal) Detector() string { return p.detector }
 
 // Window returns the length of the moving average, in frames.
 func (p *Pedestal) Window() int { return p.window }

@@ -3,6 +3,7 @@ package pedestal
 import (
 	"context"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/photonflow/photonflow/device"
@@ -48,6 +49,9 @@ func (p *Pedestal) Train(ctx context.Context, s frame.Stack) error {
 	}
 	if err := s.Buffer().Ready().Wait(ctx); err != nil {
 		return err
+	}
+	if p.frozen {
+		p.mean, p.variance, p.frozen = slices.Clone(p.mean), slices.Clone(p.variance), false
 	}
 	pixels := p.rows * p.cols
 	step := min(max(pieceBytes/(2*pixels), 4), pieceFrames, s.Len())

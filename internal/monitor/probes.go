@@ -35,7 +35,7 @@ type Reading struct {
 
 // NewProbes picks among the unmasked pixels that have a variance. Without any, the probes show only padding.
 func NewProbes(pixels int, mask []uint8, variance []float64) *Probes {
-	var usable []int32
+	usable := make([]int32, 0, len(variance))
 	for i, v := range variance {
 		if v > 0 && (mask == nil || mask[i] == 0) {
 			usable = append(usable, int32(i))
