@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/setting"
 )
 
 const jungfrauRows, jungfrauCols = 512, 1024
@@ -37,8 +38,7 @@ func (r *Run) loadDat(path string) error {
 		}
 	}
 	for _, f := range files {
-		r.meta.DataFiles++
-		r.meta.DataBytes += f.size
+		r.meta.addFile(f.path, f.size)
 	}
 	r.meta.Format, r.meta.Detector, r.meta.DType, r.meta.DynamicRange = "dat", Jungfrau, frame.Uint16, 16
 	if size == 0 {
@@ -56,7 +56,8 @@ func (r *Run) loadDat(path string) error {
 		}
 	}
 	if rows == 0 {
-		return fmt.Errorf("%s: %d bytes are no whole number of JUNGFRAU frames of 512x1024, 256x1024 or 256x256; if the file was cut short, give its shape, as with --shape ROWSxCOLS", path, size)
+		return setting.Errorf("%s: %d bytes are no whole number of JUNGFRAU frames of 512x1024, 256x1024 or 256x256; "+
+			"if the file was cut short, give its shape, as with %v ROWSxCOLS", path, size, setting.Name("shape"))
 	}
 	r.meta.Rows, r.meta.Cols = rows, cols
 	s := &series{tile: tile{0, image.Rect(0, 0, cols, rows)}, headerBytes: datHeaderBytes}

@@ -46,8 +46,10 @@ func (n runName) list() (map[int][]numberedFile, error) {
 		return nil, err
 	}
 	ports := map[int][]numberedFile{}
+	index := "_" + n.index + "."
 	for _, e := range entries {
-		if !strings.HasPrefix(e.Name(), n.name) {
+		// A folder may hold thousands of runs, and the pattern is slow.
+		if !strings.HasPrefix(e.Name(), n.name) || !strings.Contains(e.Name(), index) {
 			continue
 		}
 		if m := dataName.FindStringSubmatch(e.Name()); m != nil && m[1] == n.name && m[4] == n.index {

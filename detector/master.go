@@ -91,6 +91,7 @@ func parseMaster(data []byte) (master, error) {
 	m.interfaces, m.tenGiga = max(f.count("Number of UDP Interfaces"), 1), f.count("Ten Giga") != 0
 	f.decode("UDP Ports Disabled", &m.DisabledPorts, "a list of ports")
 	m.ROIs = f.rois()
+	m.Scan, m.ExtraHeader = parseScan(f.text("Scan Parameters")), parseExtraHeader(f.text("Additional Json Header"))
 	// Both kinds of MOENCH03 can say version 7.2. Text masters are older than the new kind.
 	m.ADCOrder = m.Detector == Moench && (f.text("Analog Samples") != "" || !isJSON && m.PortRows == moenchSide && m.PortCols == moenchSide)
 	return m, f.err
@@ -107,21 +108,29 @@ func (f *fields) readJSON(text string) {
 		f.err = fmt.Errorf("the master is not valid JSON: %w", err)
 	}
 	for key, value := range object {
-		var s string
-		if json.Unmarshal(value, &s) != nil {
-			s = string(value)
-		}
-		f.values[fold(key)] = strings.TrimSpace(s)
+		f.values[fold(key)] = strings.TrimSpace(unquoted(value))
 	}
 }
 
 func (f *fields) readText(text string) {
+	open := "" // the key of a value in brackets that goes on in the next line
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		if strings.HasPrefix(strings.ReplaceAll(fold(line), " ", ""), "#frameheader") {
 			return // the legend below uses the key "Detector Type" again
 		}
-		if key, value, ok := strings.Cut(line, ":"); ok && f.values[fold(key)] == "" {
-			f.values[fold(key)] = strings.TrimSpace(value)
+		key, value, named := strings.Cut(line, ":")
+		if !named {
+			if open != "" && len(f.values[open]) < maxScanText {
+				f.values[open] += "\n" + strings.TrimSpace(line)
+			}
+			continue
+		}
+		key, value, open = fold(key), strings.TrimSpace(value), ""
+		if f.values[key] == "" {
+			f.values[key] = value
+			if strings.HasPrefix(value, "[enabled") {
+				open = key
+			}
 		}
 	}
 }

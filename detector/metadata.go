@@ -21,6 +21,8 @@ type Metadata struct {
 	DType     frame.DType `json:"dtype,omitempty"`
 	DataFiles int         `json:"data_files"`
 	DataBytes int64       `json:"data_bytes"`
+	// Files are the paths of the data files, sorted.
+	Files []string `json:"-"`
 
 	Master        string `json:"master,omitempty"`         // its path
 	MasterVersion string `json:"master_version,omitempty"` // not the version of slsDetectorPackage
@@ -44,10 +46,29 @@ type Metadata struct {
 	RowsRead      int   `json:"rows_read,omitempty"` // the central rows of each module that were read out
 	ADCOrder      bool  `json:"adc_order,omitempty"` // an old MOENCH03, whose pixels Read puts in order
 
+	// Scan is the receiver's scan of a DAC, if one was on. ExtraHeader has what was set with rx_jsonpara.
+	Scan        *Scan             `json:"scan,omitempty"`
+	ExtraHeader map[string]string `json:"extra_header,omitempty"`
+
 	// Unreadable is the error that Open gives for this run, if any. Only Describe sets it.
 	Unreadable string `json:"unreadable,omitempty"`
 	// Warnings are those that opening the run gives, such as for a file that was cut short.
 	Warnings []frame.Warning `json:"warnings,omitempty"`
+}
+
+func (m *Metadata) addFile(path string, size int64) {
+	m.Files = append(m.Files, path)
+	m.DataFiles++
+	m.DataBytes += size
+}
+
+// Scan is the steps through which a DAC went during a run, one a frame.
+type Scan struct {
+	DAC           string  `json:"dac"` // its name, or from master version 8.0 on its index
+	Start         int     `json:"start"`
+	Stop          int     `json:"stop"`
+	Step          int     `json:"step"`
+	SettleSeconds float64 `json:"settle_seconds"`
 }
 
 // ROI is a region of the whole detector, in pixels. Unlike a master's, its limits are half-open.

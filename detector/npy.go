@@ -54,7 +54,8 @@ func (r *Run) loadNpy(path string) error {
 	if frame.Int8 <= n.DType && n.DType <= frame.Uint64 {
 		n.out = frame.Uint16
 	}
-	r.meta = Metadata{Path: path, Format: "npy", Rows: n.rows, Cols: n.cols, DType: n.out, DataFiles: 1, DataBytes: size}
+	r.meta = Metadata{Path: path, Format: "npy", Rows: n.rows, Cols: n.cols, DType: n.out}
+	r.meta.addFile(path, size)
 	if err := checkShape(n.rows, n.cols); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/setting"
 )
 
 // probe is how many of a port's first headers Open looks at.
@@ -41,8 +42,7 @@ func (r *Run) loadRaw(name runName, masterPath string) (err error) {
 	for _, list := range files {
 		frames := 0
 		for _, f := range list {
-			r.meta.DataFiles++
-			r.meta.DataBytes += f.size
+			r.meta.addFile(f.path, f.size)
 			frames += int(f.size) / (headerBytes + m.imageBytes)
 		}
 		if err != nil && m.imageBytes > 0 && m.ROIs == nil {
@@ -180,7 +180,7 @@ func (m *master) guess(files map[int][]numberedFile, rows, cols int) error {
 		}
 	}
 	if rows == 0 {
-		return errors.New("the run has no master file, which the receiver writes at the end; give the shape of a frame, as with --shape ROWSxCOLS")
+		return setting.Errorf("the run has no master file, which the receiver writes at the end; give the shape of a frame, as with %v ROWSxCOLS", setting.Name("shape"))
 	}
 	m.PortsDown, m.PortsAcross = guessGrid(files)
 	ports := m.PortsDown * m.PortsAcross

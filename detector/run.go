@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/photonflow/photonflow/frame"
@@ -91,6 +92,7 @@ func load(path string, opt Options) (*Run, error) {
 		return r, fmt.Errorf("%s: %w", path, err)
 	}
 	err := r.loadFormat(path)
+	slices.Sort(r.meta.Files)
 	if err == nil && shaped && (opt.Rows != r.meta.Rows || opt.Cols != r.meta.Cols) {
 		err = fmt.Errorf("%s: the frames are %dx%d, not the %dx%d given as their shape", path, r.meta.Rows, r.meta.Cols, opt.Rows, opt.Cols)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"unicode/utf16"
 )
 
@@ -21,6 +22,17 @@ func Open(path string) (*os.File, int64, error) {
 	}
 	f, err := os.Open(path)
 	return f, info.Size(), err
+}
+
+// Canonical gives one name to a file, however it was spelled.
+func Canonical(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		path = abs
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	return path
 }
 
 // ReadText returns a file of at most mostBytes, decoded as by DecodeText.

@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/photonflow/photonflow/internal/setting"
 )
 
 // Suffix ends the name of a file while it is written.
@@ -25,10 +27,13 @@ type File struct {
 	ended bool
 }
 
-type existsError string
+type existsError struct{ error }
 
-func (e existsError) Error() string      { return string(e) }
+func (e existsError) Unwrap() error      { return e.error }
 func (existsError) Is(target error) bool { return target == fs.ErrExist }
+
+// Existsf is setting.Errorf for an error that matches fs.ErrExist.
+func Existsf(format string, args ...any) error { return existsError{setting.Errorf(format, args...)} }
 
 // Create opens path+Suffix, and holds a lock on it that ends with the process. Without force it refuses, with
 // fs.ErrExist, to replace a file at path or a leftover partial one that holds data.
@@ -77,7 +82,7 @@ func target(path string, force bool) (string, error) {
 	case err == nil && !info.Mode().IsRegular():
 		return "", fmt.Errorf("cannot write %s: it is not a regular file", path)
 	case !force:
-		return "", existsError(path + " exists; --force replaces it")
+		return "", Existsf("%s exists; %v replaces it", path, setting.On("force"))
 	case err == nil && link.Mode()&fs.ModeSymlink != 0:
 		return filepath.EvalSymlinks(path)
 	}
@@ -99,7 +104,7 @@ func claim(f *os.File, force bool) (bool, error) {
 	case info.Size() == 0:
 		return true, nil
 	case !force:
-		return false, existsError(f.Name() + " holds the data of an unfinished run; move it away, or --force replaces it")
+		return false, Existsf("%s holds the data of an unfinished run; move it away, or %v replaces it", f.Name(), setting.On("force"))
 	}
 	return false, os.Remove(f.Name()) // not truncated: someone may be reading it
 }
@@ -140,7 +145,7 @@ func (f *File) Commit() error {
 		return os.Remove(f.Name())
 	}
 	if _, err := os.Lstat(f.path); err == nil {
-		return existsError(fmt.Sprintf("%s appeared while it was being written; the result is in %s", f.path, f.Name()))
+		return Existsf("%s appeared while it was being written; the result is in %s", f.path, f.Name())
 	}
 	return os.Rename(f.Name(), f.path) // a file system without links
 }
