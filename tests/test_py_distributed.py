@@ -58,7 +58,9 @@ def test_a_killed_worker_changes_nothing(client, photonflow, tmp_path):
         merged = call.result(timeout=120)
 
     for run, done in zip(runs, merged.runs, strict=True):
-        spectrum, hitmap, hist, clusters = (run.parent / n for n in (*many._SUMS, "clusters.clust"))
+        spectrum, hitmap, hist, clusters = (
+            run.parent / n for n in ("spectrum.csv", "hitmap.npy", "hist.npy", "clusters.clust")
+        )
         flags = ("--spectrum", spectrum, "--hitmap", hitmap, "--hist", hist, "--hist-bins", 20)
         photonflow("find", run, "--dark", dark, "-o", clusters, *flags, "--hist-range", "-200:1400")
         assert (done.folder / "clusters.clust").read_bytes() == clusters.read_bytes()

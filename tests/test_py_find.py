@@ -46,7 +46,7 @@ def same_as_command(result, photonflow, folder, *args):
 
 @pytest.mark.parametrize("form", ["path", "array", "fortran", "big_endian", "float", "memmap", "h5py"])
 def test_every_input_equals_the_command(form, photonflow, small, device, tmp_path, monkeypatch):
-    monkeypatch.setattr(pf._command, "_CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(pf._frames, "_CHUNK_BYTES", 20_000)
     with h5py.File(tmp_path / "run.h5", "w") as file:
         make = {
             "path": lambda p: p,
@@ -145,7 +145,7 @@ class Failing:
 
 
 def test_a_failure_leaves_partial_files_and_ctrl_c_unfinished_ones(arrays, tmp_path, monkeypatch):
-    monkeypatch.setattr(pf._command, "_CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(pf._frames, "_CHUNK_BYTES", 20_000)
     with pytest.raises(ZeroDivisionError):
         pf.find(Failing(arrays[1], lambda: 1 / 0), dark=arrays[0], output=tmp_path / "a")
     with pytest.raises(KeyboardInterrupt):

@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"github.com/photonflow/photonflow/cluster"
-	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
-	"github.com/photonflow/photonflow/internal/pipeline"
+	"github.com/photonflow/photonflow/internal/analysis/clusterfile"
+	"github.com/photonflow/photonflow/internal/analysis/search"
+	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/pedestal"
 )
 
 // FinderPaths are the ways from frames to clusters that Finder times. The first four need a GPU.
@@ -106,8 +108,6 @@ func (b *finderBench) variants(path string, size int) (all []cluster.Options) {
 		return all
 	case "resident":
 		o.Records = cluster.OnDevice
-	case "file":
-		o.Spectrum = true
 	}
 	return []cluster.Options{o}
 }
@@ -200,52 +200,40 @@ func (b *finderBench) fromFiles(ctx context.Context, path string, o cluster.Opti
 	if err != nil {
 		return 0, 0, 0, err
 	}
-	info := b.Data.Info()
-	info.Frames, info.Detector = b.Frames, detector.Moench
-	p, err := pipeline.New(b.Device, info, pipeline.Options{Batch: b.Chunk})
+	spec := job.NewFind()
+	spec.Search.Size, spec.Search.DType, spec.Batch = o.Size, o.DType, b.Chunk
+	spec.Pedestal = "<pedestal>"
+	hooks := job.Hooks{
+		OpenDevice: func(string) (*device.Device, error) { return b.Device, nil },
+		Pedestals:  map[string]*pedestal.Pedestal{spec.Pedestal: b.pedestal},
+	}
+	if o.Mask != nil {
+		mask, err := frame.Of(o.Mask, b.info.Rows, b.info.Cols)
+		if err != nil {
+			return 0, 0, 0, err
+		}
+		spec.Mask, hooks.Images = "<mask>", map[string]frame.Array{"<mask>": mask}
+	}
+	kind := clusterfile.Clusters
+	if path == "file" {
+		kind = search.Spectrum
+	}
+	spec.Outputs[kind] = []string{filepath.Join(filepath.Dir(master), kind.ScanFile)}
+	runner, err := job.Open(ctx, spec, hooks)
 	if err != nil {
 		return 0, 0, 0, err
 	}
-	defer p.Close()
-	f, err := p.NewFinder(o, path == "file-clust")
-	if err != nil {
-		return 0, 0, 0, err
-	}
-	defer f.Close()
-	if err := f.SetPedestal(b.pedestal); err != nil {
-		return 0, 0, 0, err
-	}
-	out := filepath.Join(filepath.Dir(master), "bench.clust")
+	defer runner.Close()
 	t, err = median(ctx, b.Repeats, func() (time.Duration, error) {
-		defer os.Remove(out)
-		return timed(func() (err error) {
-			clusters, err = searchRun(ctx, p, f, master, out)
-			return err
-		})()
-	})
-	return t, b.Frames, clusters, err
-}
-
-func searchRun(ctx context.Context, p *pipeline.Pipeline, f *cluster.Finder, master, out string) (clusters int, err error) {
-	run, err := detector.Open(master, detector.Options{})
-	if err != nil {
-		return 0, err
-	}
-	defer run.Close()
-	write, finish := func(*cluster.View) error { return nil }, func() error { _, err := f.Spectrum(); return err }
-	if o := f.Options(); !o.Spectrum {
-		w, err := cluster.Create(out, cluster.Format{Size: o.Size, DType: o.DType}, cluster.WriterOptions{Force: true})
+		summary, err := runner.Run(ctx, master, spec.Outputs)
 		if err != nil {
 			return 0, err
 		}
-		defer w.Close()
-		write, finish = w.WriteView, func() error { return w.Commit(true) }
-	}
-	if err := p.Run(ctx, run, pipeline.Clusters{Finder: f, Write: func(v *cluster.View) error {
-		clusters += v.Total()
-		return write(v)
-	}}); err != nil {
-		return 0, err
-	}
-	return clusters, finish()
+		for _, written := range summary.Outputs {
+			_ = os.Remove(written)
+		}
+		clusters = summary.Stats().Clusters
+		return time.Duration((summary.Seconds + summary.FinishSeconds) * float64(time.Second)), summary.Stop
+	})
+	return t, b.Frames, clusters, err
 }

@@ -15,8 +15,8 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
-	"github.com/photonflow/photonflow/internal/cli"
 	"github.com/photonflow/photonflow/internal/fault"
+	"github.com/photonflow/photonflow/internal/setting"
 )
 
 // A request is one call of an operation.
@@ -65,7 +65,7 @@ var errorKinds = []struct {
 	kind  string
 }{
 	{fs.ErrNotExist, "not_found"}, {fs.ErrExist, "exists"}, {fs.ErrPermission, "permission"},
-	{device.ErrOutOfMemory, "memory"}, {context.Canceled, "canceled"}, {cli.ErrUsage, "usage"},
+	{device.ErrOutOfMemory, "memory"}, {context.Canceled, "canceled"}, {setting.ErrUsage, "usage"},
 }
 
 func replyOf(value any, err error) reply {
@@ -74,10 +74,10 @@ func replyOf(value any, err error) reply {
 	}
 	for _, k := range errorKinds {
 		if errors.Is(err, k.cause) {
-			return reply{Error: err.Error(), Kind: k.kind}
+			return reply{Error: setting.Keywords(err), Kind: k.kind}
 		}
 	}
-	return reply{Error: err.Error()}
+	return reply{Error: setting.Keywords(err)}
 }
 
 // guarded turns a panic, which would take the interpreter down, into an error.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/cut"
 	"github.com/photonflow/photonflow/internal/parallel"
 )
 
@@ -21,22 +22,6 @@ func (r request) records(format cluster.Format) (cluster.Clusters, error) {
 		return cluster.Clusters{}, errors.New("the records must be whole, and on the host")
 	}
 	return cluster.Clusters{Format: format, Records: a.Bytes()}, nil
-}
-
-// bestQuad returns the largest sum of the four 2×2 squares that hold cluster i's centre, and the first square that
-// has it: 0 is the top left and 3 the bottom right.
-func bestQuad(c cluster.Clusters, i int) (best float64, corner int32) {
-	if c.Size == 2 {
-		return c.Sum(i), 0
-	}
-	for q := range 4 {
-		k := (c.Size/2-1+q/2)*c.Size + c.Size/2 - 1 + q%2
-		sum := c.Value(i, k) + c.Value(i, k+1) + c.Value(i, k+c.Size) + c.Value(i, k+c.Size+1)
-		if q == 0 || sum > best {
-			best, corner = sum, int32(q)
-		}
-	}
-	return best, corner
 }
 
 func init() {
@@ -61,7 +46,7 @@ func init() {
 		}
 		pairs := make([]float64, 2*c.Len())
 		for i := range c.Len() {
-			sum, corner := bestQuad(c, i)
+			sum, corner := cut.BestQuad(c, i)
 			pairs[2*i], pairs[2*i+1] = sum, float64(corner)
 		}
 		return giveSlice(pairs, c.Len(), 2)

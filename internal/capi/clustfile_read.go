@@ -13,73 +13,8 @@ import (
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/cut"
 )
-
-// A pixelMap has a value for each pixel. With no values it is no map.
-type pixelMap struct {
-	values     []float64
-	rows, cols int
-}
-
-// cuts select and scale clusters as aare's ClusterFile does.
-type cuts struct {
-	roi         *detector.ROI
-	noise, gain pixelMap
-}
-
-func (k *cuts) selects(c cluster.Clusters, i int) (bool, error) {
-	x, y := c.XY(i)
-	if r := k.roi; r != nil && (x < r.XMin || x >= r.XMax || y < r.YMin || y >= r.YMax) {
-		return false, nil
-	}
-	if k.noise.values == nil {
-		return true, nil
-	}
-	if y >= k.noise.rows || x >= k.noise.cols {
-		return false, fmt.Errorf("the cluster at x %d, y %d is outside the noise map of %d×%d", x, y, k.noise.rows, k.noise.cols)
-	}
-	noise := k.noise.values[y*k.noise.cols+x]
-	quad, _ := bestQuad(c, i)
-	return c.Value(i, c.Size/2*(c.Size+1)) > noise && quad > 2*noise && c.Sum(i) > 3*noise, nil
-}
-
-func applyGain[T cluster.Element](c cluster.Clusters, gain pixelMap, limit float64) error {
-	for i := range c.Len() {
-		values, err := cluster.Values[T](c, i)
-		if err != nil {
-			return err
-		}
-		x, y := c.XY(i)
-		if x, y = x-c.Size/2, y-c.Size/2; x < 0 || y < 0 || x+c.Size > gain.cols || y+c.Size > gain.rows {
-			clear(values)
-			continue
-		}
-		for k, v := range values {
-			px, py := x+k%c.Size, y+k/c.Size
-			g := gain.values[py*gain.cols+px]
-			scaled := float64(v) * (1 / g)
-			if limit > 0 && (math.IsNaN(scaled) || scaled >= limit || scaled <= -limit-1) {
-				return fmt.Errorf("%v over the gain at x %d, y %d, which is %g, does not fit %v", v, px, py, g, c.DType)
-			}
-			values[k] = T(scaled)
-		}
-	}
-	return nil
-}
-
-func (k *cuts) scale(c cluster.Clusters) error {
-	switch {
-	case k.gain.values == nil:
-		return nil
-	case c.DType == frame.Int16:
-		return applyGain[int16](c, k.gain, 1<<15)
-	case c.DType == frame.Int32:
-		return applyGain[int32](c, k.gain, 1<<31)
-	case c.DType == frame.Float32:
-		return applyGain[float32](c, k.gain, 0)
-	}
-	return applyGain[float64](c, k.gain, 0)
-}
 
 const clustHeaderSize = 8
 
@@ -88,7 +23,7 @@ type clustReader struct {
 	mu     sync.Mutex
 	path   string
 	file   *cluster.Reader
-	cuts   cuts
+	cuts   cut.Cuts
 	rest   cluster.Clusters // of the last frame read
 	offset int64
 	err    error
@@ -105,12 +40,12 @@ func (r *clustReader) nextFrame() error {
 // take appends selected clusters of the current frame to out, until that has n.
 func (r *clustReader) take(out *cluster.Clusters, n int) error {
 	size, used := out.RecordSize(), 0
-	if r.cuts.roi == nil && r.cuts.noise.values == nil {
+	if r.cuts.SelectsAll() {
 		used = min(r.rest.Len(), n-out.Len())
 		out.Records = append(out.Records, r.rest.Records[:used*size]...)
 	}
 	for left := n - out.Len(); left > 0 && used*size < len(r.rest.Records); used++ {
-		ok, err := r.cuts.selects(r.rest, used)
+		ok, err := r.cuts.Selects(r.rest, used)
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.path, err)
 		}
@@ -144,7 +79,7 @@ func (r *clustReader) read(ctx context.Context, n int) (any, error) {
 		}
 	}
 	if err == nil {
-		err = r.cuts.scale(out)
+		err = r.cuts.Scale(out)
 	}
 	if err != nil { // to go on would pass over the clusters taken so far
 		r.err = fmt.Errorf("%s: open it again, since an earlier read failed: %s", r.path, err.Error())
@@ -207,15 +142,15 @@ func init() {
 		file.mu.Lock()
 		defer file.mu.Unlock()
 		if a.ROI != nil {
-			file.cuts.roi = a.ROI
+			file.cuts.ROI = a.ROI
 		}
-		for name, m := range map[string]*pixelMap{"noise_map": &file.cuts.noise, "gain_map": &file.cuts.gain} {
+		for name, m := range map[string]*cut.Map{"noise_map": &file.cuts.Noise, "gain_map": &file.cuts.Gain} {
 			if given, ok := r.arrays[name]; ok {
 				values, err := frame.Data[float64](given)
 				if err != nil {
 					return nil, err
 				}
-				*m = pixelMap{slices.Clone(values), given.Shape()[0], given.Shape()[1]}
+				*m = cut.Map{Values: slices.Clone(values), Rows: given.Shape()[0], Cols: given.Shape()[1]}
 			}
 		}
 		return nil, nil

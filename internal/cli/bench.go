@@ -18,7 +18,11 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/histogram"
+	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/bench"
+	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/setting"
+	"github.com/photonflow/photonflow/internal/source"
 )
 
 func newBenchCommand() *cobra.Command {
@@ -35,23 +39,23 @@ func newGroup(name, short string, members ...*cobra.Command) *cobra.Command {
 
 // newBenchmark returns a command with the flags that every measurement has. Its results go in a folder of their own.
 func newBenchmark(use, short, tag string, run func(*cobra.Command, bench.Setup, []string) error) *cobra.Command {
-	var compute computeFlags
+	var compute job.Computing
 	var setup bench.Setup
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, args []string) (err error) {
 		if strings.ContainsAny(tag, `/\`) {
-			return usagef("--tag %q is part of a folder's name; use --output-dir for a path", tag)
+			return setting.Usagef("--tag %q is part of a folder's name; use --output-dir for a path", tag)
 		}
 		if setup.Out = cmd.OutOrStdout(); setup.Dir == "" {
 			setup.Dir = filepath.Join("results", time.Now().Format(time.DateOnly)+"_"+tag)
 		}
-		if setup.Device, err = compute.openDevice(&console{err: cmd.ErrOrStderr()}); err != nil {
+		if setup.Device, err = new(console).attach(cmd).openDevice(compute.Device); err != nil {
 			return err
 		}
 		defer setup.Device.Close()
 		return run(cmd, setup, args)
 	}}
 	fs := cmd.Flags()
-	fs.StringVar(&compute.device, "device", "auto", "what to measure: `auto|cpu|cuda[:N]`")
+	fs.StringVar(&compute.Device, "device", "auto", "what to measure: `auto|cpu|cuda[:N]`")
 	fs.StringVar(&tag, "tag", tag, "the results go in results/DATE_`TAG`")
 	fs.StringVar(&setup.Dir, "output-dir", "", "put the results in this `DIR` instead")
 	fs.BoolVar(&setup.AllowBusy, "allow-busy", false, "measure a GPU that others are using")
@@ -64,7 +68,7 @@ func countsValue(p *[]int) pflag.Value {
 	for _, n := range *p {
 		names = append(names, strconv.Itoa(n))
 	}
-	return &parsedValue{"N,…", strings.Join(names, ","), func(text string) error {
+	value := setting.Func("N,…", func(text string) error {
 		*p = nil
 		for word := range strings.SplitSeq(text, ",") {
 			n, err := strconv.Atoi(word)
@@ -74,7 +78,8 @@ func countsValue(p *[]int) pflag.Value {
 			*p = append(*p, n)
 		}
 		return nil
-	}}
+	}, nil)
+	return value.WithDefault(strings.Join(names, ","))
 }
 
 // benchFrames are the frames of a measurement: a run's, or simulated ones.
@@ -86,10 +91,10 @@ type benchFrames struct {
 
 func (f *benchFrames) add(fs *pflag.FlagSet) {
 	f.simulation = detector.DefaultSimulation()
-	fs.Var(inputValue(&f.dark, "DARK"), "dark", "the dark run of DATA")
-	fs.Var(intValue(&f.count, 1, math.MaxInt32), "frames", "frames in a pass; a shorter run is repeated (default 20000 on a GPU, 2000 on the CPU)")
-	fs.Var(shapeValue(&f.simulation.Rows, &f.simulation.Cols), "shape", "shape of the simulated frames (default 400x400)")
-	fs.Var(positiveValue(&f.simulation.Occupancy), "occupancy", "photons in a pixel of a simulated frame")
+	fs.Var(setting.File(&f.dark, "DARK"), "dark", "the dark run of DATA")
+	fs.Var(setting.Int(&f.count, 1, math.MaxInt32), "frames", "frames in a pass; a shorter run is repeated (default 20000 on a GPU, 2000 on the CPU)")
+	fs.Var(setting.Shape(&f.simulation.Rows, &f.simulation.Cols), "shape", "shape of the simulated frames (default 400x400)")
+	fs.Var(setting.Positive(&f.simulation.Occupancy), "occupancy", "photons in a pixel of a simulated frame")
 }
 
 // command returns a measurement that runs on these frames.
@@ -115,7 +120,7 @@ func (f *benchFrames) open(args []string, dev *device.Device) (dark, data frame.
 		}
 	}
 	if (len(args) == 0) != (f.dark == "") {
-		return nil, nil, usagef("give DATA and --dark together, or neither for simulated frames")
+		return nil, nil, setting.Usagef("give DATA and --dark together, or neither for simulated frames")
 	}
 	if len(args) == 0 {
 		sim, err := detector.NewSimulator(f.simulation)
@@ -124,13 +129,25 @@ func (f *benchFrames) open(args []string, dev *device.Device) (dark, data frame.
 		}
 		return sim.DarkSource(1000), sim.DataSource(f.count), nil
 	}
-	if dark, err = openUint16(f.dark, sourceFlags{}, 0); err != nil {
+	if dark, err = openRaw(f.dark); err != nil {
 		return nil, nil, err
 	}
-	if data, err = openUint16(args[0], sourceFlags{}, 0); err != nil {
+	if data, err = openRaw(args[0]); err != nil {
 		_ = dark.Close()
 	}
 	return dark, data, err
+}
+
+func openRaw(path string) (frame.Source, error) {
+	run, err := source.OpenFile(path, source.Options{})
+	if err != nil {
+		return nil, err
+	}
+	if err := source.CheckRaw(run.Info()); err != nil {
+		_ = run.Close()
+		return nil, err
+	}
+	return run, nil
 }
 
 func newBenchFinderCommand() *cobra.Command {
@@ -152,10 +169,10 @@ func newBenchFinderCommand() *cobra.Command {
 	fs.Var(countsValue(&opt.Streams), "streams", "stream counts for the paths view and copy; the others take the last")
 	fs.Var(countsValue(&opt.Threads), "threads", "thread counts for the path cpu")
 	fs.StringSliceVar(&opt.Paths, "paths", nil, "some of `"+strings.Join(bench.FinderPaths, ",")+"` (default all that the device has)")
-	fs.Var(recordTypeValue(&opt.DType), "dtype", "type of the values in a record")
-	fs.Var(intValue(&opt.Batch, 1, math.MaxInt32), "batch", "frames in each call")
-	fs.Var(intValue(&opt.Chunk, 1, math.MaxInt32), "chunk", "frames in the chunks into which a call is cut (default the finder's)")
-	fs.Var(intValue(&opt.Repeats, 1, 1000), "repeats", "timed passes, after one that is not")
+	fs.Var(search.RecordType(&opt.DType), "dtype", "type of the values in a record")
+	fs.Var(setting.Int(&opt.Batch, 1, math.MaxInt32), "batch", "frames in each call")
+	fs.Var(setting.Int(&opt.Chunk, 1, math.MaxInt32), "chunk", "frames in the chunks into which a call is cut (default the finder's)")
+	fs.Var(setting.Int(&opt.Repeats, 1, 1000), "repeats", "timed passes, after one that is not")
 	fs.StringVar(&opt.Scratch, "scratch", opt.Scratch, "the `DIR` in which the file paths make their files")
 	return cmd
 }
@@ -171,10 +188,10 @@ func newBenchHistCommand() *cobra.Command {
 			return bench.Hist(ctx, setup, opt)
 		})
 	fs := cmd.Flags()
-	fs.Var(intValue(&opt.Bins, 1, histogram.MaxBins), "bins", "bins for each pixel")
+	fs.Var(setting.Int(&opt.Bins, 1, histogram.MaxBins), "bins", "bins for each pixel")
 	fs.Var(countsValue(&opt.Threads), "threads", "thread counts for the path cpu")
-	fs.Var(intValue(&opt.Batch, 1, math.MaxInt32), "batch", "frames in each fill")
-	fs.Var(intValue(&opt.Repeats, 1, 1000), "repeats", "timed passes, after one that is not")
+	fs.Var(setting.Int(&opt.Batch, 1, math.MaxInt32), "batch", "frames in each fill")
+	fs.Var(setting.Int(&opt.Repeats, 1, 1000), "repeats", "timed passes, after one that is not")
 	return cmd
 }
 
@@ -186,7 +203,7 @@ func newProbeCommand() *cobra.Command {
 			opt.Input = in
 			return bench.Probe(ctx, setup, kind, opt)
 		})
-		cmd.Flags().Var(intValue(&opt.Chunk, 1, math.MaxInt32), "chunk", "frames held in memory, and sent again until there have been --frames")
+		cmd.Flags().Var(setting.Int(&opt.Chunk, 1, math.MaxInt32), "chunk", "frames held in memory, and sent again until there have been --frames")
 		cmd.Flags().StringSliceVar(&opt.Only, "only", nil, "some of `"+strings.Join(bench.ProbeLabels(kind), ",")+"`")
 		return cmd
 	}

@@ -15,11 +15,15 @@ import (
 
 	"github.com/photonflow/photonflow/internal/bench"
 	"github.com/photonflow/photonflow/internal/input"
+	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/output"
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/setting"
 )
 
 type benchCallJob struct {
 	bench.CallOptions
-	compute          computeFlags
+	compute          job.Computing
 	allowBusy, force bool
 	from, sweep      string
 	saves, plots     []string
@@ -36,17 +40,17 @@ func newBenchCallCommand() *cobra.Command {
 	}
 	fs := cmd.Flags()
 	fs.SortFlags = false
-	fs.StringVar(&j.compute.device, "device", "auto", "where the arrays start and end, and the server works: `auto|cpu|cuda[:N]`")
-	fs.Var(intValue(&j.Processes, 1, 1000), "processes", "fresh processes for each setup")
+	fs.StringVar(&j.compute.Device, "device", "auto", "where the arrays start and end, and the server works: `auto|cpu|cuda[:N]`")
+	fs.Var(setting.Int(&j.Processes, 1, 1000), "processes", "fresh processes for each setup")
 	fs.Var(sizesValue(&j.Sizes), "sizes", "elements in the vector, as in 1e3,1e8 (default 1e3,3e3,…,1e8)")
 	fs.StringSliceVar(&j.Setups, "setups", nil, "some of `"+strings.Join(bench.CallSetups, ",")+"` (default all)")
-	fs.Var(intValue(&j.MinCalls, 1, 300), "min-calls", "the fewest timed calls at each size")
-	fs.Var(durationValue(&j.MinTime, true), "min-time", "go on for this long at each size, up to 300 calls")
+	fs.Var(setting.Int(&j.MinCalls, 1, 300), "min-calls", "the fewest timed calls at each size")
+	fs.Var(setting.Duration(&j.MinTime, true), "min-time", "go on for this long at each size, up to 300 calls")
 	fs.BoolVar(&j.allowBusy, "allow-busy", false, "measure a GPU that others are using")
 	fs.Var(outputsValue(&j.saves, "FILE.json", ".json"), "save", "write the medians")
-	fs.Var(inputValue(&j.from, "FILE.json"), "from", "take saved medians instead of measuring")
+	fs.Var(setting.File(&j.from, "FILE.json"), "from", "take saved medians instead of measuring")
 	fs.Var(outputsValue(&j.plots, "FILE.png", ".png"), "plot", "draw the time against the size")
-	addForce(fs, &j.force)
+	addSettings(cmd, setting.List{job.ForceSetting(&j.force)})
 	fs.StringVar(&j.sweep, "run", "", "be one process of this setup")
 	_ = fs.MarkHidden("run")
 	return cmd
@@ -54,7 +58,7 @@ func newBenchCallCommand() *cobra.Command {
 
 // sizesValue is countsValue for numbers that may have an exponent.
 func sizesValue(p *[]int) pflag.Value {
-	return &parsedValue{"N,…", "", func(text string) error {
+	return setting.Func("N,…", func(text string) error {
 		*p = nil
 		for word := range strings.SplitSeq(text, ",") {
 			n, err := strconv.ParseFloat(word, 64)
@@ -65,29 +69,29 @@ func sizesValue(p *[]int) pflag.Value {
 		}
 		*p = slices.Compact(slices.Sorted(slices.Values(*p)))
 		return nil
-	}}
+	}, nil)
 }
 
 func (j *benchCallJob) run(cmd *cobra.Command) error {
 	for _, setup := range j.Setups {
 		if !slices.Contains(bench.CallSetups, setup) {
-			return usagef("--setups %q: want some of %s", setup, strings.Join(bench.CallSetups, ","))
+			return setting.Usagef("--setups %q: want some of %s", setup, strings.Join(bench.CallSetups, ","))
 		}
 	}
 	for _, name := range []string{"device", "processes", "sizes", "setups", "min-calls", "min-time"} {
 		if j.from != "" && cmd.Flags().Changed(name) {
-			return usagef("--from measures nothing, so it takes no --%s", name)
+			return setting.Usagef("--from measures nothing, so it takes no --%s", name)
 		}
 	}
-	if err := checkOutputs(slices.Concat(j.saves, j.plots), []string{j.from}); err != nil {
+	if err := output.CheckNames(slices.Concat(j.saves, j.plots), []string{j.from}); err != nil {
 		return err
 	}
 	var times *bench.CallTimes
-	out := results{force: j.force}
-	defer out.abort()
-	err := out.add(j.saves, func(w io.Writer, _ string) error { return times.Save(w) })
+	out := output.Set{Force: j.force}
+	defer out.Abort()
+	err := out.Add(j.saves, func(w io.Writer, _ string) error { return times.Save(w) })
 	if err == nil {
-		err = out.add(j.plots, func(w io.Writer, _ string) error { return times.Plot(w) })
+		err = out.Add(j.plots, func(w io.Writer, _ string) error { return times.Plot(w) })
 	}
 	if err != nil {
 		return err
@@ -101,11 +105,11 @@ func (j *benchCallJob) run(cmd *cobra.Command) error {
 		return err
 	}
 	w := cmd.OutOrStdout()
-	fmt.Fprintln(w, printable(times.Title()))
-	if err := errors.Join(times.Print(w), out.fill()); err != nil {
+	fmt.Fprintln(w, report.Printable(times.Title()))
+	if err := errors.Join(times.Print(w), out.Fill()); err != nil {
 		return err
 	}
-	names, err := out.commit(true)
+	names, err := out.Commit()
 	for _, name := range names {
 		fmt.Fprintln(w, "wrote", name)
 	}
@@ -125,8 +129,8 @@ func readCallTimes(path string) (*bench.CallTimes, error) {
 }
 
 func (j *benchCallJob) measure(cmd *cobra.Command) (*bench.CallTimes, error) {
-	c := &console{err: cmd.ErrOrStderr()}
-	dev, err := j.compute.openDevice(c)
+	c := new(console).attach(cmd)
+	dev, err := c.openDevice(j.compute.Device)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/internal/bench"
+	"github.com/photonflow/photonflow/internal/setting"
 )
 
 func newBenchLiveCommand() *cobra.Command {
@@ -30,11 +31,11 @@ func newBenchLiveCommand() *cobra.Command {
 			return bench.Live(cmd.Context(), setup, opt)
 		})
 	fs := cmd.Flags()
-	fs.Var(choiceValue(&opt.Detector, detector.Moench, detector.Jungfrau), "detector", "whose frames are simulated")
-	fs.Var(positiveValue(&opt.Rate), "rate", "frames a second (default a search for the highest that is held)")
-	fs.Var(positiveValue(&opt.Seconds), "seconds", "length of a run (default 60 with --rate, else 3 for each step)")
-	fs.Var(shapeValue(&rows, &cols), "shape", "shape of the frames (default the detector's)")
-	fs.Var(positiveValue(&opt.Simulation.Occupancy), "occupancy", "photons in a pixel of a frame")
+	fs.Var(setting.Choice(&opt.Detector, detector.Moench, detector.Jungfrau), "detector", "whose frames are simulated")
+	fs.Var(setting.Positive(&opt.Rate), "rate", "frames a second (default a search for the highest that is held)")
+	fs.Var(setting.Positive(&opt.Seconds), "seconds", "length of a run (default 60 with --rate, else 3 for each step)")
+	fs.Var(setting.Shape(&rows, &cols), "shape", "shape of the frames (default the detector's)")
+	fs.Var(setting.Positive(&opt.Simulation.Occupancy), "occupancy", "photons in a pixel of a frame")
 	fs.StringVar(&opt.Scratch, "scratch", opt.Scratch, "the `DIR` in which the clusters are written, and freed as they come")
 	return cmd
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/internal/bench"
+	"github.com/photonflow/photonflow/internal/setting"
 )
 
 // self returns the command that runs this program again.
@@ -35,12 +36,12 @@ func newBenchRingCommand() *cobra.Command {
 			return bench.Ring(cmd.Context(), setup, opt)
 		})
 	fs := cmd.Flags()
-	fs.Var(intValue(&opt.Frames, 1, 10_000_000), "frames", "timed exports")
-	fs.Var(intValue(&opt.Warmup, 0, 10_000_000), "warmup", "exports before those")
-	fs.Var(intValue(&opt.Width, 1, 16384), "width", "of a frame")
-	fs.Var(intValue(&opt.Height, 1, 16384), "height", "of a frame")
-	fs.Var(durationValue(&opt.Period, true), "period", "between the frames of a paced run")
-	fs.Var(intValue(&opt.FindFrames, 0, math.MaxInt32), "find-frames", "frames sent to find in another process (default 512000 on a GPU, 4096 on the CPU)")
+	fs.Var(setting.Int(&opt.Frames, 1, 10_000_000), "frames", "timed exports")
+	fs.Var(setting.Int(&opt.Warmup, 0, 10_000_000), "warmup", "exports before those")
+	fs.Var(setting.Int(&opt.Width, 1, 16384), "width", "of a frame")
+	fs.Var(setting.Int(&opt.Height, 1, 16384), "height", "of a frame")
+	fs.Var(setting.Duration(&opt.Period, true), "period", "between the frames of a paced run")
+	fs.Var(setting.Int(&opt.FindFrames, 0, math.MaxInt32), "find-frames", "frames sent to find in another process (default 512000 on a GPU, 4096 on the CPU)")
 	fs.BoolVar(&opt.NoReader, "no-demo-consumer", false, "leave out the runs that have a second process")
 	fs.BoolFunc("force-fake", "the same as --device cpu", func(string) error { return fs.Set("device", "cpu") })
 	return cmd

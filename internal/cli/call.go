@@ -16,6 +16,9 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/setting"
 	"github.com/photonflow/photonflow/tesseract"
 )
 
@@ -54,7 +57,7 @@ func newCallCommand() *cobra.Command {
 	fs := cmd.Flags()
 	fs.StringArrayVarP(&j.outputs.named, "output", "o", nil, "write one array of the result: `PATH=FILE.npy`")
 	fs.StringVar(&j.outputs.dir, "output-dir", "", "write the other arrays as `DIR`/PATH.npy")
-	fs.Var(choiceValue(&j.options.Encoding, "json", "base64", "binref", "cuda_ipc"), "encoding", "how the arrays travel (default the fastest that works)")
+	fs.Var(setting.Choice(&j.options.Encoding, "json", "base64", "binref", "cuda_ipc"), "encoding", "how the arrays travel (default the fastest that works)")
 	fs.BoolVar(&j.options.LZ4, "lz4", false, "compress base64 and binref")
 	fs.StringVar(&j.options.InputPath, "input-path", "", "the server's input `DIR`, for binref")
 	fs.StringVar(&j.options.OutputPath, "output-path", "", "the server's output `DIR`, for binref")
@@ -63,8 +66,8 @@ func newCallCommand() *cobra.Command {
 	fs.StringArrayVar(&j.cotangents, "cotangent", nil, "a VJP of this cotangent of an output, with --wrt: `PATH=FILE.npy`")
 	fs.StringArrayVar(&j.of, "of", nil, "the `PATH` of an output to differentiate; with --wrt, a Jacobian")
 	fs.StringArrayVar(&j.wrt, "wrt", nil, "the `PATH` of an input to differentiate by")
-	fs.Var(durationValue(&j.timeout, false), "timeout", "give up after this long (default never)")
-	addForce(fs, &j.outputs.force)
+	fs.Var(setting.Duration(&j.timeout, false), "timeout", "give up after this long (default never)")
+	addSettings(cmd, setting.List{job.ForceSetting(&j.outputs.Force)})
 	return cmd
 }
 
@@ -81,12 +84,12 @@ func (j *callJob) endpoint() (string, error) {
 	case [4]bool{false, false, true, true}:
 		return "jacobian", nil
 	}
-	return "", usagef("a derivative takes --tangent with --of, --cotangent with --wrt, or --of with --wrt")
+	return "", setting.Usagef("a derivative takes --tangent with --of, --cotangent with --wrt, or --of with --wrt")
 }
 
 func (j *callJob) run(ctx context.Context, c *console, args []string) error {
 	if len(args) == 0 || strings.Contains(args[0], "=") && !strings.Contains(args[0], "://") {
-		return usagef("URL is missing")
+		return setting.Usagef("URL is missing")
 	}
 	endpoint, err := j.endpoint()
 	if err != nil {
@@ -112,7 +115,7 @@ func (j *callJob) run(ctx context.Context, c *console, args []string) error {
 	if err != nil {
 		return err
 	}
-	defer j.outputs.abort()
+	defer j.outputs.Abort()
 	if err := j.outputs.create(in.files); err != nil {
 		return err
 	}
@@ -168,10 +171,10 @@ func (j *callJob) explain(err error) error {
 func (j *callJob) finish(c *console, s callSummary, result *tesseract.Result, inputs []string) (err error) {
 	s.Arrays, s.Values = map[string]callArray{}, map[string]any{}
 	arrays, fields := tesseract.Arrays{}, result.Fields()
-	var text lines
-	text.add(s.Endpoint, "%.3g s, %s", s.Seconds, s.Encoding)
+	var text report.Lines
+	text.Add(s.Endpoint, "%.3g s, %s", s.Seconds, s.Encoding)
 	for _, path := range slices.Sorted(maps.Keys(fields)) {
-		text.add(path, "%v", fields[path])
+		text.Add(path, "%v", fields[path])
 		if a, ok := fields[path].(frame.Array); ok {
 			arrays[path], s.Arrays[path] = a, callArray{a.DType(), append([]int{}, a.Shape()...)}
 		} else {
@@ -184,6 +187,6 @@ func (j *callJob) finish(c *console, s callSummary, result *tesseract.Result, in
 	if len(arrays) > 0 && len(s.Outputs) == 0 {
 		c.note("no array was written; give -o PATH=FILE.npy or --output-dir")
 	}
-	text.addOutputs(s.Outputs)
+	text.AddOutputs(s.Outputs)
 	return c.report(s, text, nil)
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/npy"
+	"github.com/photonflow/photonflow/internal/output"
+	"github.com/photonflow/photonflow/internal/setting"
 	"github.com/photonflow/photonflow/tesseract"
 )
 
@@ -47,10 +49,10 @@ func (in *callInputs) tree(args []string) (map[string]any, error) {
 		path, text, ok := strings.Cut(arg, "=")
 		steps := pathSteps(path)
 		if !ok || slices.Contains(steps, "") || strings.HasPrefix(path, "[") {
-			return nil, usagef("input %q: want PATH=FILE.npy or PATH=VALUE", arg)
+			return nil, setting.Usagef("input %q: want PATH=FILE.npy or PATH=VALUE", arg)
 		}
 		var value any = text
-		if extension(text) == ".npy" {
+		if setting.Extension(text) == ".npy" {
 			var err error
 			if value, err = in.load(text); err != nil {
 				return nil, err
@@ -59,7 +61,7 @@ func (in *callInputs) tree(args []string) (map[string]any, error) {
 			value = json.RawMessage(text)
 		}
 		if _, err := putAt(root, steps, value); err != nil {
-			return nil, usagef("input %s: %v", path, err)
+			return nil, setting.Usagef("input %s: %v", path, err)
 		}
 	}
 	return root, nil
@@ -115,8 +117,8 @@ func putAt(tree any, steps []string, value any) (_ any, err error) {
 // cutFile splits PATH=FILE.npy.
 func cutFile(arg string) (path, file string, err error) {
 	path, file, _ = strings.Cut(arg, "=")
-	if path == "" || extension(file) != ".npy" {
-		err = usagef("%q: want PATH=FILE.npy", arg)
+	if path == "" || setting.Extension(file) != ".npy" {
+		err = setting.Usagef("%q: want PATH=FILE.npy", arg)
 	}
 	return path, file, err
 }
@@ -126,7 +128,7 @@ func (in *callInputs) vectors(args []string) (tesseract.Arrays, error) {
 	for _, arg := range args {
 		path, file, err := cutFile(arg)
 		if _, twice := vectors[path]; err == nil && twice {
-			err = usagef("%s has two vectors", path)
+			err = setting.Usagef("%s has two vectors", path)
 		}
 		if err == nil {
 			vectors[path], err = in.load(file)
@@ -140,7 +142,7 @@ func (in *callInputs) vectors(args []string) (tesseract.Arrays, error) {
 
 // callOutputs are the files of call. Those named with -o are created before the call, so that a bad name costs none.
 type callOutputs struct {
-	results
+	output.Set
 	named        []string // PATH=FILE.npy
 	dir          string
 	paths, files []string // of the results
@@ -162,10 +164,10 @@ func (o *callOutputs) create(inputs []string) error {
 
 func (o *callOutputs) addArray(path, file string, inputs []string) error {
 	o.paths, o.files = append(o.paths, path), append(o.files, file)
-	if err := checkOutputs(o.files, inputs); err != nil {
+	if err := output.CheckNames(o.files, inputs); err != nil {
 		return err
 	}
-	return o.add([]string{file}, func(w io.Writer, _ string) (err error) {
+	return o.Add([]string{file}, func(w io.Writer, _ string) (err error) {
 		a := o.arrays[path]
 		if a.OnGPU() {
 			if a, err = a.To(device.CPU()); err != nil {
@@ -199,10 +201,10 @@ func (o *callOutputs) write(arrays tesseract.Arrays, inputs []string) ([]string,
 			}
 		}
 	}
-	if err := o.fill(); err != nil {
+	if err := o.Fill(); err != nil {
 		return nil, err
 	}
-	names, err := o.commit(true)
+	names, err := o.Commit()
 	return append([]string{}, names...), err
 }
 

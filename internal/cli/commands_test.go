@@ -102,7 +102,7 @@ func TestSimulateCommand(t *testing.T) {
 	// At this low flux, nearly every true photon has a cluster of its own.
 	sh.ok("find c/data.npy --dark c/dark.npy -o c.clust")
 	found, truth, matched := sh.clusters("c.clust"), loadNpy[float64](sh, "c/truth.npy"), 0
-	for p := range slices.Chunk(truth, truthColumns) {
+	for p := range slices.Chunk(truth, 4) {
 		for c, i := found[int(p[0])], 0; i < c.Len(); i++ {
 			if x, y := c.XY(i); math.Abs(float64(x)+0.5-p[1]) < 1 && math.Abs(float64(y)+0.5-p[2]) < 1 {
 				matched++
@@ -110,7 +110,7 @@ func TestSimulateCommand(t *testing.T) {
 			}
 		}
 	}
-	if photons := len(truth) / truthColumns; photons < 200 || photons > 400 || matched < photons*95/100 {
+	if photons := len(truth) / 4; photons < 200 || photons > 400 || matched < photons*95/100 {
 		t.Errorf("%d of %d photons were found; about 288 were asked for", matched, photons)
 	}
 

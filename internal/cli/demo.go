@@ -10,32 +10,39 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/photonflow/photonflow/detector"
+	"github.com/photonflow/photonflow/internal/analysis/search"
+	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/live"
 	"github.com/photonflow/photonflow/internal/output"
+	"github.com/photonflow/photonflow/internal/setting"
+	"github.com/photonflow/photonflow/internal/simulate"
 )
 
 const demoDir = "photonflow-demo"
 
 func newDemoCommand() *cobra.Command {
-	sim := defaultSimulateJob()
-	sim.darks, sim.frames = 500, 1000
+	sim := simulate.NewSpec()
+	var computing job.Computing
+	sim.Darks, sim.Frames = 500, 1000
 	var showLive bool
 	cmd := newCommand("demo", "Simulate a run, find its photons and draw their spectrum in "+demoDir+"/", nil,
 		func(cmd *cobra.Command, c *console, _ []string) error {
+			sim.Threads = computing.Threads
 			if !showLive {
-				return runDemo(cmd.Context(), c, sim)
+				return runDemo(cmd.Context(), c, sim, computing)
 			}
 			if !cmd.Flags().Changed("frames") {
-				sim.frames = math.MaxInt32
+				sim.Frames = math.MaxInt32
 			}
-			return runLiveDemo(cmd.Context(), c, sim)
+			return runLiveDemo(cmd.Context(), c, sim, computing)
 		})
 	cmd.Flags().BoolVar(&showLive, "live", false, "stream the frames to live instead, until Ctrl-C, and print its page's address")
-	cmd.Flags().Var(intValue(&sim.frames, 1, 1_000_000), "frames", "frames to simulate and search; each takes 0.4 MB of temporary space")
-	sim.compute.addDevice(cmd.Flags())
+	cmd.Flags().Var(setting.Int(&sim.Frames, 1, 1_000_000), "frames", "frames to simulate and search; each takes 0.4 MB of temporary space")
+	addSettings(cmd, computing.Settings().Without("batch"))
 	return cmd
 }
 
-func runDemo(ctx context.Context, c *console, sim simulateJob) error {
+func runDemo(ctx context.Context, c *console, sim simulate.Spec, computing job.Computing) error {
 	if err := os.MkdirAll(demoDir, 0o777); err != nil {
 		return output.CannotWrite(demoDir, err)
 	}
@@ -44,51 +51,49 @@ func runDemo(ctx context.Context, c *console, sim simulateJob) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	c.note("simulating %d dark frames and %d frames of copper fluorescence on a MOENCH, 400×400 pixels", sim.darks, sim.frames)
-	run, err := sim.run(ctx, c, scratch)
+	c.note("simulating %d dark frames and %d frames of copper fluorescence on a MOENCH, 400×400 pixels", sim.Darks, sim.Frames)
+	run, err := simulate.Write(ctx, sim, scratch, c.observer())
 	if err != nil {
 		return err
 	}
-	find := findJob{
-		feedFlags: feedFlags{data: run.Data, pedestal: pedestalFlags{dark: run.Dark}, compute: sim.compute, force: true},
-		finder:    defaultFinderFlags(),
-		spectra:   []string{filepath.Join(demoDir, "spectrum.png"), filepath.Join(demoDir, "spectrum.csv")},
-		hitMaps:   []string{filepath.Join(demoDir, "hitmap.png")},
-	}
-	return find.runAndReport(ctx, c)
+	spec := job.NewFind()
+	spec.Dark, spec.Computing, spec.Force = run.Dark, computing, true
+	spec.Outputs[search.Spectrum] = []string{filepath.Join(demoDir, "spectrum.png"), filepath.Join(demoDir, "spectrum.csv")}
+	spec.Outputs[search.HitMap] = []string{filepath.Join(demoDir, "hitmap.png")}
+	return runJob(ctx, c, spec, run.Data)
 }
 
 // runLiveDemo plays a detector that takes its darks, and then opens the shutter.
-func runLiveDemo(ctx context.Context, c *console, job simulateJob) error {
+func runLiveDemo(ctx context.Context, c *console, played simulate.Spec, computing job.Computing) error {
 	const rate = 100
 	set := detector.DefaultSimulation()
-	set.Threads = job.compute.threads
+	set.Threads = computing.Threads
 	sim, err := detector.NewSimulator(set)
 	if err != nil {
 		return err
 	}
-	publisher, err := detector.Listen("127.0.0.1:0", sim.DarkSource(job.darks))
+	publisher, err := detector.Listen("127.0.0.1:0", sim.DarkSource(played.Darks))
 	if err != nil {
 		return err
 	}
 	defer publisher.Close()
-	c.note("streaming %d dark frames, and then copper fluorescence on a MOENCH at %d frames/s; Ctrl-C ends it", job.darks, rate)
+	c.note("streaming %d dark frames, and then copper fluorescence on a MOENCH at %d frames/s; Ctrl-C ends it", played.Darks, rate)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	replayed := make(chan error, 1)
 	go func() {
-		err := publisher.Replay(ctx, sim.DarkSource(job.darks), detector.ReplayOptions{FileName: "demo_dark"})
+		err := publisher.Replay(ctx, sim.DarkSource(played.Darks), detector.ReplayOptions{FileName: "demo_dark"})
 		if err == nil {
-			err = publisher.Replay(ctx, sim.DataSource(job.frames), detector.ReplayOptions{Rate: rate, Wait: true, FileName: "demo_copper", FileIndex: 1})
+			err = publisher.Replay(ctx, sim.DataSource(played.Frames), detector.ReplayOptions{Rate: rate, Wait: true, FileName: "demo_copper", FileIndex: 1})
 		}
 		if replayed <- err; err != nil {
 			cancel()
 		}
 	}()
-	j := defaultLiveJob()
-	j.data, j.stream, j.listen, j.acquisitions = publisher.Address(), publisher.StreamOptions(), "127.0.0.1:0", 1
-	j.pedestal.darkFrames, j.compute = job.darks, job.compute
-	err = j.runAndReport(ctx, c)
+	spec := live.NewSpec()
+	spec.Source, spec.Stream, spec.Acquisitions = publisher.Address(), publisher.StreamOptions(), 1
+	spec.DarkFrames, spec.Computing = played.Darks, computing
+	err = runLive(ctx, c, spec, pageFlags{listen: "127.0.0.1:0"})
 	cancel()
 	if failure := <-replayed; err == nil && !errors.Is(failure, context.Canceled) {
 		return failure

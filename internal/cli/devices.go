@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/internal/report"
 )
 
 type devicesSummary struct {
@@ -17,14 +18,14 @@ func newDevicesCommand() *cobra.Command {
 			cpu := device.CPU().Info()
 			gpus, err := device.GPUs()
 			s := devicesSummary{Devices: append([]device.Info{cpu}, gpus...)}
-			var l lines
-			l.add(cpu.ID, "%s, %d cores", cpu.Name, cpu.Processors)
+			var l report.Lines
+			l.Add(cpu.ID, "%s, %d cores", cpu.Name, cpu.Processors)
 			for _, g := range gpus {
-				l.add(g.ID, "%s, %.1f GiB, compute capability %s, driver for CUDA %s", g.Name, float64(g.Memory)/(1<<30), g.Capability, g.CUDA)
+				l.Add(g.ID, "%s, %.1f GiB, compute capability %s, driver for CUDA %s", g.Name, float64(g.Memory)/(1<<30), g.Capability, g.CUDA)
 			}
 			if err != nil {
 				s.NoGPU = err.Error()
-				l.add("cuda", "none: %v", err)
+				l.Add("cuda", "none: %v", err)
 			}
 			return c.report(s, l, nil)
 		})

@@ -16,11 +16,15 @@ import (
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/analysis/search"
+	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/output"
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/setting"
 )
 
 func newInfoCommand() *cobra.Command {
-	var source sourceFlags
+	var source job.Reading
 	var format cluster.Format
 	cmd := newCommand("info FILE", "Describe a run or a .clust file", []string{"FILE"},
 		func(cmd *cobra.Command, c *console, args []string) error {
@@ -30,16 +34,16 @@ func newInfoCommand() *cobra.Command {
 			return describeRun(c, args[0], source)
 		})
 	fs := cmd.Flags()
-	source.addShape(fs)
-	fs.Var(choiceValue(&format.Size, 2, 3, 5, 7, 9), "size", "side of a cluster, in a .clust file with no sidecar (default 3)")
-	fs.Var(recordTypeValue(&format.DType), "dtype", "type of its values (default int32)")
+	addSettings(cmd, source.Settings().Only("shape"))
+	fs.Var(setting.Choice(&format.Size, 2, 3, 5, 7, 9), "size", "side of a cluster, in a .clust file with no sidecar (default 3)")
+	fs.Var(search.RecordType(&format.DType), "dtype", "type of its values (default int32)")
 	return cmd
 }
 
 // holdsClusters goes by the name, or by a sidecar, since a .clust file has no magic number.
 func holdsClusters(path string) bool {
 	final, _ := strings.CutSuffix(path, output.Suffix)
-	switch extension(final) {
+	switch setting.Extension(final) {
 	case ".clust", ".clust2":
 		return true
 	case ".npy", ".raw", ".dat", ".json":
@@ -49,35 +53,41 @@ func holdsClusters(path string) bool {
 	return err == nil
 }
 
-func describeRun(c *console, path string, source sourceFlags) error {
-	m, err := detector.Describe(path, detector.Options{Rows: source.rows, Cols: source.cols})
+func describeRun(c *console, path string, source job.Reading) error {
+	m, err := detector.Describe(path, detector.Options{Rows: source.Rows, Cols: source.Cols})
 	if err != nil {
 		return err
 	}
-	warnings := joinWarnings(m.Warnings)
+	warnings := report.JoinWarnings(m.Warnings)
 	if m.Unreadable != "" {
 		warnings = append(warnings, frame.Warning{Code: "unreadable", Message: m.Unreadable})
 	}
 	seconds := func(s float64) time.Duration { return time.Duration(s*float64(time.Second) + 0.5) }
-	var l lines
-	l.add("format", "%s", m.Format)
-	l.addIf(m.Detector != "", "detector", "%s", m.Detector)
-	l.add("frames", "%d", m.Frames)
-	l.addIf(m.FramesPlanned > 0, "planned", "%d", m.FramesPlanned)
-	l.addIf(m.Rows > 0, "shape", "%dx%d", m.Rows, m.Cols)
-	l.addIf(m.DType != 0, "dtype", "%v", m.DType)
-	l.add("data files", "%d, with %d bytes", m.DataFiles, m.DataBytes)
-	l.addIf(m.Master != "", "master", "%s, version %s", m.Master, m.MasterVersion)
-	l.addIf(m.Timestamp != "", "written", "%s", m.Timestamp)
-	l.addIf(m.TimingMode != "", "timing", "%s, exposure %v, period %v", m.TimingMode, seconds(m.Exposure), seconds(m.Period))
-	l.addIf(m.PortsDown > 0, "ports", "%d down and %d across, each %dx%d", m.PortsDown, m.PortsAcross, m.PortRows, m.PortCols)
-	l.addIf(len(m.DisabledPorts) > 0, "disabled ports", "%v", m.DisabledPorts)
+	var l report.Lines
+	l.Add("format", "%s", m.Format)
+	l.AddIf(m.Detector != "", "detector", "%s", m.Detector)
+	l.Add("frames", "%d", m.Frames)
+	l.AddIf(m.FramesPlanned > 0, "planned", "%d", m.FramesPlanned)
+	l.AddIf(m.Rows > 0, "shape", "%dx%d", m.Rows, m.Cols)
+	l.AddIf(m.DType != 0, "dtype", "%v", m.DType)
+	l.Add("data files", "%d, with %d bytes", m.DataFiles, m.DataBytes)
+	l.AddIf(m.Master != "", "master", "%s, version %s", m.Master, m.MasterVersion)
+	l.AddIf(m.Timestamp != "", "written", "%s", m.Timestamp)
+	l.AddIf(m.TimingMode != "", "timing", "%s, exposure %v, period %v", m.TimingMode, seconds(m.Exposure), seconds(m.Period))
+	l.AddIf(m.PortsDown > 0, "ports", "%d down and %d across, each %dx%d", m.PortsDown, m.PortsAcross, m.PortRows, m.PortCols)
+	l.AddIf(len(m.DisabledPorts) > 0, "disabled ports", "%v", m.DisabledPorts)
 	for _, r := range m.ROIs {
-		l.add("region", "rows %d:%d, columns %d:%d", r.YMin, r.YMax, r.XMin, r.XMax)
+		l.Add("region", "rows %d:%d, columns %d:%d", r.YMin, r.YMax, r.XMin, r.XMax)
 	}
-	l.addIf(m.RowsRead > 0, "rows read", "%d", m.RowsRead)
-	l.addIf(m.DiscardPolicy != "", "lost packets", "%s", m.DiscardPolicy)
-	l.addIf(m.ADCOrder, "pixel order", "an old MOENCH03's, put right on reading")
+	l.AddIf(m.RowsRead > 0, "rows read", "%d", m.RowsRead)
+	l.AddIf(m.DiscardPolicy != "", "lost packets", "%s", m.DiscardPolicy)
+	if s := m.Scan; s != nil {
+		l.Add("scan", "DAC %s from %d to %d in steps of %d, settling for %v", s.DAC, s.Start, s.Stop, s.Step, seconds(s.SettleSeconds))
+	}
+	for _, key := range slices.Sorted(maps.Keys(m.ExtraHeader)) {
+		l.Add("extra header", "%s: %s", key, m.ExtraHeader[key])
+	}
+	l.AddIf(m.ADCOrder, "pixel order", "an old MOENCH03's, put right on reading")
 	return c.report(struct {
 		detector.Metadata
 		Warnings []frame.Warning `json:"warnings"`
@@ -104,7 +114,7 @@ func describeClusters(ctx context.Context, c *console, path string, format clust
 		return err
 	}
 	defer r.Close()
-	s := clustersSummary{Path: path, Kind: "clust", Format: r.Format(), Warnings: joinWarnings(r.Warnings())}
+	s := clustersSummary{Path: path, Kind: "clust", Format: r.Format(), Warnings: report.JoinWarnings(r.Warnings())}
 	for ; ; s.Frames++ {
 		found, err := r.Read()
 		if errors.Is(err, io.EOF) {
@@ -121,25 +131,25 @@ func describeClusters(ctx context.Context, c *console, path string, format clust
 	if finished := len(s.Warnings) == 0; described || !finished {
 		s.Finished = &finished
 	}
-	var l lines
-	l.add("format", "clust")
-	l.add("records", "%d×%d %v", s.Size, s.Size, s.DType)
-	l.add("frames", "%d", s.Frames)
-	l.addIf(s.Frames > 0, "numbers", "%d to %d", s.FirstNumber, s.LastNumber)
-	l.add("clusters", "%d", s.Clusters)
+	var l report.Lines
+	l.Add("format", "clust")
+	l.Add("records", "%d×%d %v", s.Size, s.Size, s.DType)
+	l.Add("frames", "%d", s.Frames)
+	l.AddIf(s.Frames > 0, "numbers", "%d to %d", s.FirstNumber, s.LastNumber)
+	l.Add("clusters", "%d", s.Clusters)
 	if s.Finished != nil {
-		l.add("finished", "%t", *s.Finished)
+		l.Add("finished", "%t", *s.Finished)
 	}
-	l.addIf(!described, "sidecar", "none, so the records' size and type are assumed; --size and --dtype set them")
+	l.AddIf(!described, "sidecar", "none, so the records' size and type are assumed; --size and --dtype set them")
 	if described {
 		s.Sidecar = &sidecar
 		settings, _ := json.Marshal(sidecar.Settings) // it was read from JSON
-		l.addIf(sidecar.Settings != nil, "settings", "%s", settings)
+		l.AddIf(sidecar.Settings != nil, "settings", "%s", settings)
 		for _, role := range slices.Sorted(maps.Keys(sidecar.Inputs)) {
-			l.add("input", "%s: %s", role, sidecar.Inputs[role])
+			l.Add("input", "%s: %s", role, sidecar.Inputs[role])
 		}
 		for _, w := range sidecar.Warnings {
-			l.add("warned of", "%s", w.Message)
+			l.Add("warned of", "%s", w.Message)
 		}
 	}
 	return c.report(s, l, s.Warnings)

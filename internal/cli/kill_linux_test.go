@@ -60,27 +60,6 @@ func TestKilledMerge(t *testing.T) {
 	}
 }
 
-// No signal can be aimed between two renames, so the second is made to fail.
-func TestNewCountsNeverHaveAnOldSidecar(t *testing.T) {
-	t.Chdir(t.TempDir())
-	sh := shell{t}
-	for _, name := range withSidecars("h.npy", "later.npy") {
-		sh.write(name, []byte("old"))
-	}
-	out := results{force: true}
-	defer out.abort()
-	sh.must(out.add(withSidecars("h.npy", "later.npy"), func(w io.Writer, _ string) error {
-		_, err := io.WriteString(w, "new")
-		return err
-	}))
-	sh.must(out.fill())
-	sh.must(os.Remove("h.npy.json.partial"))
-	_, err := out.commit(true)
-	if out.abort(); err == nil || sh.list("*") != "h.npy later.npy later.npy.json" || string(sh.read("h.npy")) != "new" {
-		t.Errorf("%v, and it left %s", err, sh.list("*"))
-	}
-}
-
 func TestKilledCall(t *testing.T) {
 	t.Chdir(t.TempDir())
 	sh := shell{t}

@@ -59,23 +59,25 @@ func TestLiveHistogramRecordsARetake(t *testing.T) {
 }
 
 func TestLiveCountsFramesThatWaitedForARange(t *testing.T) {
-	sh := newShell(t)
-	b := sh.startLive(device.CPU(), "ring://"+liveRingName("in")+" --dark dark.npy -o out --hist p.npy --hist-bins 8")
 	for _, lost := range []bool{true, false} {
+		sh := newShell(t)
+		b := sh.startLive(device.CPU(), "ring://"+liveRingName("in")+" --dark dark.npy -o out --hist p.npy --hist-bins 8")
 		s := sh.newSender()
 		s.send("data.npy", 0, 10)
 		for range 4 { // more slots than the ring has, so the first was read
 			s.send("data.npy", 0, 1)
 		}
-		if lost {
+		outcome := "account.dropped"
+		if lost { // the range is then taken from the frames that came
 			s.Abort()
 			b.until("the loss", func() bool { return strings.Contains(b.stderr.String(), ring.ErrExporterLost.Error()) })
+			outcome = "account.processed"
 		}
-	}
-	b.interrupt()
-	r := b.summary(0)
-	if got := r.count("account.processed") + r.count("account.dropped"); got < 20 || got > 28 {
-		t.Errorf("%d frames are counted, of the 20 to 28 that were read", got)
+		b.interrupt()
+		if got := b.summary(0).count(outcome); got < 10 || got > 14 {
+			t.Errorf("%s is %d, of the 10 to 14 frames that were read", outcome, got)
+		}
+		s.Abort()
 	}
 }
 
@@ -123,22 +125,5 @@ func TestLiveCountsWhatARingCarriedBeforeIt(t *testing.T) {
 		if !strings.Contains(b.stderr.String(), "[missing_frames]") {
 			t.Errorf("%v: no warning in\n%s", mode, &b.stderr)
 		}
-	}
-}
-
-func TestLiveChargesNoRingSessionWithTheFramesOfAnother(t *testing.T) {
-	sh := newShell(t)
-	var seen [2]ring.Info
-	for i, frames := range []int{100, 0} {
-		e, err := ring.NewExporter(device.CPU(), ring.Spec{Name: liveRingName("in"), Height: testRows, Width: testCols, DType: frame.Uint16, Stack: 50}, ring.Policy{})
-		sh.must(err)
-		t.Cleanup(e.Abort)
-		(&sender{shell: sh, Exporter: e}).export("data.npy", 0, frames)
-		seen[i], err = ring.Describe(liveRingName("in"))
-		sh.must(err)
-		sh.must(e.Close())
-	}
-	if n := earlyFrames(seen[0], seen[1]); n != 0 {
-		t.Errorf("%d frames are missing from a session that had none", n)
 	}
 }

@@ -1,18 +1,13 @@
 package cli
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"os"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/photonflow/photonflow/cluster"
-	"github.com/photonflow/photonflow/internal/input"
 )
 
 func TestMergedHalvesAreTheWhole(t *testing.T) {
@@ -132,85 +127,4 @@ func TestMergeRefuses(t *testing.T) {
 	sh.fails(exitUsage, "merge -o x.npy h.npy ./h.npy", "would count twice")
 	sh.fails(exitUsage, "merge -o ./h.npy h.npy --force", "would replace the input")
 	sh.fails(exitUsage, "merge -o x.npy", "IN is missing")
-}
-
-const cleanSpectrum = "lo_adu,hi_adu,count,below,above\n-0.5,1,1200,7,0\n1,2.5,0,0,0\n2.5,4,3,0,9\n"
-
-func TestSpectrumFromASpreadsheet(t *testing.T) {
-	want := cluster.Spectrum{Lo: -0.5, Hi: 4, Counts: []uint64{1200, 0, 3}, Below: 7, Above: 9}
-	edit := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(cleanSpectrum) }
-	for _, text := range []string{
-		cleanSpectrum, "\uFEFF" + edit("\n", "\r\n"), edit("\n", "\r"), edit(",", ";", ".", ","), edit(",", "\t"), edit(",", " , "),
-		`"` + strings.TrimSuffix(edit(",", `","`, "\n", "\"\n\""), `"`), "Run 7\n\n" + cleanSpectrum + ",,,,\n\n", edit("1200", "1200.00"),
-		"\xff\xfe" + strings.Join(strings.Split(cleanSpectrum, ""), "\x00") + "\x00",
-		"note,Count,above,below,hi_adu,lo_adu\nx,1200,0,7,1,-0.5\n,0,0,0,2.5,1\n,3,9,0,4,2.5",
-	} {
-		if got, err := parseSpectrum(input.DecodeText([]byte(text))); err != nil || !reflect.DeepEqual(got, want) {
-			t.Errorf("%q: got %v, %v", text, got, err)
-		}
-	}
-	for text, cause := range map[string]string{
-		edit("1200", `"1,200"`): "line 2: count", edit("1200", "1.000"): "line 2: count", edit("1200", "1.2E+03"): "line 2: count",
-		edit("1200", "1,200"): "line 2", edit("1200", "-1"): "line 2: count", edit("1,2.5,0,0,0\n", ""): "line 3: the bin starts at 2.5",
-		edit("2.5", "3"): "equal bins", edit("-0.5", "nan"): "line 2: lo_adu", edit(",above", ""): "not a spectrum", "": "not a spectrum",
-		"lo_adu,hi_adu,count,below,above\n": "no bins",
-	} {
-		if _, err := parseSpectrum([]byte(text)); err == nil || !strings.Contains(err.Error(), cause) {
-			t.Errorf("%q: got %v, want %q", text, err, cause)
-		}
-	}
-}
-
-const cleanSidecar = `{"format_version": 1, "rows": 2, "cols": 3, "axis": {"bins": 4, "lo": 0.1, "hi": 9, "dtype": "float32"},
-"count_type": "uint8", "frames": 18446744073709551615, "below": 1, "above": 2, "nan": 3, "finished": true}`
-
-func TestHistSidecar(t *testing.T) {
-	if s, err := parseHistSidecar([]byte(cleanSidecar)); err != nil || s.Frames != math.MaxUint64 || s.Axis.Lo != float64(float32(0.1)) || s.NaN != 3 {
-		t.Errorf("got %+v, %v", s, err)
-	}
-	for _, c := range [][3]string{
-		{`version": 1`, `version": 2`, "format_version is 2"}, {`"lo": 0.1,`, "", `"lo" is missing`}, {`"nan": 3`, `"nan": null`, `"nan" is missing`},
-		{"uint8", "int8", "count_type"}, {"float32", "uint16", "dtype of the axis"}, {`"hi": 9`, `"hi": 0`, "low end"},
-		{`"below": 1`, `"below": -1`, "below"}, {`"rows": 2`, `"rows": 0`, "one pixel"}, {"true}", "true", "not a JSON object"},
-	} {
-		if _, err := parseHistSidecar([]byte(strings.Replace(cleanSidecar, c[0], c[1], 1))); err == nil || !strings.Contains(err.Error(), c[2]) {
-			t.Errorf("%q: got %v", c, err)
-		}
-	}
-}
-
-// What is accepted must survive being written and read again.
-func FuzzSpectrum(f *testing.F) {
-	f.Add([]byte(cleanSpectrum))
-	f.Add([]byte(strings.NewReplacer(",", ";", ".", ",", "\n", "\r\n").Replace(cleanSpectrum)))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		s, err := parseSpectrum(input.DecodeText(text))
-		if err != nil {
-			return
-		}
-		var b bytes.Buffer
-		if err := writeSpectrum(&b, "s.csv", "", s); err != nil {
-			t.Fatal(err)
-		}
-		if again, err := parseSpectrum(b.Bytes()); err != nil || !reflect.DeepEqual(again, s) {
-			t.Errorf("%v became %v, %v", s, again, err)
-		}
-	})
-}
-
-func FuzzHistSidecar(f *testing.F) {
-	f.Add([]byte(cleanSidecar))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		s, err := parseHistSidecar(input.DecodeText(text))
-		if err != nil {
-			return
-		}
-		var b bytes.Buffer
-		if err := s.write(&b); err != nil {
-			t.Fatal(err)
-		}
-		if again, err := parseHistSidecar(b.Bytes()); err != nil || again.histContents != s.histContents {
-			t.Errorf("%+v became %+v, %v", s, again, err)
-		}
-	})
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
@@ -12,10 +11,14 @@ import (
 
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/setting"
+	"github.com/photonflow/photonflow/internal/source"
 )
 
 type replayJob struct {
-	source sourceFlags
+	source job.Reading
 	listen string
 	opt    detector.ReplayOptions
 }
@@ -35,15 +38,15 @@ func newReplayCommand() *cobra.Command {
 		func(cmd *cobra.Command, c *console, args []string) error { return j.run(cmd.Context(), c, args[0]) })
 	fs := cmd.Flags()
 	fs.StringVar(&j.listen, "listen", "127.0.0.1:30001", "`HOST:PORT` of the first port's socket; port 0 finds free ones")
-	fs.Var(positiveValue(&j.opt.Rate), "rate", "frames a second (default as fast as the subscriber, with no loss)")
+	fs.Var(setting.Positive(&j.opt.Rate), "rate", "frames a second (default as fast as the subscriber, with no loss)")
 	fs.BoolVar(&j.opt.Loop, "loop", false, "start again at the end, with frame numbers that go on rising")
 	fs.BoolVar(&j.opt.Wait, "wait", false, "with --rate, wait for a subscriber before the first frame")
-	j.source.add(fs)
+	addSettings(cmd, j.source.Settings().Without("detector"))
 	return cmd
 }
 
 func (j replayJob) run(ctx context.Context, c *console, path string) error {
-	run, err := j.source.open(path, 0)
+	run, err := source.OpenFile(path, j.source.Options(0))
 	if err != nil {
 		return err
 	}
@@ -61,15 +64,15 @@ func (j replayJob) run(ctx context.Context, c *console, path string) error {
 	stop := pub.Replay(ctx, run, j.opt)
 	s.Seconds = time.Since(started).Seconds()
 	pub.Close() // what is still queued now counts as dropped
-	s.Finished, s.PublisherStats, s.Warnings = stop == nil, pub.Stats(), joinWarnings(run.Stats().Warnings)
+	s.Finished, s.PublisherStats, s.Warnings = stop == nil, pub.Stats(), report.JoinWarnings(run.Stats().Warnings)
 	if stop != nil && !errors.Is(stop, context.Canceled) {
-		return cutShort(stop, "%d frames were sent", s.Sent)
+		return report.CutShort(stop, "%d frames were sent", s.Sent)
 	}
-	var l lines
-	l.add("frames", "%d sent, %d dropped, %d with no subscriber", s.Sent, s.Dropped, s.Unheard)
-	l.add("time", "%.2f s", s.Seconds)
+	var l report.Lines
+	l.Add("frames", "%d sent, %d dropped, %d with no subscriber", s.Sent, s.Dropped, s.Unheard)
+	l.Add("time", "%.2f s", s.Seconds)
 	if err := c.report(s, l, s.Warnings); err != nil || s.Finished {
 		return err
 	}
-	return stoppedError{fmt.Sprintf("%d frames were sent", s.Sent)}
+	return report.CutShort(stop, "%d frames were sent", s.Sent)
 }

@@ -13,11 +13,15 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/setting"
 )
 
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newFindCommand(),
+		newScanCommand(),
 		newLiveCommand(),
 		newHistCommand(),
 		newMergeCommand(),
@@ -43,30 +47,10 @@ const (
 	exitSignal = 128
 )
 
-// usageError is a command line that is wrong whatever the files hold.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
 // signalError is the cause of a context that a signal ended.
 type signalError struct{ syscall.Signal }
 
 func (e signalError) Error() string { return e.String() }
-
-// stoppedError is the end of a context, with word of what the command has left behind.
-type stoppedError struct{ left string }
-
-func (e stoppedError) Error() string { return e.left }
-func (stoppedError) Unwrap() error   { return context.Canceled }
-
-// cutShort adds word of what the command has left behind to the cause that ended it.
-func cutShort(cause error, format string, args ...any) error {
-	left := fmt.Sprintf(format, args...)
-	if errors.Is(cause, context.Canceled) {
-		return stoppedError{left}
-	}
-	return fmt.Errorf("%w; %s", cause, left)
-}
 
 // Main runs the process's command line and returns its exit status.
 func Main() int {
@@ -100,12 +84,12 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetErr(stderr)
 	cmd, err := root.ExecuteContextC(ctx)
 
-	if _, usage := errors.AsType[usageError](err); usage || err != nil && !started {
+	if errors.Is(err, setting.ErrUsage) || err != nil && !started {
 		fmt.Fprintf(stderr, "error: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
 		return exitUsage
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		stopped := stoppedError{"no output was written"}
+		stopped := report.Stopped{Left: "no output was written"}
 		errors.As(err, &stopped)
 		fmt.Fprintf(stderr, "interrupted: %v\n", stopped)
 		cause := signalError{syscall.SIGINT}

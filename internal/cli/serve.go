@@ -11,12 +11,15 @@ import (
 
 	"github.com/photonflow/photonflow/internal/guard"
 	"github.com/photonflow/photonflow/internal/input"
+	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/ops"
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/setting"
 	"github.com/photonflow/photonflow/tesseract"
 )
 
 type serveFlags struct {
-	compute           computeFlags
+	compute           job.Computing
 	listen, tokenFile string
 	options           tesseract.ServerOptions
 }
@@ -32,7 +35,7 @@ func newServeCommand() *cobra.Command {
 	cmd := newCommand("serve OP", "Serve an operation to Tesseract clients: "+strings.Join(ops.Names(), ", "), []string{"OP"}, f.run)
 	fs := cmd.Flags()
 	fs.StringVar(&f.listen, "listen", "127.0.0.1:8000", "`HOST:PORT` to listen on; port 0 takes a free one")
-	fs.StringVar(&f.compute.device, "device", "auto", "where to work: `auto|cpu|cuda[:N]`")
+	fs.StringVar(&f.compute.Device, "device", "auto", "where to work: `auto|cpu|cuda[:N]`")
 	fs.StringVar(&f.options.InputPath, "input-path", "", "`DIR` that binref inputs are read from")
 	fs.StringVar(&f.options.OutputPath, "output-path", "", "`DIR` that binref outputs are written to")
 	fs.StringVar(&f.tokenFile, "token-file", "", "`FILE` with the bearer token that calls must bring (default $PHOTONFLOW_TOKEN)")
@@ -50,21 +53,28 @@ func readToken(path string) (string, error) {
 		return "", fmt.Errorf("--token-file: %w", err)
 	}
 	token := strings.TrimSpace(string(input.DecodeText(text)))
-	if token == "" || printable(token) != token {
+	if token == "" || report.Printable(token) != token {
 		return "", fmt.Errorf("--token-file %s: want one line, with the token", path)
 	}
 	return token, nil
 }
 
+func listenError(err error) error {
+	if errors.Is(err, guard.ErrExposed) {
+		return fmt.Errorf("--listen: %w; give --token-file, or --insecure", err)
+	}
+	return fmt.Errorf("--listen: %w", err)
+}
+
 func (f *serveFlags) run(cmd *cobra.Command, c *console, args []string) (err error) {
 	if err := ops.CheckName(args[0]); err != nil {
-		return usageError{err}
+		return setting.Usagef("%w", err)
 	}
 	if f.options.Token, err = readToken(f.tokenFile); err != nil {
 		return err
 	}
 	f.options.Version, f.options.Logger = version(), slog.New(slog.NewTextHandler(c.err, nil))
-	dev, err := f.compute.openDevice(c)
+	dev, err := c.openDevice(f.compute.Device)
 	if err != nil {
 		return err
 	}
@@ -75,16 +85,14 @@ func (f *serveFlags) run(cmd *cobra.Command, c *console, args []string) (err err
 	}
 	defer func() { err = errors.Join(err, server.Close()) }()
 	listener, err := server.Listen(f.listen)
-	if errors.Is(err, guard.ErrExposed) {
-		return fmt.Errorf("--listen: %w; give --token-file, or --insecure", err)
-	} else if err != nil {
-		return fmt.Errorf("--listen: %w", err)
+	if err != nil {
+		return listenError(err)
 	}
 	defer listener.Close()
 
 	s := serveSummary{args[0], dev.Info().ID, "http://" + listener.Addr().String()}
-	var l lines
-	l.add("serving", "%s on %s at %s", s.Operation, s.Device, s.URL)
+	var l report.Lines
+	l.Add("serving", "%s on %s at %s", s.Operation, s.Device, s.URL)
 	if err := c.report(s, l, nil); err != nil {
 		return err
 	}

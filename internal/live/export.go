@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/source"
 	"github.com/photonflow/photonflow/ring"
 )
 
@@ -17,12 +18,12 @@ type Export struct {
 	Protocol     ring.Protocol
 }
 
-func (e *Engine) openRing(info frame.Info) (err error) {
-	x := e.opt.Export
+func (e *engine) openRing(info frame.Info) (err error) {
+	x := e.spec.Export
 	if x.Name == "" {
 		return nil
 	}
-	spec := ring.Spec{Name: x.Name, Height: info.Rows, Width: info.Cols, DType: frame.Uint16, Slots: x.Slots, Stack: x.Stack, Detector: info.Detector}
+	spec := ring.Spec{Name: source.RingName(x.Name), Height: info.Rows, Width: info.Cols, DType: frame.Uint16, Slots: x.Slots, Stack: x.Stack, Detector: info.Detector}
 	if x.Subtracted {
 		spec.DType = frame.Float32
 	}
@@ -39,7 +40,7 @@ func (e *Engine) openRing(info frame.Info) (err error) {
 }
 
 // export returns once the ring no longer reads the frames.
-func (e *Engine) export(frames frame.Stack) (err error) {
+func (e *engine) export(frames frame.Stack) (err error) {
 	stack, m := e.ring.Spec().Stack, e.maps.Load()
 	for from := 0; from < frames.Len() && err == nil; from += stack {
 		var part frame.Stack
@@ -53,9 +54,9 @@ func (e *Engine) export(frames frame.Stack) (err error) {
 	return errors.Join(err, e.pixels.wait())
 }
 
-func (e *Engine) exportSlot(frames frame.Stack, m *maps) error {
+func (e *engine) exportSlot(frames frame.Stack, m *pedestalMaps) error {
 	ctx, meta := context.Background(), ring.Meta{Numbers: frames.Numbers}
-	if !e.opt.Export.Subtracted {
+	if !e.spec.Export.Subtracted {
 		return e.ring.Export(ctx, frames.Array, e.pixels.stream, meta)
 	}
 	slot, err := e.ring.Acquire(ctx, e.pixels.stream)

@@ -1,318 +1,136 @@
-// Package live searches one acquisition after another as the frames come, passes them on to a ring, and keeps what
-// the web page shows.
-//
-// One goroutine drives an Engine: Configure, and then for each acquisition Begin, Search and End. The methods of
-// page.Engine may be called from any other, at any time.
 package live
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
+	"math"
+	"net"
+	"os"
+	"time"
 
-	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
-	"github.com/photonflow/photonflow/histogram"
+	"github.com/photonflow/photonflow/internal/guard"
+	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/page"
-	"github.com/photonflow/photonflow/internal/pipeline"
-	"github.com/photonflow/photonflow/pedestal"
-	"github.com/photonflow/photonflow/ring"
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/source"
+	"github.com/photonflow/photonflow/internal/zmtp"
 )
 
-// Options are the settings of an Engine.
-type Options struct {
-	Source    string      // the address of the frames
-	Connected func() bool // to the source; it is called from any goroutine
-	Refused   func() int  // the frames that no source had in its account; likewise
-	Finder    cluster.Options
-	// DarkFrames is how many frames make a pedestal that is taken from the source. The default is its window.
-	DarkFrames int
-	Pipeline   pipeline.Options
-	Export     Export
-	Note       func(format string, args ...any)
+// Hooks tie a live run to the program that runs it.
+type Hooks struct {
+	OnNote     func(format string, args ...any)
+	OnWarnings func([]frame.Warning) // gets those of each acquisition at its end
+	OpenDevice func(name string) (*device.Device, error)
+	// The page is served on Listener, to those whom Policy admits.
+	Listener net.Listener
+	Policy   guard.Policy
 }
 
-// Engine is the finder of a live run, and all that outlasts an acquisition.
-type Engine struct {
-	dev *device.Device
-	opt Options
-
-	// These change only between searches, under sampling.
-	info    frame.Info
-	mask    []uint8
-	trained *pedestal.Pedestal
-	pipe    *pipeline.Pipeline
-	finder  *cluster.Finder
-	pixels  *pixelWork
-	ring    *ring.Exporter
-
-	darks   *pedestal.Pedestal // while one is being taken
-	armed   *pedestal.Pedestal // the one that the finder holds, until it has searched
-	retaken int
-	before  uint64 // frames searched or dark, when the acquisition began
-	spare   latest // belongs to the goroutine that finishes batches
-	maps    atomic.Pointer[maps]
-
-	// sampling is held by whoever asks the finder for its sums, and so may wait for it. No batch waits for this lock.
-	sampling sync.Mutex
-	offset   sums // what the page shows, less the finder's own sums
-	hist     *histogram.Histogram
-
-	mu      sync.Mutex // guards the rest, and is never held for long
-	status  page.Status
-	source  frame.Source // nil between acquisitions
-	retake  bool
-	changes []Change
-	latest  latest
-	probes  []*probe
+// A Summary tells of a live run. The keys of its JSON are stable.
+type Summary struct {
+	Acquisitions int         `json:"acquisitions"` // that were searched
+	Refused      int         `json:"refused_acquisitions"`
+	Frames       int         `json:"frames"` // searched
+	Account      page.Frames `json:"account"`
+	Clusters     uint64      `json:"clusters"`
+	Seconds      float64     `json:"seconds"`
+	Device       string      `json:"device"`
+	// Last is as find would give it. Each acquisition's sidecar has its own counts and warnings.
+	Last *job.Summary `json:"last_acquisition,omitempty"`
 }
 
-// New returns an engine that has yet to be configured. It does not take over dev.
-func New(dev *device.Device, opt Options) *Engine {
-	opt.Finder.Spectrum = true
-	return &Engine{dev: dev, opt: opt, status: page.Status{
-		State: page.Waiting, Source: opt.Source, Device: dev.String(), ClusterSize: opt.Finder.Size, NSigma: opt.Finder.NSigma,
-	}}
+// Lines returns the summary for people.
+func (s *Summary) Lines() (lines report.Lines) {
+	counts := s.Account
+	lines.Add("acquisitions", "%d searched in %.1f s on %s", s.Acquisitions, s.Seconds, s.Device)
+	lines.AddIf(s.Refused > 0, "refused", "%d acquisitions, %d frames", s.Refused, counts.Refused)
+	lines.Add("frames", "%d searched, %d dark, %d incomplete, %d missing, %d dropped",
+		counts.Processed, counts.Dark, counts.Incomplete, counts.Missing, counts.Dropped)
+	lines.Add("clusters", "%d", s.Clusters)
+	return lines
 }
 
-// Configure gets ready for frames like those of info. A pedestal that has no frames is taken from the next ones
-// that come. The page's sums start again.
-func (e *Engine) Configure(info frame.Info, mask []uint8, ped *pedestal.Pedestal) (err error) {
-	e.sampling.Lock()
-	defer e.sampling.Unlock()
-	e.release()
-	e.info, e.mask, e.trained, e.darks, e.armed = info, mask, ped, nil, nil
-	if e.pipe, err = pipeline.New(e.dev, info, e.opt.Pipeline); err != nil {
-		return err
+// Run works until ctx ends, which is no error, or until the spec's acquisitions are searched. Once frames have come
+// it returns a summary, also with an error.
+func Run(ctx context.Context, spec *Spec, hooks Hooks) (_ *Summary, err error) {
+	e, err := open(ctx, spec, hooks)
+	if err != nil {
+		return nil, err
 	}
-	opt := e.opt.Finder
-	opt.PedestalWindow, opt.Mask = ped.Window(), mask
-	if e.finder, err = e.pipe.NewFinder(opt, true); err != nil {
-		return err
+	defer func() { err = cmp.Or(err, e.close()) }()
+
+	// The page outlasts ctx, until the outputs are written. Its failure ends the run as the end of ctx would.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	running, stopRunning := context.WithCancel(ctx)
+	served := make(chan error, 1)
+	go func() {
+		defer stopRunning()
+		served <- page.New(e, hooks.Policy).Serve(serving, hooks.Listener)
+	}()
+	e.observer.Note("the page is at http://%s/", hooks.Listener.Addr())
+
+	started := time.Now()
+	err = e.loop(running)
+	pageFailed := running.Err() != nil && ctx.Err() == nil
+	stopServing()
+	if failure := <-served; pageFailed {
+		err = cmp.Or(err, fmt.Errorf("the page: %w", failure))
 	}
-	if e.pixels, err = newPixelWork(e.dev, info.Rows*info.Cols); err != nil {
-		return err
+	status := e.Status()
+	if err != nil && status.Acquisition == 0 {
+		return nil, err
 	}
-	var last latest
-	for _, l := range []*latest{&e.spare, &last} {
-		if l.raw, err = e.dev.AllocHost(2 * info.Rows * info.Cols); err != nil {
+	s := &e.summary
+	s.Frames, s.Account, s.Clusters = int(status.Frames.Processed), status.Frames, status.Clusters
+	s.Seconds, s.Device = time.Since(started).Seconds(), e.dev.Info().ID
+	return s, err
+}
+
+func (e *engine) loop(ctx context.Context) error {
+	limit := cmp.Or(e.spec.Acquisitions, math.MaxInt)
+	for ctx.Err() == nil && e.summary.Acquisitions < limit {
+		if err := e.step(ctx); err != nil {
 			return err
 		}
 	}
-	untrained := e.untrained()
-	e.mu.Lock()
-	e.status.Rows, e.status.Cols, e.latest = info.Rows, info.Cols, last
-	e.retake = e.retake || untrained
-	e.mu.Unlock()
-	if err := e.openRing(info); err != nil {
+	return nil
+}
+
+// step deals with the next acquisition. Its errors end the run.
+func (e *engine) step(ctx context.Context) error {
+	a, err := e.series.Next(ctx, e.dev)
+	if err == nil {
+		defer a.Close()
+		err = e.acquire(ctx, a)
+	}
+	switch {
+	case err == nil || errors.Is(err, context.Canceled):
+		return nil
+	case errors.Is(err, os.ErrClosed): // the stream has failed for good
+		return err
+	case errors.As(err, new(zmtp.Fault)):
+		e.warn("bad_messages", "%v; it is skipped; check what publishes there", err)
+		return nil
+	case !errors.As(err, new(source.Refusal)) || !e.begun:
+		// The first acquisition tests the settings. A later one that does not fit must not cost those after it.
 		return err
 	}
-	return e.arm()
-}
-
-// Pipeline returns the one that Configure made.
-func (e *Engine) Pipeline() *pipeline.Pipeline { return e.pipe }
-
-// Finder has the sums of the present acquisition alone, whatever the page resets.
-func (e *Engine) Finder() *cluster.Finder { return e.finder }
-
-// Pedestal returns the one from which tracking starts.
-func (e *Engine) Pedestal() *pedestal.Pedestal { return e.trained }
-
-// Retaken returns how many pedestals the page's control has had taken.
-func (e *Engine) Retaken() int { return e.retaken }
-
-// ForgetHistogram lets the last search's histogram be closed early.
-func (e *Engine) ForgetHistogram() {
-	e.sampling.Lock()
-	defer e.sampling.Unlock()
-	e.hist = nil
-}
-
-// restart has tracking start from the trained pedestal. The caller holds sampling.
-func (e *Engine) restart() error {
-	e.trained.Stats() // slow, and then kept: better here than under the finder's lock
-	if err := e.finder.SetPedestal(e.trained); err != nil {
-		return err
-	}
-	return e.readMaps()
-}
-
-// Begin starts an acquisition, and takes from it the dark frames that are due. It returns false if no frames can
-// be left to search. End must follow in any case.
-func (e *Engine) Begin(ctx context.Context, src frame.Source, name string) (bool, error) {
-	e.mu.Lock()
-	e.source, e.status.Name, e.status.Output, e.status.Warnings = src, name, "", nil
-	e.status.Acquisition++
-	e.before = e.status.Frames.Processed + e.status.Frames.Dark
-	e.mu.Unlock()
-	if r := (&reader{Source: src, engine: e}); e.wantsDarks() {
-		if _, err := e.train(ctx, r); err != nil || r.ended {
-			return false, err
-		}
-	}
-	e.sampling.Lock()
-	defer e.sampling.Unlock()
-	e.hist = nil
-	e.mu.Lock()
-	e.changes = nil
-	nSigma := e.status.NSigma
-	e.mu.Unlock()
-	return true, errors.Join(e.finder.SetNSigma(nSigma), e.arm())
-}
-
-// arm clears the finder for the next acquisition, and keeps its sums for the page. It takes tens of milliseconds,
-// so it is done as early as it can be. The caller holds sampling.
-func (e *Engine) arm() error {
-	if e.armed == e.trained || e.untrained() {
+	e.summary.Refused++
+	e.warn("refused_acquisition", "%v; this acquisition is not searched", err)
+	if a == nil {
 		return nil
 	}
-	now, err := e.finderSums()
-	if err != nil {
-		return err
-	}
-	e.offset.add(now)
-	e.armed = e.trained
-	return errors.Join(e.finder.ResetSums(), e.restart())
+	return a.Refuse(ctx)
 }
 
-func (e *Engine) untrained() bool {
-	_, err := e.trained.Mean()
-	return err != nil
-}
-
-// Outputs are where the results of an acquisition go. Any may be left out.
-type Outputs struct {
-	Name  string // for the page
-	Write func(*cluster.View) error
-	// Changed gets all changes so far, before any frame is written that the latest holds for. It takes turns with Write.
-	Changed func([]Change)
-	// Histogram must stay open until the next Begin that returns true, ForgetHistogram, Configure or Close.
-	Histogram *histogram.Histogram
-}
-
-// A Change is a use of a control that altered the results in the middle of an acquisition.
-type Change struct {
-	// Position counts the frames searched before it, and FrameNumber is that of the first after it.
-	Position    int     `json:"position"`
-	FrameNumber uint64  `json:"frame_number"`
-	NSigma      float64 `json:"n_sigma,omitempty"`
-	DarkFrames  int     `json:"dark_frames,omitempty"` // of a new pedestal
-}
-
-// Search goes through the rest of the acquisition.
-func (e *Engine) Search(ctx context.Context, src frame.Source, out Outputs) error {
-	e.sampling.Lock()
-	e.hist, e.armed = out.Histogram, nil
-	e.sampling.Unlock()
-	e.update(func(s *page.Status) { s.Output = out.Name })
-	defer e.startSurveys()()
-
-	t := &tuner{engine: e, changed: out.Changed, nSigma: e.finder.Options().NSigma}
-	consumers := []pipeline.Consumer{t}
-	if e.ring != nil {
-		consumers = append(consumers, pipeline.Func(e.export))
-	}
-	consumers = append(consumers, pipeline.Clusters{Finder: e.finder, Write: func(v *cluster.View) error {
-		if out.Write != nil {
-			if err := out.Write(v); err != nil {
-				return err
-			}
-		}
-		return e.spare.mark(v)
-	}}, pipeline.Func(e.show))
-	if out.Histogram != nil {
-		consumers = append(consumers, pipeline.Counts{Histogram: out.Histogram})
-	}
-
-	var err error
-	for r := (&reader{Source: src, engine: e}); err == nil && !r.ended; {
-		e.update(func(s *page.Status) { s.State = page.Running })
-		if err = e.pipe.Run(ctx, r, consumers...); err != nil || r.ended {
-			break
-		}
-		if t.darkFrames, err = e.train(ctx, r); err == nil && !r.ended {
-			err = e.track(out.Histogram)
-		}
-	}
-	return err
-}
-
-// track goes on from a pedestal that was just taken.
-func (e *Engine) track(h *histogram.Histogram) error {
-	e.sampling.Lock()
-	defer e.sampling.Unlock()
-	if err := e.restart(); err != nil || h == nil {
-		return err
-	}
-	return h.SetPedestal(e.trained)
-}
-
-// End closes the account of an acquisition, whose warnings stay on the page until the next, and clears the finder.
-func (e *Engine) End(warnings []frame.Warning) error {
-	e.update(func(s *page.Status) {
-		account := e.source.Stats()
-		// A search that did not start, or failed, leaves frames that were read for it.
-		s.Frames.Dropped += max(e.before+uint64(account.Delivered), s.Frames.Processed+s.Frames.Dark) - s.Frames.Processed - s.Frames.Dark
-		addLosses(&s.Frames, account)
-		e.source, s.State, s.Warnings = nil, page.Ended, warnings
-	})
-	e.sampling.Lock()
-	defer e.sampling.Unlock()
-	return e.arm()
-}
-
-// Warn shows w on the page until the next acquisition begins.
-func (e *Engine) Warn(w frame.Warning) {
-	e.update(func(s *page.Status) { s.Warnings = monitor.AddNew([]frame.Warning{w}, s.Warnings) })
-}
-
-func addLosses(f *page.Frames, s frame.SourceStats) {
-	f.Incomplete += uint64(s.Incomplete)
-	f.Missing += uint64(s.Missing)
-	f.Dropped += uint64(s.Dropped)
-	f.Dark += uint64(s.ForcedGain) // they are JUNGFRAU's darks for the other gains
-}
-
-func (e *Engine) update(change func(*page.Status)) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	change(&e.status)
-}
-
-func (e *Engine) release() {
-	if e.finder != nil {
-		_ = e.finder.Close()
-	}
-	if e.pipe != nil {
-		e.pipe.Close()
-	}
-	if e.pixels != nil {
-		e.pixels.close()
-	}
-	e.spare.raw.Release()
-	e.finder, e.pipe, e.pixels, e.hist, e.spare, e.offset = nil, nil, nil, nil, latest{}, sums{}
-	e.maps.Store(nil)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.latest.raw.Release()
-	e.latest, e.probes = latest{}, nil
-}
-
-// Close frees the engine, and ends its ring. The page then has nothing more to show.
-func (e *Engine) Close() (err error) {
-	e.sampling.Lock()
-	defer e.sampling.Unlock()
-	if e.ring != nil {
-		if err = e.ring.Close(); err != nil {
-			err = fmt.Errorf("closing ring %s: %w", e.opt.Export.Name, err)
-		}
-		e.ring = nil
-	}
-	e.release()
-	return err
+// warn shows a warning on the page until the next acquisition begins.
+func (e *engine) warn(code, format string, args ...any) {
+	w := []frame.Warning{report.Warningf(code, format, args...)}
+	e.onWarnings(w)
+	e.update(func(s *page.Status) { s.Warnings = monitor.AddNew(w, s.Warnings) })
 }

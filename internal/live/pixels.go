@@ -27,7 +27,7 @@ type pixelWork struct {
 	module                     *device.Module
 	subtractKernel, pickKernel *device.Kernel
 	levels, picked             *device.Buffer
-	uploaded                   *maps // whose levels those are
+	uploaded                   *pedestalMaps // whose levels those are
 }
 
 func newPixelWork(dev *device.Device, pixels int) (_ *pixelWork, err error) {
@@ -52,13 +52,14 @@ func newPixelWork(dev *device.Device, pixels int) (_ *pixelWork, err error) {
 }
 
 // subtract writes the frames less their levels to the start of dst. A GPU has done so only after wait.
-func (w *pixelWork) subtract(dst frame.Array, frames frame.Stack, m *maps) error {
+func (w *pixelWork) subtract(dst frame.Array, frames frame.Stack, m *pedestalMaps) error {
 	if w.stream == nil {
 		y, x := raw.As[float32](dst.Bytes()), raw.As[uint16](frames.Bytes())
 		for at := 0; at < len(x); at += w.pixels {
-			y, x := y[at:][:len(m.levels)], x[at:][:len(m.levels)]
-			for i, level := range m.levels {
-				if y[i] = float32(x[i]) - level; math.IsNaN(float64(level)) {
+			y, x := y[at:][:len(m.levels.Values)], x[at:][:len(m.levels.Values)]
+			for i, level := range m.levels.Values {
+				y[i] = float32(x[i]) - level
+				if math.IsNaN(float64(level)) {
 					y[i] = 0
 				}
 			}
@@ -69,7 +70,7 @@ func (w *pixelWork) subtract(dst frame.Array, frames frame.Stack, m *maps) error
 		if err := w.wait(); err != nil {
 			return err
 		}
-		if err := stage.Write(w.levels, m.levels); err != nil {
+		if err := stage.Write(w.levels, m.levels.Values); err != nil {
 			return err
 		}
 		w.uploaded = m

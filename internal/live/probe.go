@@ -25,13 +25,16 @@ type probe struct {
 	values [pickFrames]uint16
 }
 
-func (e *Engine) fillProbes(frames frame.Stack, m *maps) error {
+func (e *engine) fillProbes(frames frame.Stack, m *pedestalMaps) error {
+	if !e.isWatched() { // the levels are not kept fresh then
+		return nil
+	}
 	var room [maxProbes]*probe
 	e.mu.Lock()
 	probes := append(room[:0], e.probes...)
 	e.mu.Unlock()
 	for _, p := range probes {
-		level := float64(m.levels[p.pixel])
+		level := float64(m.levels.Values[p.pixel])
 		for first := 0; first < frames.Len() && !math.IsNaN(level); first += pickFrames {
 			values := p.values[:min(pickFrames, frames.Len()-first)]
 			if err := e.pixels.pick(values, frames, first, p.pixel); err != nil {
@@ -49,27 +52,27 @@ func (e *Engine) fillProbes(frames frame.Stack, m *maps) error {
 
 // Pixel implements page.Engine. The acquisition's histogram answers, if there is one and the sums were not reset
 // since it began. Otherwise the pixel is counted from now on, for as long as it is among the last few asked for.
-func (e *Engine) Pixel(x, y int) (cluster.Spectrum, error) {
+func (e *engine) Pixel(x, y int) (cluster.Spectrum, error) {
 	e.sampling.Lock()
 	defer e.sampling.Unlock()
 	switch {
-	case e.finder == nil:
+	case !e.ready:
 		return cluster.Spectrum{}, page.ErrNoData
 	case x < 0 || y < 0 || x >= e.info.Cols || y >= e.info.Rows:
 		return cluster.Spectrum{}, fmt.Errorf("column %d, row %d is outside the frame of %d×%d pixels", x, y, e.info.Rows, e.info.Cols)
 	}
 	counts := e.probeCounts(y*e.info.Cols + x)
-	if e.hist == nil {
-		return cluster.Spectrum{
-			Lo: probeLo, Hi: probeLo + probeWidth*probeBins, Counts: counts[1 : 1+probeBins], Below: counts[0], Above: counts[1+probeBins],
-		}, nil
+	if e.showsHist {
+		if histogram, filled, err := e.runner.Pixel(x, y); filled {
+			return histogram, err
+		}
 	}
-	counts, err := e.hist.Pixel(x, y)
-	r := e.hist.Options().Range
-	return cluster.Spectrum{Lo: r[0], Hi: r[1], Counts: counts}, err
+	return cluster.Spectrum{
+		Lo: probeLo, Hi: probeLo + probeWidth*probeBins, Counts: counts[1 : 1+probeBins], Below: counts[0], Above: counts[1+probeBins],
+	}, nil
 }
 
-func (e *Engine) probeCounts(pixel int) []uint64 {
+func (e *engine) probeCounts(pixel int) []uint64 {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var p *probe

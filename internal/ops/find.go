@@ -1,15 +1,17 @@
 package ops
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
-	"math"
 
-	"github.com/photonflow/photonflow/cluster"
-	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/axis"
-	"github.com/photonflow/photonflow/internal/raw"
+	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/track"
 	"github.com/photonflow/photonflow/pedestal"
 	"github.com/photonflow/photonflow/tesseract"
@@ -19,7 +21,9 @@ type findIn struct {
 	Frames   frame.Array `tesseract:"frames" dtype:"uint16" shape:"[*,*,*]"`
 	Mean     frame.Array `tesseract:"mean" dtype:"float32" shape:"[*,*]" doc:"Each pixel's pedestal, in ADU."`
 	Variance frame.Array `tesseract:"variance" dtype:"float32" shape:"[*,*]" doc:"Each pixel's variance in the dark, in ADU squared."`
+	Mask     frame.Array `tesseract:"mask,optional" dtype:"uint8" shape:"[*,*]" doc:"The pixels to ignore are those that are not 0."`
 
+	Detector     string  `tesseract:"detector" default:"" doc:"jungfrau or moench. JUNGFRAU frames get their gain bits checked."`
 	MaxClusters  int     `tesseract:"max_clusters" default:"65536" min:"0" max:"2147483647" doc:"Rows in the arrays of clusters."`
 	Size         int     `tesseract:"size" default:"3" doc:"Side of a cluster: 3, 5, 7 or 9."`
 	NSigma       float64 `tesseract:"n_sigma" default:"5" doc:"The cut, in units of a pixel's noise."`
@@ -38,6 +42,11 @@ type findOut struct {
 	Above     frame.Array `tesseract:"above" dtype:"uint32" shape:"[]" doc:"Clusters over it."`
 	NClusters frame.Array `tesseract:"n_clusters" dtype:"uint32" shape:"[]" doc:"Clusters found, which may be more than max_clusters."`
 	Clusters  clusters    `tesseract:"clusters"`
+
+	Mean      frame.Array `tesseract:"mean" dtype:"float32" shape:"[*,*]" doc:"The tracked pedestal, for the next call."`
+	Variance  frame.Array `tesseract:"variance" dtype:"float32" shape:"[*,*]" doc:"The variance that goes with it."`
+	NWarnings frame.Array `tesseract:"n_warnings" dtype:"uint32" shape:"[]" doc:"If it is not 0, the results may be wrong."`
+	Warnings  frame.Array `tesseract:"warnings" dtype:"uint8" shape:"[*]" doc:"A JSON list of code and message, in UTF-8, padded with spaces."`
 }
 
 // clusters has the first max_clusters clusters, by frame and then in raster order.
@@ -48,11 +57,8 @@ type clusters struct {
 	Values frame.Array `tesseract:"values" dtype:"float32" shape:"[*,*,*]" doc:"In ADU above the pedestal."`
 }
 
-// finderKey is what a finder cannot change once it is made.
-type finderKey struct {
-	rows, cols, size, epoch, window, bins int
-	lo, hi                                float64
-}
+// warningBytes is the length of the output warnings. It is fixed, since JAX must know each shape before the call.
+const warningBytes = 8192
 
 func (s *Server) find() tesseract.Operation[findIn, findOut] {
 	return tesseract.Operation[findIn, findOut]{
@@ -81,7 +87,15 @@ func (in *findIn) outputs(alloc allocator) (*findOut, error) {
 		checkMap("mean", in.Mean, shape[1:]), checkMap("variance", in.Variance, shape[1:]),
 		invalid("n_sigma", track.CheckNSigma(in.NSigma)), invalid("pedestal_window", track.CheckWindow(in.Window)),
 		invalid("epoch", track.CheckEpoch(in.Epoch, in.Window)), invalid("spectrum_hi", axisErr))}
+	if m.err == nil && in.Mask.DType() != 0 {
+		m.err = checkMap("mask", in.Mask, shape[1:])
+	}
+	if m.err == nil && in.Detector != "" {
+		m.err = invalid("detector", new(job.Reading).Settings().Lookup("detector").Value.Set(in.Detector))
+	}
 	out := &findOut{
+		Mean: m.array(frame.Float32, shape[1:]...), Variance: m.array(frame.Float32, shape[1:]...),
+		NWarnings: m.array(frame.Uint32), Warnings: m.array(frame.Uint8, warningBytes),
 		Counts: m.array(frame.Uint32, shape[0]), HitMap: m.array(frame.Uint32, shape[1:]...), Spectrum: m.array(frame.Uint32, in.SpectrumBins),
 		Below: m.array(frame.Uint32), Above: m.array(frame.Uint32), NClusters: m.array(frame.Uint32),
 		Clusters: clusters{m.array(frame.Int32, n), m.array(frame.Uint16, n), m.array(frame.Uint16, n), m.array(frame.Float32, n, in.Size, in.Size)},
@@ -115,101 +129,59 @@ func (s *Server) findApply(c *tesseract.Call, in *findIn) (*findOut, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, cols := p.Shape()
-	key := finderKey{rows, cols, in.Size, in.Epoch, in.Window, in.SpectrumBins, in.SpectrumLo, in.SpectrumHi}
-	return out, s.finders.use(key, func() (*cluster.Finder, error) {
-		return cluster.NewFinder(c.Device(), rows, cols, cluster.Options{
-			Size: in.Size, DType: frame.Float32, PedestalWindow: in.Window, Epoch: cmp.Or(in.Epoch, cluster.NoTracking), Records: cluster.OnDevice,
-			Spectrum: true, SpectrumBins: in.SpectrumBins, SpectrumRange: [2]float64{in.SpectrumLo, in.SpectrumHi},
-		})
-	}, func(f *cluster.Finder) error {
-		if err := errors.Join(f.SetPedestal(p), f.SetNSigma(in.NSigma), f.ResetSums()); err != nil {
-			return err
-		}
-		if err := s.search(c, f, in, out); err != nil {
-			return err
-		}
-		hits, hitsErr := f.HitMap()
-		spectrum, err := f.Spectrum()
-		if err := errors.Join(hitsErr, err); err != nil {
-			return err
-		}
-		return errors.Join(putCounts(out.HitMap, hits...), putCounts(out.Spectrum, spectrum.Counts...),
-			putCounts(out.Below, spectrum.Below), putCounts(out.Above, spectrum.Above))
-	})
-}
-
-// search fills in the clusters and their counts.
-func (s *Server) search(c *tesseract.Call, f *cluster.Finder, in *findIn, out *findOut) error {
-	stack, err := frame.NewStack(in.Frames, 0)
+	key, err := in.key()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	counts, ends := make([]uint64, 0, stack.Len()), make([]int32, 0, stack.Len())
-	total := 0
-	for view, err := range f.Views(c.Context(), stack) {
+	fresh := func() (*findJob, error) { return openFindJob(c, key, p) }
+	return out, s.finders.use(key, fresh, func(j *findJob) error {
+		list := &clusterList{server: s, call: c, arrays: out.Clusters, room: in.MaxClusters}
+		warnings, err := j.search(c.Context(), in, p, list.add)
 		if err != nil {
 			return err
 		}
-		if n := min(view.Total(), in.MaxClusters-total); n > 0 {
-			if err := s.unpack(c, view, n, out.Clusters, total); err != nil {
-				return err
-			}
-		}
-		for _, n := range view.Counts() {
-			total += n
-			counts, ends = append(counts, uint64(n)), append(ends, int32(min(total, math.MaxInt32)))
-		}
-	}
-	kept, list := min(total, in.MaxClusters), out.Clusters
-	return errors.Join(putCounts(out.Counts, counts...), putCounts(out.NClusters, uint64(total)), s.label(c, list.Frame, ends),
-		zeroFrom(c, list.X, kept), zeroFrom(c, list.Y, kept), zeroFrom(c, list.Values, kept*in.Size*in.Size))
-}
-
-// unpack copies the first n records of a view into the list, from row at on.
-func (s *Server) unpack(c *tesseract.Call, view *cluster.View, n int, list clusters, at int) error {
-	records, err := view.Records()
-	if err != nil {
-		return err
-	}
-	area := list.Values.Shape()[1] * list.Values.Shape()[2]
-	if c.Device().IsGPU() {
-		err := launch(c, s.kernels.unpack, n*(area+1), 1, records.Arg(), device.Arg(n), device.Arg(area),
-			list.X.Arg()+device.Arg(2*at), list.Y.Arg()+device.Arg(2*at), list.Values.Arg()+device.Arg(4*area*at))
-		return errors.Join(err, settle(c)) // the finder is about to reuse the records
-	}
-	words, values := raw.As[uint32](records.Bytes()), raw.As[uint32](list.Values.Bytes())[at*area:]
-	x, y := raw.As[uint16](list.X.Bytes())[at:], raw.As[uint16](list.Y.Bytes())[at:]
-	spread(n, area, func(from, to int) {
-		for i := from; i < to; i++ {
-			record := words[i*(area+1):][:area+1]
-			x[i], y[i] = uint16(record[0]), uint16(record[0]>>16)
-			copy(values[i*area:], record[1:])
-		}
+		return errors.Join(list.finish(out), putSums(j.runner, out), putWarnings(append(warnings, list.warnings()...), out))
 	})
-	return nil
 }
 
-// label writes each cluster's frame, given where the clusters of each frame end.
-func (s *Server) label(c *tesseract.Call, frames frame.Array, ends []int32) error {
-	if c.Device().IsGPU() {
-		onGPU, err := c.New(frame.Int32, len(ends))
-		if err == nil {
-			err = put(onGPU, ends)
+func putSums(runner *job.Runner, out *findOut) error {
+	for kind, array := range map[*result.Kind]frame.Array{search.HitMap: out.HitMap, search.Spectrum: out.Spectrum} {
+		sum, err := runner.Result(kind)
+		if err != nil {
+			return err
+		}
+		counts, err := result.Data[uint64](sum)
+		err = cmp.Or(err, putCounts(array, counts...))
+		if kind == search.Spectrum {
+			err = errors.Join(err, putCounts(out.Below, sum.Below), putCounts(out.Above, sum.Above))
 		}
 		if err != nil {
 			return err
 		}
-		return launch(c, s.kernels.label, frames.Size(), 1, onGPU.Arg(), device.Arg(len(ends)), frames.Arg(), device.Arg(frames.Size()))
 	}
-	labels, next := raw.As[int32](frames.Bytes()), 0
-	for i := range labels {
-		for next < len(ends) && int(ends[next]) <= i {
-			next++
-		}
-		if labels[i] = int32(next); next == len(ends) {
-			labels[i] = -1
-		}
+	mean, noise, err := runner.Finder().Tracked()
+	if err != nil {
+		return err
 	}
-	return nil
+	means, variances := make([]float32, len(mean)), make([]float32, len(mean))
+	for i := range mean {
+		means[i], variances[i] = float32(mean[i]), float32(noise[i]*noise[i])
+	}
+	return errors.Join(put(out.Mean, means), put(out.Variance, variances))
+}
+
+// putWarnings keeps every code. If the text is too long, the last messages are left out.
+func putWarnings(warnings []frame.Warning, out *findOut) error {
+	warnings = report.JoinWarnings(warnings)
+	text, err := json.Marshal(warnings)
+	for i := len(warnings) - 1; err == nil && len(text) > warningBytes && i >= 0; i-- {
+		warnings[i].Message = ""
+		text, err = json.Marshal(warnings)
+	}
+	if err != nil {
+		return err
+	}
+	padded := bytes.Repeat([]byte{' '}, warningBytes)
+	copy(padded, text)
+	return errors.Join(put(out.Warnings, padded), putCounts(out.NWarnings, uint64(len(warnings))))
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/histogram"
 	"github.com/photonflow/photonflow/tesseract"
@@ -29,7 +28,7 @@ func CheckName(name string) error {
 type Server struct {
 	*tesseract.Server
 	kernels    kernels
-	finders    spare[finderKey, *cluster.Finder]
+	finders    spare[findKey, *findJob]
 	histograms spare[histogramKey, *histogram.Histogram]
 }
 

@@ -5,7 +5,7 @@ import (
 	"sync"
 )
 
-// spare keeps the finder or the histogram of the last call, for the next one with the same settings: making one on a
+// spare keeps the job or the histogram of the last call, for the next one with the same settings: making one on a
 // GPU takes longer than most calls. Whoever takes it resets it.
 type spare[K comparable, T io.Closer] struct {
 	mu    sync.Mutex

@@ -4,9 +4,11 @@ package page
 import (
 	"context"
 	"errors"
+	"math"
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/result"
 )
 
 // ErrNoData is an Engine's answer when it has nothing to show yet.
@@ -21,12 +23,18 @@ type Engine interface {
 	// Status must not wait for the finder. It is called up to 100 times a second.
 	Status() Status
 
+	// Watch says that a browser is there, so that the warnings and the maps are kept fresh for a while. It must not wait.
+	Watch()
+	// Survey makes them fresh before it returns, for a client that asks too seldom for Watch.
+	Survey()
+
 	// Frame returns the latest frame that was searched. It is called when Status.Frames.Processed has moved, so at
 	// low rates, and at the end of an acquisition, the frame that was counted last must be at hand.
 	Frame(ctx context.Context) (Frame, error)
-	// Spectrum and HitMap are the sums since ResetSums.
-	Spectrum() (cluster.Spectrum, error)
-	HitMap() (Image, error)
+	// Sums names the results that the page shows, each as a feed. They do not change.
+	Sums() []string
+	// Sum returns one of them, as uint64 counts since ResetSums: a spectrum or an image.
+	Sum(name string) (*result.Result, error)
 	// NoiseMap is in ADU.
 	NoiseMap() (Image, error)
 	// Pixel is the histogram of column x and row y, of values less the pedestal.
@@ -42,6 +50,18 @@ type Engine interface {
 type Image struct {
 	Rows, Cols int
 	Values     []float32
+}
+
+// NewImage returns a copy of values, with NaN where mask, which may be nil, is not 0.
+func NewImage[T float64 | uint64](values []T, rows, cols int, mask []uint8) Image {
+	image := Image{Rows: rows, Cols: cols, Values: make([]float32, len(values))}
+	for i, v := range values {
+		image.Values[i] = float32(v)
+		if mask != nil && mask[i] != 0 {
+			image.Values[i] = float32(math.NaN())
+		}
+	}
+	return image
 }
 
 // Frame is a frame less its pedestal, in ADU, with the clusters found in it.

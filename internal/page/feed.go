@@ -8,13 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"maps"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/photonflow/photonflow/cluster"
+	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/table"
 )
 
@@ -129,25 +133,36 @@ func sleepUntil(ctx context.Context, t time.Time) error {
 }
 
 func (s *Server) newFeeds() map[string]*feed {
-	image := func(get func() (Image, error)) *feed {
-		return &feed{turn: newTurn(), period: sumsPeriod, build: func(context.Context) answer {
-			m, err := get()
-			return encodeImage(Frame{Image: m}, err)
-		}}
+	slow := func(build func() answer) *feed {
+		return &feed{turn: newTurn(), period: sumsPeriod, build: func(context.Context) answer { return build() }}
 	}
-	return map[string]*feed{
+	feeds := map[string]*feed{
 		"frame": {
 			turn: newTurn(), period: framePeriod,
 			build:    func(ctx context.Context) answer { return encodeImage(s.engine.Frame(ctx)) },
 			progress: func() uint64 { return s.currentStatus().Frames.Processed },
 		},
-		"hitmap":    image(s.engine.HitMap),
-		"noise-map": image(s.engine.NoiseMap),
-		"spectrum": {
-			turn: newTurn(), period: sumsPeriod,
-			build: func(context.Context) answer { return encodeCounts(s.engine.Spectrum()) },
-		},
+		"noise-map": slow(func() answer {
+			noise, err := s.engine.NoiseMap()
+			return encodeImage(Frame{Image: noise}, err)
+		}),
 	}
+	for _, name := range s.engine.Sums() {
+		feeds[name] = slow(func() answer { return encodeSum(s.engine.Sum(name)) })
+	}
+	return feeds
+}
+
+// encodeSum sends a result with one axis as counts, and one with two as an image.
+func encodeSum(r *result.Result, err error) answer {
+	if err != nil {
+		return answer{err: err}
+	}
+	counts, err := result.Data[uint64](r)
+	if len(r.Axes) == 1 {
+		return encodeCounts(cluster.Spectrum{Lo: r.Axes[0].Lo, Hi: r.Axes[0].Hi, Counts: counts, Below: r.Below, Above: r.Above}, err)
+	}
+	return encodeImage(Frame{Image: NewImage(counts, r.Axes[0].Bins, r.Axes[1].Bins, r.Mask)}, err)
 }
 
 // begin starts a message: the length of a JSON header as uint32, and the header, padded so that arrays are aligned.
@@ -193,8 +208,9 @@ func encodeCounts(s cluster.Spectrum, err error) answer {
 func (s *Server) serveFeed(w http.ResponseWriter, r *http.Request) error {
 	f := s.feeds[r.PathValue("name")]
 	if f == nil {
-		return refuse(http.StatusNotFound, "the feeds are frame, hitmap, noise-map and spectrum")
+		return refuse(http.StatusNotFound, "the feeds are %s", strings.Join(slices.Sorted(maps.Keys(s.feeds)), ", "))
 	}
+	s.engine.Watch()
 	select {
 	case s.readers <- struct{}{}:
 		defer func() { <-s.readers }()
@@ -226,6 +242,7 @@ func (s *Server) servePixel(w http.ResponseWriter, r *http.Request) error {
 	if errX != nil || errY != nil || x < 0 || x >= status.Cols || y < 0 || y >= status.Rows {
 		return refuse(http.StatusBadRequest, "x must be a column from 0 to %d, and y a row from 0 to %d", status.Cols-1, status.Rows-1)
 	}
+	s.engine.Watch()
 	a := s.pixel(r.Context(), x, y)
 	if a.err == nil {
 		send(w, "application/octet-stream", a.body)

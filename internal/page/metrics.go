@@ -27,7 +27,11 @@ var (
 // newMetrics has a registry of its own, so that servers can share a process.
 func newMetrics(s *Server) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(statusCollector(s.currentStatus),
+	surveyed := func() Status {
+		s.engine.Survey()
+		return s.engine.Status()
+	}
+	registry.MustRegister(statusCollector(surveyed),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }

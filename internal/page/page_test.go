@@ -21,6 +21,7 @@ import (
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/guard"
+	"github.com/photonflow/photonflow/internal/result"
 )
 
 type fakeEngine struct {
@@ -67,19 +68,25 @@ func (e *fakeEngine) Frame(context.Context) (Frame, error) {
 	return e.frame, e.err
 }
 
-func (e *fakeEngine) HitMap() (Image, error) {
-	defer e.call("hitmap")()
-	return e.frame.Image, e.err
-}
+func (*fakeEngine) Watch()         {}
+func (*fakeEngine) Survey()        {}
+func (*fakeEngine) Sums() []string { return []string{"spectrum", "hitmap"} }
 
 func (e *fakeEngine) NoiseMap() (Image, error) {
 	defer e.call("noise-map")()
 	return e.frame.Image, e.err
 }
 
-func (e *fakeEngine) Spectrum() (cluster.Spectrum, error) {
-	defer e.call("spectrum")()
-	return cluster.Spectrum{Lo: -1, Hi: 2, Counts: e.counts, Below: 3, Above: 4}, e.err
+func (e *fakeEngine) Sum(name string) (*result.Result, error) {
+	defer e.call(name)()
+	if name == "hitmap" {
+		hits := result.Of(nil, []uint64{1, 2, 3, 4, 5, 6}, result.PixelAxes(2, 3)...)
+		hits.Mask = []uint8{0, 0, 1, 0, 0, 0}
+		return hits, e.err
+	}
+	spectrum := result.Of(nil, e.counts, result.Axis{Bins: len(e.counts), Lo: -1, Hi: 2})
+	spectrum.Below, spectrum.Above = 3, 4
+	return spectrum, e.err
 }
 
 func (e *fakeEngine) Pixel(x, y int) (cluster.Spectrum, error) {
@@ -146,7 +153,7 @@ func TestFeedsCarryTheValues(t *testing.T) {
 		payload      []byte
 	}{
 		{"/feed/frame", `{"clusters":1,"cols":3,"number":"9223372036854775809","rows":2}`, packed(e.frame.Values, []uint16{2, 1})},
-		{"/feed/hitmap", `{"clusters":0,"cols":3,"number":"0","rows":2}`, packed(e.frame.Values)},
+		{"/feed/hitmap", `{"clusters":0,"cols":3,"number":"0","rows":2}`, packed([]float32{1, 2, float32(math.NaN()), 4, 5, 6})},
 		{"/feed/spectrum", `{"above":4,"below":3,"bins":2,"hi":2,"lo":-1}`, packed([]float64{7, 1 << 40})},
 		{"/pixel?x=2&y=1", `{"above":0,"below":0,"bins":2,"hi":2,"lo":0}`, packed([]float64{2, 1})},
 	} {

@@ -183,6 +183,7 @@ func (s *Server) currentStatus() Status {
 }
 
 func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) error {
+	s.engine.Watch()
 	return writeJSON(w, struct {
 		Status
 		Started int64 `json:"started"` // tells a browser that this is another run

@@ -8,38 +8,11 @@ import (
 	"github.com/photonflow/photonflow/histogram"
 )
 
-// NewFinder returns a finder that fits the pipeline. It makes records only if they are wanted, so that otherwise
-// none crosses the link. The mask of the pipeline's source is added to opt's.
-func (p *Pipeline) NewFinder(opt cluster.Options, records bool) (*cluster.Finder, error) {
-	mask, err := MergeMasks(opt.Mask, p.info.Mask)
-	if err != nil {
-		return nil, err
-	}
-	opt.Mask, opt.GainBits = mask, p.info.Detector == "Jungfrau"
-	opt.Threads, opt.InFlight, opt.Records = p.opt.Threads, p.inFlight, cluster.Nowhere
-	if records {
-		opt.Records = cluster.OnHost
-	}
-	f, err := cluster.NewFinder(p.dev, p.info.Rows, p.info.Cols, opt)
-	if err != nil || !p.dev.IsGPU() {
-		return f, err
-	}
-	// Allocating later would stall the GPU. This is room for a usual flux, and the finder grows it if need be.
-	const pixelsPerCluster, mostBytes = 64, 32 << 20
-	opt = f.Options()
-	record := cluster.Format{Size: opt.Size, DType: opt.DType}.RecordSize()
-	if err := f.Reserve(p.opt.Batch, min(p.info.Rows*p.info.Cols/pixelsPerCluster, mostBytes/record/p.opt.Batch)); err != nil {
-		_ = f.Close()
-		return nil, err
-	}
-	return f, nil
-}
-
 // Clusters is the consumer that searches the frames.
 type Clusters struct {
 	Finder *cluster.Finder
-	// Write, if set, gets the clusters in order, in pieces of bounded size. It must not keep the view.
-	Write func(*cluster.View) error
+	// Write, if set, gets the clusters in order, in pieces of bounded size. It must not keep the batch.
+	Write func(*cluster.Batch) error
 }
 
 // Submit implements Consumer.

@@ -91,6 +91,9 @@ func New(dev *device.Device, info frame.Info, opt Options) (*Pipeline, error) {
 	return p, nil
 }
 
+// OnProgress replaces Options.Progress, between two runs.
+func (p *Pipeline) OnProgress(progress func(frame.SourceStats)) { p.opt.Progress = progress }
+
 // Batch returns the most frames that a consumer gets at once.
 func (p *Pipeline) Batch() int { return p.opt.Batch }
 

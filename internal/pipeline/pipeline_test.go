@@ -94,7 +94,11 @@ func (s scene) start(t *testing.T, dev *device.Device, src *spy, opt pipeline.Op
 	p, err := pipeline.New(dev, src.Info(), opt)
 	ok(t, err)
 	t.Cleanup(p.Close)
-	f, err := p.NewFinder(cluster.Options{Spectrum: true}, records)
+	finder := cluster.Options{Spectrum: true, Mask: src.Info().Mask, Threads: p.Threads(), InFlight: p.InFlight(), Records: cluster.Nowhere}
+	if records {
+		finder.Records = cluster.OnHost
+	}
+	f, err := cluster.NewFinder(dev, rows, cols, finder)
 	ok(t, err)
 	t.Cleanup(func() { ok(t, f.Close()) })
 	ped, err := pedestal.New(rows, cols, pedestal.Options{})
@@ -156,16 +160,13 @@ func TestSpectrumWithoutRecords(t *testing.T) {
 	s := newScene(t, cluster.Options{Mask: mask})
 	gputest.Each(t, func(t *testing.T, dev *device.Device) {
 		src := s.source()
-		src.info.Mask, src.info.Detector = mask, detector.Jungfrau
+		src.info.Mask = mask
 		p, f := s.start(t, dev, src, pipeline.Options{Batch: 23}, false)
 		ok(t, p.Run(t.Context(), src, pipeline.Clusters{Finder: f}))
 		got, err := f.Spectrum()
 		ok(t, err)
 		if !slices.Equal(got.Counts, s.spectrum.Counts) {
 			t.Error("the spectrum differs from the reference")
-		}
-		if opt := f.Options(); opt.Records != cluster.Nowhere || !opt.GainBits || opt.Mask[101] == 0 {
-			t.Errorf("records %v, gain bits %v, mask %v", opt.Records, opt.GainBits, opt.Mask[101])
 		}
 	})
 }

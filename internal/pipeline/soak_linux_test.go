@@ -97,7 +97,7 @@ func session(t *testing.T, dev *device.Device, src *loop, ped *pedestal.Pedestal
 	p, err := pipeline.New(dev, info, pipeline.Options{Batch: soakBatch, Lent: true})
 	ok(t, err)
 	defer p.Close()
-	f, err := p.NewFinder(cluster.Options{Spectrum: true}, true)
+	f, err := cluster.NewFinder(dev, info.Rows, info.Cols, cluster.Options{Spectrum: true, InFlight: p.InFlight()})
 	ok(t, err)
 	defer func() { ok(t, f.Close()) }()
 	h, err := histogram.New(dev, info.Rows, info.Cols, histogram.Options{Bins: 32, Range: [2]float64{-200, 1400}, Pedestal: ped, Batch: soakBatch})

@@ -1,8 +1,7 @@
-// Package table writes results as CSV.
+// Package table writes and reads CSV files.
 package table
 
 import (
-	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -10,15 +9,15 @@ import (
 	"github.com/photonflow/photonflow/cluster"
 )
 
-// SpectrumColumns are the names in a spectrum's first line.
-var SpectrumColumns = []string{"lo_adu", "hi_adu", "count", "below", "above"}
+// spectrumColumns are the names in a spectrum's first line.
+var spectrumColumns = []string{"lo_adu", "hi_adu", "count", "below", "above"}
 
 // WriteSpectrum writes a table that is plain and rectangular, for any reader: its edges parse back to the same
 // float64, and the totals outside the range have columns of their own, so every column of counts adds.
 func WriteSpectrum(w io.Writer, s cluster.Spectrum) error {
 	edges := s.Edges()
-	_, err := io.WriteString(w, strings.Join(SpectrumColumns, ",")+"\n")
-	edge := func(i int) string { return strconv.FormatFloat(edges[i], 'f', -1, 64) }
+	_, err := io.WriteString(w, strings.Join(spectrumColumns, ",")+"\n")
+	var line []byte
 	for i := 0; i < len(s.Counts) && err == nil; i++ {
 		var below, above uint64
 		if i == 0 {
@@ -27,7 +26,12 @@ func WriteSpectrum(w io.Writer, s cluster.Spectrum) error {
 		if i == len(s.Counts)-1 {
 			above = s.Above
 		}
-		_, err = fmt.Fprintf(w, "%s,%s,%d,%d,%d\n", edge(i), edge(i+1), s.Counts[i], below, above)
+		line = append(strconv.AppendFloat(line[:0], edges[i], 'f', -1, 64), ',')
+		line = append(strconv.AppendFloat(line, edges[i+1], 'f', -1, 64), ',')
+		line = append(strconv.AppendUint(line, s.Counts[i], 10), ',')
+		line = append(strconv.AppendUint(line, below, 10), ',')
+		line = append(strconv.AppendUint(line, above, 10), '\n')
+		_, err = w.Write(line)
 	}
 	return err
 }

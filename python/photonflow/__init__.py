@@ -20,6 +20,7 @@ from photonflow._histogram import (
 )
 from photonflow._native import DataWarning, Error
 from photonflow._results import FindResult, HitMap, Spectrum
+from photonflow._scan import scan
 from photonflow._simulate import simulate
 from photonflow._vector import ClusterVector, hitmap
 
@@ -54,5 +55,6 @@ __all__ = [
     "find_cluster_views_batched_iter",
     "hitmap",
     "link",
+    "scan",
     "simulate",
 ]

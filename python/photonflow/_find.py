@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from photonflow import _command
+from photonflow import _job
 from photonflow._arrays import lend_mask
-from photonflow._command import Frames, Path, is_path
-from photonflow._native import call
-from photonflow._results import FindResult, HitMap, Spectrum
+from photonflow._frames import Frames
+from photonflow._job import Path, is_path
+from photonflow._results import FindResult, adopt
 from photonflow._vector import ClusterVector, record_dtype
+
+_ALREADY_MASKED = 128  # the flag of a written mask for the pixels that were ignored
 
 
 def find(
@@ -31,10 +33,12 @@ def find(
     spectrum_range: tuple[float, float] | None = None,
     frames: int | slice | tuple[int | None, int | None] | None = None,
     shape: tuple[int, int] | None = None,
+    detector: str | None = None,
     output: Path | None = None,
     spectrum: Path | None = None,
     hitmap: Path | None = None,
     write_mask: Path | None = None,
+    save_pedestal: Path | None = None,
     hist: Path | None = None,
     hist_bins: int | None = None,
     hist_range: tuple[float, float] | None = None,
@@ -49,7 +53,7 @@ def find(
 
     `data` and `dark` are each a path, an array of shape (frames, rows, cols) on the host or a GPU, or an h5py
     dataset. `mask` is a path or an image. The other settings are the flags of `photonflow find`, and None is the
-    command's default; `output`, `spectrum`, `hitmap`, `write_mask` and `hist` name files to write.
+    command's default; `output`, `spectrum`, `hitmap`, `write_mask`, `save_pedestal` and `hist` name files to write.
 
     With `keep_clusters=False`, memory does not grow with the run. `progress` forces the bar on or off; by default it
     shows in a terminal or a notebook.
@@ -66,29 +70,22 @@ def find(
         runs[f"<{name}>"] = Frames(name, run)
         return f"<{name}>"
 
-    source, extra = named("data", data), {}
+    source, images = named("data", data), {}
     if dark is not None:
         settings["dark"] = named("dark", dark)
     if mask is not None and not is_path(mask):
-        settings["mask"], extra = "<mask>", {"mask": lend_mask(mask)}
+        settings["mask"], images["<mask>"] = "<mask>", lend_mask(mask)
     if device == "auto" and source in runs and runs[source].gpu >= 0:
         settings["device"] = f"cuda:{runs[source].gpu}"
-    call("device.open", device=settings["device"])  # it stays open, so a later call does not start the GPU again
 
     records = bytearray() if keep_clusters else None
-    args = ["find", *_command.flags(settings), "--", source]
-    found = _command.run(args, runs=runs, records=records, progress=progress, searched=True, **extra)
-    summary, kept = found["summary"], None
-    used = summary["settings"]
-    image = used["rows"], used["cols"]
+    found = _job.run("find", settings, data=[source], lent=runs, images=images, records=records, progress=progress)
+    summary, results, kept = found["summary"], adopt(found["results"]), None
     if records is not None:
+        used = summary["settings"]
         clusters = np.frombuffer(records, record_dtype((used["size"], used["size"]), used["dtype"]))
         kept = ClusterVector._over(clusters), found["numbers"], found["counts"]
+    bad_pixels = results["mask"] & ~np.uint8(_ALREADY_MASKED)
     return FindResult(
-        Spectrum(found["spectrum"], found["lo"], found["hi"], found["below"], found["above"]),
-        HitMap(found["hits"].reshape(image)),
-        found["bad"].reshape(image),
-        summary,
-        _command.warn(summary["warnings"], 1),
-        kept,
+        results["spectrum"], results["hitmap"], bad_pixels, summary, _job.warn(summary["warnings"], 1), kept
     )

@@ -1,5 +1,6 @@
 """What `find` returns, and its plots."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -64,6 +65,15 @@ class HitMap(Counts):
         ax.figure.colorbar(image, ax=ax, label="Clusters", extend="max" if clipped else "neither")
         ax.set(xlabel="Column (x)", ylabel="Row (y)")
         return ax
+
+
+def adopt(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """Return the library's results by name, each in its class, or else as a plain array."""
+    classes: dict[str, Callable[[dict[str, Any]], Any]] = {
+        "spectrum": lambda r: Spectrum(r["values"], r["axes"][0]["lo"], r["axes"][0]["hi"], r["below"], r["above"]),
+        "hitmap": lambda r: HitMap(r["values"]),
+    }
+    return {name: classes[name](r) if name in classes else r["values"] for name, r in results.items()}
 
 
 def plot_both(spectrum: Spectrum, hitmap: HitMap, title: str) -> Any:

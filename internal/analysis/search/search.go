@@ -1,0 +1,152 @@
+package search
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/photonflow/photonflow/cluster"
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/analysis"
+	"github.com/photonflow/photonflow/internal/pipeline"
+	"github.com/photonflow/photonflow/internal/result"
+	"github.com/photonflow/photonflow/pedestal"
+)
+
+// Search is the analysis, around one finder.
+type Search struct {
+	env    *analysis.Env
+	finder *cluster.Finder
+	held   *pedestal.Pedestal // the finder has a copy of this one
+	ready  *pedestal.Pedestal // the finder is cleared, and starts from this one; nil once it may have searched
+
+	run   *analysis.Run
+	final atomic.Pointer[cluster.Stats] // from Finish to the next Start
+}
+
+// reserve makes room on a GPU for a usual flux, since allocating later would stall it. The finder grows it if need be.
+func (s *Search) reserve() error {
+	if !s.env.Device.IsGPU() {
+		return nil
+	}
+	const pixelsPerCluster, mostBytes = 64, 32 << 20
+	pixels, batch := s.env.Info.Rows*s.env.Info.Cols, s.env.Pipeline.Batch()
+	return s.finder.Reserve(batch, min(pixels/pixelsPerCluster, mostBytes/s.format().RecordSize()/batch))
+}
+
+func (s *Search) format() cluster.Format {
+	opt := s.finder.Options()
+	return cluster.Format{Size: opt.Size, DType: opt.DType}
+}
+
+// Finder is for the controls and the checks of a live run.
+func (s *Search) Finder() *cluster.Finder { return s.finder }
+
+// Describe puts the settings that are now in force into run.
+func (s *Search) Describe(run *analysis.Run) {
+	opt := s.finder.Options()
+	run.Format = s.format()
+	run.Search = map[string]any{
+		"size": opt.Size, "dtype": opt.DType, "n_sigma": opt.NSigma, "track_noise": opt.TrackNoise,
+		"epoch": max(opt.Epoch, 0), "pedestal_window": opt.PedestalWindow, "rows": s.env.Info.Rows, "cols": s.env.Info.Cols,
+	}
+}
+
+// Rewind does now what the next Start would have to do, for a run that starts from p.
+func (s *Search) Rewind(p *pedestal.Pedestal) error {
+	if s.ready == p {
+		return nil
+	}
+	s.final.Store(nil)
+	if err := s.finder.ResetSums(); err != nil {
+		return err
+	}
+	if err := s.SetPedestal(p); err != nil {
+		return err
+	}
+	s.ready = p
+	return nil
+}
+
+// Start implements analysis.Analysis.
+func (s *Search) Start(_ context.Context, run *analysis.Run) error {
+	err := s.Rewind(run.Pedestal)
+	s.run, s.ready = run, nil
+	return err
+}
+
+// SetPedestal implements analysis.FrameAnalysis.
+func (s *Search) SetPedestal(p *pedestal.Pedestal) error {
+	if p != s.held {
+		s.held = nil
+		if err := s.finder.SetPedestal(p); err != nil {
+			return err
+		}
+		s.held = p
+	}
+	return s.finder.Restart() // which hands the pedestal to the device now, and not when the first frames are waiting
+}
+
+// Submit implements analysis.FrameAnalysis.
+func (s *Search) Submit(frames frame.Stack) (finish func() error, err error) {
+	return pipeline.Clusters{Finder: s.finder, Write: s.env.Deliver}.Submit(frames)
+}
+
+// Finish implements analysis.Analysis.
+func (s *Search) Finish() (analysis.Report, error) {
+	stats, err := s.finder.Stats()
+	if err != nil {
+		return analysis.Report{}, err
+	}
+	s.final.Store(&stats)
+	r := analysis.Report{
+		Frames: stats.Frames, Backend: s.finder.Backend(), Threads: s.env.Pipeline.Threads(), Warnings: stats.Warnings,
+		Keys: map[string]any{"clusters": stats.Clusters, "stats": stats, "settings": s.run.ClusterSettings()},
+	}
+	r.Lines.Add("clusters", "%d, %.1f a frame", stats.Clusters, float64(stats.Clusters)/float64(stats.Frames))
+	r.Lines.Add("pedestal", "%d dark frames, noise %.1f ADU, drift %+.1f ADU", stats.Pedestal.Frames, stats.Pedestal.MedianNoise, stats.Drift)
+	return r, nil
+}
+
+// Stats returns the finder's, which Finish has kept if the run is over.
+func (s *Search) Stats() (cluster.Stats, error) {
+	if stats := s.final.Load(); stats != nil {
+		return *stats, nil
+	}
+	return s.finder.Stats()
+}
+
+// Result implements analysis.Analysis.
+func (s *Search) Result(kind *result.Kind) (*result.Result, error) {
+	r, err := s.read(kind)
+	if stats := s.final.Load(); stats != nil && err == nil {
+		size := s.run.Format.Size
+		r.Title = fmt.Sprintf("%s: %d clusters of %d×%d in %d frames", s.run.ShortName(), stats.Clusters, size, size, stats.Frames)
+	}
+	return r, err
+}
+
+func (s *Search) read(kind *result.Kind) (*result.Result, error) {
+	info := s.env.Info
+	switch kind {
+	case Spectrum:
+		spectrum, err := s.finder.Spectrum()
+		return spectrumResult(Spectrum, spectrum), err
+	case HitMap:
+		hits, err := s.finder.HitMap()
+		r := result.Of(HitMap, hits, result.PixelAxes(info.Rows, info.Cols)...)
+		r.Label, r.Mask = "clusters", info.Mask
+		return r, err
+	case Mask:
+		stats, err := s.Stats()
+		return MaskResult(stats.BadPixels, info), err
+	}
+	tracked, err := s.finder.TrackedPedestal()
+	if err != nil {
+		return nil, err
+	}
+	return PedestalResult(tracked), nil
+}
+
+// Close implements analysis.Analysis.
+func (s *Search) Close() { _ = s.finder.Close() }

@@ -1,0 +1,69 @@
+package capi
+
+import (
+	"context"
+	"slices"
+
+	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/result"
+	"github.com/photonflow/photonflow/internal/scan"
+	"github.com/photonflow/photonflow/internal/setting"
+)
+
+// taskArgs say what a task is to do. Each task takes those that it needs.
+type taskArgs struct {
+	Settings setting.Values
+	Data     []string // the runs
+	Job      string   // of a scan: find or hist
+	Folder   string   // of a scan, or of one of its runs
+	Outcomes []scan.Outcome
+}
+
+// tasks are the jobs that Python can start.
+var tasks = map[string]func(context.Context, taskArgs, job.Hooks) (outcome, error){
+	"find": findTask,
+	"scan": scanTask(func(ctx context.Context, spec *scan.Spec, a taskArgs, hooks job.Hooks) (outcome, error) {
+		return scanned(scan.Run(ctx, spec, a.Data, a.Folder, hooks))
+	}),
+	"scan.plan": scanTask(func(_ context.Context, spec *scan.Spec, a taskArgs, _ job.Hooks) (outcome, error) {
+		entries, err := scan.Plan(spec, a.Data, a.Folder)
+		return outcome{summary: map[string]any{"runs": entries, "first_chooses": spec.Chooses()}}, err
+	}),
+	"scan.one": scanTask(func(ctx context.Context, spec *scan.Spec, a taskArgs, hooks job.Hooks) (outcome, error) {
+		done, chosen, err := scan.One(ctx, spec, scan.Entry{Run: a.Data[0], Folder: a.Folder}, hooks)
+		return outcome{summary: map[string]any{"outcome": done, "chosen": chosen}}, err
+	}),
+	"scan.finish": scanTask(func(ctx context.Context, spec *scan.Spec, a taskArgs, _ job.Hooks) (outcome, error) {
+		return scanned(scan.Finish(ctx, spec, a.Folder, a.Outcomes))
+	}),
+}
+
+func findTask(ctx context.Context, a taskArgs, hooks job.Hooks) (outcome, error) {
+	spec := job.NewFind()
+	spec.Keep = true
+	if err := append(spec.OutputSettings(), spec.Settings()...).Fill(a.Settings); err != nil {
+		return outcome{}, err
+	}
+	summary, results, err := job.Do(ctx, spec, a.Data[0], hooks)
+	return outcome{summary, results}, err
+}
+
+// scanTask fills the spec of a scan for do.
+func scanTask(do func(context.Context, *scan.Spec, taskArgs, job.Hooks) (outcome, error)) func(context.Context, taskArgs, job.Hooks) (outcome, error) {
+	return func(ctx context.Context, a taskArgs, hooks job.Hooks) (outcome, error) {
+		spec := scan.NewSpec(a.Job)
+		if err := spec.Settings().Fill(a.Settings); err != nil {
+			return outcome{}, err
+		}
+		return do(ctx, spec, a, hooks)
+	}
+}
+
+// scanned leaves the sums that are too large for memory in their files.
+func scanned(summary *scan.Summary, err error) (outcome, error) {
+	if err != nil {
+		return outcome{}, err
+	}
+	small := slices.DeleteFunc(slices.Clone(summary.Sums), func(r *result.Result) bool { return !r.Kind.Small })
+	return outcome{summary, small}, nil
+}

@@ -1,0 +1,30 @@
+package job
+
+import (
+	"github.com/photonflow/photonflow/internal/analysis"
+	"github.com/photonflow/photonflow/internal/analysis/clusterfile"
+	"github.com/photonflow/photonflow/internal/analysis/pixelhist"
+	"github.com/photonflow/photonflow/internal/analysis/search"
+)
+
+// Analyses are the settings of each analysis. Those of an analysis that the job cannot have are nil.
+type Analyses struct {
+	Search    *search.Spec
+	Histogram *pixelhist.Spec
+}
+
+// NewFind returns the default spec of a job that searches.
+func NewFind() *Spec {
+	return newSpec(Analyses{Search: search.Default(), Histogram: pixelhist.Default(false)})
+}
+
+// NewHist returns the default spec of a job that only fills pixel histograms.
+func NewHist() *Spec { return newSpec(Analyses{Histogram: pixelhist.Default(true)}) }
+
+// table lists the analyses, in the order in which they get each batch, and in which their outputs are listed.
+func (a Analyses) table() []analysis.Spec {
+	if a.Search == nil {
+		return []analysis.Spec{a.Histogram}
+	}
+	return []analysis.Spec{a.Search, clusterfile.Spec{}, a.Histogram}
+}

@@ -1,0 +1,48 @@
+package job
+
+import (
+	"fmt"
+
+	"github.com/photonflow/photonflow/cluster"
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/analysis"
+	"github.com/photonflow/photonflow/internal/npy"
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/source"
+	"github.com/photonflow/photonflow/pedestal"
+)
+
+// Hooks tie a job to the program that runs it. Any may be left out.
+type Hooks struct {
+	report.Observer
+	// OpenDevice returns a device that stays the caller's. By default the runner opens and closes its own.
+	OpenDevice func(name string) (*device.Device, error)
+
+	// These stand in for the files that a spec names.
+	Sources   source.Opener
+	Images    map[string]frame.Array // of shape (rows, cols), on the host; a mask's are bool or uint8
+	Pedestals map[string]*pedestal.Pedestal
+
+	// OnClusters gets each batch after the analyses have had it, and must not keep it. Records says where it reads
+	// the records. With analysis.Nothing it has only their counts.
+	OnClusters func(*cluster.Batch) error
+	Records    analysis.Input
+}
+
+// inMemory reports whether the name stands for something other than a file.
+func (h *Hooks) inMemory(name string) bool {
+	_, isImage := h.Images[name]
+	return isImage || h.Sources[name] != nil || h.Pedestals[name] != nil
+}
+
+func (h *Hooks) readMask(name string) (mask []uint8, rows, cols int, err error) {
+	image, inMemory := h.Images[name]
+	if !inMemory {
+		return npy.ReadMask(name)
+	}
+	if len(image.Shape()) != 2 || image.DType().Size() != 1 || image.Bytes() == nil {
+		return nil, 0, 0, fmt.Errorf("%s is %v: want uint8 of shape (rows, cols), on the host", name, image)
+	}
+	return image.Bytes(), image.Shape()[0], image.Shape()[1], nil
+}

@@ -1,0 +1,124 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/output"
+	"github.com/photonflow/photonflow/internal/parallel"
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/result"
+	"github.com/photonflow/photonflow/internal/setting"
+)
+
+// A Merged tells of a merge. Its JSON has the keys below, and the result's own under the name of its kind. All are stable.
+type Merged struct {
+	Kind     string          `json:"kind"`
+	Finished bool            `json:"finished"`
+	Inputs   []string        `json:"inputs"`
+	Outputs  []string        `json:"outputs"`
+	Warnings []frame.Warning `json:"warnings"`
+
+	Sum *result.Result `json:"-"`
+}
+
+// Merge adds stored results of one kind, and writes the sum in their format.
+func Merge(ctx context.Context, inputs []string, to string, force bool) (*Merged, error) {
+	if err := checkMerge(inputs, to); err != nil {
+		return nil, err
+	}
+	sum, err := addFiles(ctx, inputs)
+	if err != nil {
+		return nil, err
+	}
+	total := sum.Result(ctx)
+	kind := total.Kind
+	if want := setting.Extension(strings.TrimSuffix(inputs[0], output.Suffix)); setting.Extension(to) != want {
+		return nil, fmt.Errorf("%s is a %s, so the name of the output %s must end in %s", inputs[0], kind.Noun, to, want)
+	}
+	var files resultFiles
+	defer files.abort()
+	if err := files.create([]*result.Kind{kind}, Outputs{kind: {to}}, force); err != nil {
+		return nil, err
+	}
+	files.results[kind] = total
+	if err := files.fill(); err != nil {
+		return nil, err
+	}
+	names, err := files.commit(true)
+	if err != nil {
+		return nil, err
+	}
+	return &Merged{Kind: kind.Name, Finished: !total.Unfinished, Inputs: inputs, Outputs: names, Warnings: total.Warnings, Sum: total}, nil
+}
+
+// addFiles opens a few files at once, since parsing a spectrum takes longer than adding it.
+func addFiles(ctx context.Context, inputs []string) (*result.Sum, error) {
+	const atOnce = 16
+	kinds, sum := NewFind().Kinds(), new(result.Sum)
+	for paths := range slices.Chunk(inputs, atOnce) {
+		var parts [atOnce]*result.Result
+		var errs [atOnce]error
+		parallel.For(0, len(paths), func(_, i int) { parts[i], errs[i] = result.Open(paths[i], kinds) })
+		for i := range paths {
+			if err := cmp.Or(ctx.Err(), errs[i]); err != nil {
+				return nil, err
+			}
+			if err := sum.Add(parts[i]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return sum, nil
+}
+
+func checkMerge(inputs []string, to string) error {
+	// Only files of one size and time can be the same, which spares comparing each with all.
+	seen := map[[2]int64][]string{}
+	var read []string
+	for _, path := range inputs {
+		info, err := os.Stat(path)
+		if err != nil {
+			return err
+		}
+		stamp := [2]int64{info.Size(), info.ModTime().UnixNano()}
+		for _, other := range seen[stamp] {
+			if output.SameFile(path, other) {
+				return setting.Usagef("%s and %s are the same file, which would count twice", other, path)
+			}
+		}
+		seen[stamp] = append(seen[stamp], path)
+		read = append(read, path, path+output.SidecarSuffix)
+	}
+	return output.CheckNames([]string{to, to + output.SidecarSuffix}, read)
+}
+
+func (m *Merged) describe() (keys map[string]any, lines report.Lines) {
+	kind := m.Sum.Kind
+	if kind.Describe == nil {
+		return nil, nil
+	}
+	value, lines := kind.Describe(m.Sum)
+	return map[string]any{kind.Name: value}, lines
+}
+
+// MarshalJSON implements json.Marshaler.
+func (m *Merged) MarshalJSON() ([]byte, error) {
+	type fields Merged // which has no MarshalJSON
+	keys, _ := m.describe()
+	return report.JoinJSON((*fields)(m), keys)
+}
+
+// Lines returns the summary for people.
+func (m *Merged) Lines() (lines report.Lines) {
+	lines.Add("inputs", "%d, each a %s", len(m.Inputs), m.Sum.Kind.Noun)
+	_, described := m.describe()
+	lines = append(lines, described...)
+	lines.AddOutputs(m.Outputs)
+	return lines
+}

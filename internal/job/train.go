@@ -1,0 +1,101 @@
+package job
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/analysis/search"
+	"github.com/photonflow/photonflow/internal/output"
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/result"
+	"github.com/photonflow/photonflow/internal/setting"
+	"github.com/photonflow/photonflow/pedestal"
+)
+
+// A TrainSpec is the settings of the job that only trains a pedestal, checks it and saves it.
+type TrainSpec struct{ Spec }
+
+// NewTrain returns the default spec.
+func NewTrain() *TrainSpec { return &TrainSpec{*newSpec(Analyses{})} }
+
+// Settings describes it for the front ends.
+func (s *TrainSpec) Settings() setting.List {
+	return slices.Concat(
+		setting.List{
+			s.Outputs.Setting("output", search.Pedestal, "write the mean, the variance and the noise, for --pedestal"),
+			s.Outputs.Setting("write_mask", search.Mask, "write the dead and noisy pixels and those already masked, for --mask"),
+			ForceSetting(&s.Force),
+		},
+		s.Training.Settings().Only("pedestal_window", "mask"), s.Reading.Settings(), s.Computing.Settings().Only("threads"))
+}
+
+// Trained tells of a training. The keys of its JSON are stable.
+type Trained struct {
+	Frames          int               `json:"frames"`
+	SkippedFrames   int               `json:"skipped_frames"`
+	Rows            int               `json:"rows"`
+	Cols            int               `json:"cols"`
+	Seconds         float64           `json:"seconds"`
+	FramesPerSecond float64           `json:"frames_per_second"`
+	Outputs         []string          `json:"outputs"`
+	Source          frame.SourceStats `json:"source"`
+	Stats           pedestal.Stats    `json:"stats"`
+	Warnings        []frame.Warning   `json:"warnings"`
+}
+
+// Train trains a pedestal on the dark run of that name.
+func Train(ctx context.Context, spec *TrainSpec, name string, hooks Hooks) (*Trained, error) {
+	if len(spec.Outputs) == 0 {
+		return nil, setting.Usagef("there is nothing to write: give %v P.npz", setting.Name("output"))
+	}
+	spec.Dark = name
+	d := darks{spec: &spec.Spec, hooks: &hooks}
+	defer d.close()
+	if err := d.openRun(ctx, spec.Reading); err != nil {
+		return nil, err
+	}
+	if _, err := d.fit(d.run.Info()); err != nil {
+		return nil, err
+	}
+	if err := output.CheckNames(spec.Outputs.Files(), []string{name, d.run.Traits().Master, spec.Mask}); err != nil {
+		return nil, err
+	}
+	var files resultFiles
+	defer files.abort()
+	if err := files.create([]*result.Kind{search.Pedestal, search.Mask}, spec.Outputs, spec.Force); err != nil {
+		return nil, err
+	}
+
+	started := time.Now()
+	if err := d.trainOnRun(ctx); err != nil {
+		return nil, err
+	}
+	took := time.Since(started)
+	files.results[search.Pedestal] = search.PedestalResult(d.pedestal)
+	files.results[search.Mask] = search.MaskResult(d.pedestal.BadPixels(), d.fitted)
+	if err := files.fill(); err != nil {
+		return nil, err
+	}
+	names, err := files.commit(true)
+	if err != nil {
+		return nil, err
+	}
+	counts, stats := *d.stats(), d.pedestal.Stats()
+	return &Trained{
+		Frames: stats.Frames, SkippedFrames: report.Skipped(counts) + stats.PaddedFrames, Rows: d.fitted.Rows, Cols: d.fitted.Cols,
+		Seconds: took.Seconds(), FramesPerSecond: report.PerSecond(stats.Frames, took),
+		Outputs: names, Source: counts, Stats: stats, Warnings: report.JoinWarnings(counts.Warnings, stats.Warnings),
+	}, nil
+}
+
+// Lines returns the summary for people.
+func (t *Trained) Lines() (lines report.Lines) {
+	lines.Add("frames", "%d used, %d skipped", t.Frames, t.SkippedFrames)
+	lines.Add("noise", "%.1f ADU, the median of %d×%d pixels", t.Stats.MedianNoise, t.Rows, t.Cols)
+	lines.Add("bad pixels", "%d dead, %d noisy", t.Stats.DeadPixels, t.Stats.NoisyPixels)
+	lines.Add("rate", "%.0f frames/s: %.2f s", t.FramesPerSecond, t.Seconds)
+	lines.AddOutputs(t.Outputs)
+	return lines
+}

@@ -1,0 +1,209 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/photonflow/photonflow/cluster"
+	"github.com/photonflow/photonflow/detector"
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/analysis"
+	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/page"
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/result"
+	"github.com/photonflow/photonflow/internal/source"
+	"github.com/photonflow/photonflow/pedestal"
+	"github.com/photonflow/photonflow/ring"
+)
+
+// An engine is a live run under way: a job's runner, and all that outlasts an acquisition. One goroutine drives it.
+// The methods of page.Engine may be called from any other, at any time.
+type engine struct {
+	// These never change.
+	spec       *Spec
+	kinds      []*result.Kind // that the page shows
+	observer   report.Observer
+	onWarnings func([]frame.Warning)
+	dev        *device.Device
+	series     *source.Series
+
+	// These belong to the driving goroutine.
+	folder  folder
+	begun   bool               // an acquisition has fitted the settings
+	darks   *pedestal.Pedestal // while one is being taken
+	retaken int
+	summary Summary
+
+	// These belong to the goroutine that finishes batches during a search, and otherwise to the driving one.
+	pixels *pixelWork
+	ring   *ring.Exporter
+	spare  latest
+
+	maps    atomic.Pointer[pedestalMaps]
+	watched atomic.Int64  // when a browser was last there, in nanoseconds since 1970
+	wakeUp  chan struct{} // a browser has come, and should not wait for the next survey
+
+	// sampling is held by whoever reads results for the page, and while the runner's analyses are replaced or cleared.
+	// No batch waits for it. It guards this group.
+	sampling                   sync.Mutex
+	runner                     *job.Runner
+	info                       frame.Info                      // of the frames that it is ready for
+	ready                      bool                            // the runner has analyses
+	searching                  bool                            // they have started on an acquisition that is not yet in past
+	showsHist                  bool                            // the runner's histogram is what the page shows of a pixel
+	past                       map[*result.Kind]*result.Result // what the page shows, less the acquisition under way
+	mapsSurvey, warningsSurvey lastSurvey
+
+	mu      sync.Mutex // guards the rest, and is never held for long
+	status  page.Status
+	source  frame.Source // nil between acquisitions
+	retake  bool
+	changes []analysis.Change
+	latest  latest
+	probes  []*probe
+}
+
+// open does all that it can before it subscribes: from then on, frames do not wait.
+func open(ctx context.Context, spec *Spec, hooks Hooks) (_ *engine, err error) {
+	if err := spec.Check(); err != nil {
+		return nil, err
+	}
+	e := &engine{
+		spec: spec, kinds: shownKinds(spec), observer: report.Observer{OnNote: hooks.OnNote}, onWarnings: hooks.OnWarnings,
+		folder: folder{path: spec.Folder, ends: spec.Outputs}, wakeUp: make(chan struct{}, 1),
+	}
+	each := *spec.Spec
+	each.Outputs, each.Keep = e.folder.next(), true
+	e.runner, err = job.Open(ctx, &each, job.Hooks{
+		Observer: e.observer, OpenDevice: hooks.OpenDevice,
+		OnClusters: func(batch *cluster.Batch) error { return e.spare.mark(batch) }, Records: analysis.HostRecords,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := e.start(ctx); err != nil {
+		_ = e.close()
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *engine) start(ctx context.Context) (err error) {
+	if e.dev, err = e.runner.Device(); err != nil {
+		return err
+	}
+	e.status = page.Status{
+		State: page.Waiting, Source: e.spec.Source, Device: e.dev.String(), ClusterSize: e.spec.Search.Size, NSigma: e.spec.Search.NSigma,
+	}
+	if err := e.anticipate(ctx); err != nil {
+		return err
+	}
+	if err := e.folder.open(); err != nil {
+		return err
+	}
+	e.series, err = source.Subscribe(e.spec.Source, e.spec.Stream, e.observer)
+	return err
+}
+
+// anticipate takes the form of the frames from the pedestal, so that the start-up need not wait for the first. If
+// nothing names the detector, it is guessed from the shape. A wrong guess costs only a second start-up.
+func (e *engine) anticipate(ctx context.Context) error {
+	info, known := e.runner.Expected()
+	if !known {
+		return nil
+	}
+	if info.Detector == "" && e.spec.Detector == "" && info.Rows%256 == 0 && info.Cols%1024 == 0 {
+		info.Detector = detector.Jungfrau
+	}
+	return e.prepare(ctx, info, cmp.Or(info.Detector, e.spec.Detector, detector.Moench))
+}
+
+// prepare gets ready for such frames, unless it is. If it has to start again, so do the page's sums. An exported ring
+// is given the runner's name of the detector, or else the guess.
+func (e *engine) prepare(ctx context.Context, info frame.Info, guess string) error {
+	e.sampling.Lock()
+	defer e.sampling.Unlock()
+	rebuilt, err := e.runner.Prepare(ctx, info, source.SeriesTraits(e.spec.Source))
+	if err != nil {
+		e.ready = e.ready && !rebuilt && e.runner.Finder() != nil
+		return err
+	}
+	if e.ready && !rebuilt {
+		return nil
+	}
+	e.release()
+	info = e.runner.Info()
+	e.info = info
+	if e.pixels, err = newPixelWork(e.dev, info.Rows*info.Cols); err != nil {
+		return err
+	}
+	if e.spare.raw, err = e.dev.AllocHost(2 * info.Rows * info.Cols); err != nil {
+		return err
+	}
+	room, err := e.dev.AllocHost(2 * info.Rows * info.Cols)
+	if err != nil {
+		return err
+	}
+	untrained := e.runner.Pedestal() == nil
+	e.update(func(s *page.Status) {
+		s.Rows, s.Cols = info.Rows, info.Cols
+		e.latest.raw = room
+		e.retake = e.retake || untrained
+	})
+	e.darks = nil
+	info.Detector = cmp.Or(info.Detector, guess)
+	if err := e.openRing(info); err != nil {
+		return err
+	}
+	if err := e.keepSums(); err != nil {
+		return err
+	}
+	e.ready = true
+	if untrained {
+		return nil
+	}
+	return e.readMaps()
+}
+
+func (e *engine) update(change func(*page.Status)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	change(&e.status)
+}
+
+// release frees what was made for frames of one form. The caller holds sampling.
+func (e *engine) release() {
+	if e.pixels != nil {
+		e.pixels.close()
+	}
+	e.spare.raw.Release()
+	e.pixels, e.spare = nil, latest{}
+	e.ready, e.showsHist, e.past = false, false, nil
+	e.maps.Store(nil)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.latest.raw.Release()
+	e.latest, e.probes = latest{}, nil
+}
+
+// close frees the engine, and ends its ring. The page then has nothing more to show.
+func (e *engine) close() (err error) {
+	if e.series != nil {
+		e.series.Close()
+	}
+	e.sampling.Lock()
+	defer e.sampling.Unlock()
+	if e.ring != nil {
+		if err = e.ring.Close(); err != nil {
+			err = fmt.Errorf("closing ring %s: %w", e.spec.Export.Name, err)
+		}
+	}
+	e.release()
+	e.runner.Close()
+	return err
+}

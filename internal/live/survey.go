@@ -1,0 +1,113 @@
+package live
+
+import (
+	"time"
+
+	"github.com/photonflow/photonflow/internal/page"
+	"github.com/photonflow/photonflow/pedestal"
+)
+
+const (
+	// surveyPeriod is the least time between two looks at the finder's state, each of which copies a few images.
+	surveyPeriod = time.Second
+	// watchPeriod is how long after a browser's last request the page counts as watched.
+	watchPeriod = 5 * time.Second
+)
+
+// pedestalMaps are the tracked pedestal and its noise at one time. They never change.
+type pedestalMaps struct {
+	levels, noise page.Image
+	start         *pedestal.Pedestal // that tracking started from
+}
+
+// of reports whether the maps, which may be nil, were made while tracking from p.
+func (m *pedestalMaps) of(p *pedestal.Pedestal) bool { return m != nil && m.start == p }
+
+// readMaps is for the driving goroutine, which holds sampling.
+func (e *engine) readMaps() error { return e.readMapsOf(e.runner.Pedestal()) }
+
+func (e *engine) readMapsOf(start *pedestal.Pedestal) error {
+	mean, noise, err := e.runner.Finder().Tracked()
+	if err != nil {
+		return err
+	}
+	image := func(values []float64) page.Image { return page.NewImage(values, e.info.Rows, e.info.Cols, e.info.Mask) }
+	e.maps.Store(&pedestalMaps{image(mean), image(noise), start})
+	return nil
+}
+
+// Watch implements page.Engine.
+func (e *engine) Watch() {
+	was := e.isWatched()
+	e.watched.Store(time.Now().UnixNano())
+	if !was {
+		select {
+		case e.wakeUp <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (e *engine) isWatched() bool { return time.Since(time.Unix(0, e.watched.Load())) < watchPeriod }
+
+// startSurveys follows the pedestal and the finder's warnings during a search, as far as anyone has a use for them.
+func (e *engine) startSurveys() (stop func()) {
+	quit, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		tick := time.NewTicker(surveyPeriod / 4)
+		defer tick.Stop()
+		for {
+			select {
+			case <-quit:
+				return
+			case <-tick.C:
+			case <-e.wakeUp:
+			}
+			if watched := e.isWatched(); watched || e.spec.Export.Subtracted {
+				e.survey(watched)
+			}
+		}
+	}()
+	return func() {
+		close(quit)
+		<-done
+	}
+}
+
+// Survey implements page.Engine.
+func (e *engine) Survey() { e.survey(true) }
+
+// survey reads the maps, and if asked the warnings. It leaves a failure of the finder for the search to report.
+func (e *engine) survey(warnings bool) {
+	e.sampling.Lock()
+	defer e.sampling.Unlock()
+	if !e.searching {
+		return
+	}
+	frames := e.Status().Frames.Processed
+	if e.mapsSurvey.due(frames) {
+		_ = e.readMapsOf(e.maps.Load().start)
+	}
+	if !warnings || !e.warningsSurvey.due(frames) {
+		return
+	}
+	if stats, err := e.runner.Finder().Stats(); err == nil {
+		e.update(func(s *page.Status) { s.Warnings = stats.Warnings })
+	}
+}
+
+// A lastSurvey is when something was last looked at, and how many frames had been searched by then.
+type lastSurvey struct {
+	at     time.Time
+	frames uint64
+}
+
+// due reports whether another look is worth its cost, and if so counts it as taken.
+func (s *lastSurvey) due(frames uint64) bool {
+	if frames == s.frames || time.Since(s.at) < surveyPeriod {
+		return false
+	}
+	*s = lastSurvey{time.Now(), frames}
+	return true
+}

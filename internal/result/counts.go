@@ -1,0 +1,61 @@
+package result
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/axis"
+	"github.com/photonflow/photonflow/internal/raw"
+)
+
+// countOps work on the bytes of counts of each type.
+var countOps = map[frame.DType]struct {
+	add  func(dst, src []byte)
+	full func(counts []byte) int
+}{
+	frame.Uint8:  {axis.AddCounts[uint8], fullCounts[uint8]},
+	frame.Uint16: {axis.AddCounts[uint16], fullCounts[uint16]},
+	frame.Uint32: {axis.AddCounts[uint32], fullCounts[uint32]},
+	frame.Uint64: {axis.AddCounts[uint64], fullCounts[uint64]},
+}
+
+// fullCounts returns how many counts are at their maximum.
+func fullCounts[C axis.Count](counts []byte) (full int) {
+	for _, n := range raw.As[C](counts) {
+		if ^n == 0 {
+			full++
+		}
+	}
+	return full
+}
+
+func mostCount(t frame.DType) uint64 { return math.MaxUint64 >> (64 - 8*t.Size()) }
+
+// IsCount reports whether counts can have this type.
+func IsCount(t frame.DType) bool { return countOps[t].add != nil }
+
+// A saturationCounter counts the full bins of the values that pass through it.
+type saturationCounter struct {
+	Values
+	dtype frame.DType
+	full  int
+}
+
+func (c *saturationCounter) Pieces(yield func([]byte) error) error {
+	return c.Values.Pieces(func(piece []byte) error {
+		c.full += countOps[c.dtype].full(piece)
+		return yield(piece)
+	})
+}
+
+func saturationWarning(bins int, t frame.DType) []frame.Warning {
+	if bins == 0 {
+		return nil
+	}
+	message := fmt.Sprintf("%d counts stopped at %d, the most that %v holds, and may be too low", bins, mostCount(t), t)
+	if t != frame.Uint64 {
+		message += "; fill the histogram with a larger --count-type"
+	}
+	return []frame.Warning{{Code: "saturated_counts", Message: message}}
+}

@@ -1,0 +1,49 @@
+package result
+
+import (
+	"io"
+
+	"github.com/photonflow/photonflow/internal/npy"
+	"github.com/photonflow/photonflow/internal/plot"
+	"github.com/photonflow/photonflow/internal/report"
+)
+
+// WriteNpy writes the array as a .npy file.
+func WriteNpy(w io.Writer, r *Result) error {
+	if err := npy.WriteHeader(w, r.DType, r.Shape()...); err != nil {
+		return err
+	}
+	return r.Values.Pieces(func(piece []byte) error {
+		_, err := w.Write(piece)
+		return err
+	})
+}
+
+// WriteCounts is WriteNpy for counts of which a frame adds at most one to a bin. It sets r.Saturated, and warns of it.
+func WriteCounts(w io.Writer, r *Result) error {
+	if r.Frames <= mostCount(r.DType) {
+		return WriteNpy(w, r)
+	}
+	watched := *r
+	counter := &saturationCounter{Values: r.Values, dtype: r.DType}
+	watched.Values = counter
+	if err := WriteNpy(w, &watched); err != nil {
+		return err
+	}
+	r.Saturated = counter.full
+	r.Warnings = report.JoinWarnings(r.Warnings, saturationWarning(counter.full, r.DType))
+	return nil
+}
+
+// DrawImage writes a picture of uint64 counts of shape (rows, cols).
+func DrawImage(w io.Writer, r *Result) error {
+	counts, err := Data[uint64](r)
+	if err != nil {
+		return err
+	}
+	values := make([]float64, len(counts))
+	for i, n := range counts {
+		values[i] = float64(n)
+	}
+	return plot.Image(w, r.Title, r.Label, values, r.Axes[0].Bins, r.Axes[1].Bins)
+}

@@ -1,0 +1,177 @@
+// Package simulate writes simulated runs to files, with the photons that they hold.
+package simulate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/photonflow/photonflow/detector"
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/fault"
+	"github.com/photonflow/photonflow/internal/npy"
+	"github.com/photonflow/photonflow/internal/output"
+	"github.com/photonflow/photonflow/internal/parallel"
+	"github.com/photonflow/photonflow/internal/pipeline"
+	"github.com/photonflow/photonflow/internal/raw"
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/setting"
+	"github.com/photonflow/photonflow/internal/transfer"
+)
+
+// Spec is the settings of a simulation. A shape of 0 is the detector's own.
+type Spec struct {
+	detector.Simulation
+	Detector      string // that the run claims
+	Format        string // "raw" or "npy"
+	Darks, Frames int
+	Force         bool
+}
+
+// NewSpec returns the defaults.
+func NewSpec() Spec {
+	spec := Spec{Simulation: detector.DefaultSimulation(), Detector: detector.Moench, Format: "raw", Darks: 1000, Frames: 2000}
+	spec.Rows, spec.Cols = 0, 0
+	return spec
+}
+
+// Summary tells of a simulation. The keys of its JSON are stable.
+type Summary struct {
+	Dark     string  `json:"dark"`
+	Data     string  `json:"data"`
+	Truth    string  `json:"truth"`
+	Detector string  `json:"detector"`
+	Rows     int     `json:"rows"`
+	Cols     int     `json:"cols"`
+	Darks    int     `json:"darks"`
+	Frames   int     `json:"frames"`
+	Photons  int     `json:"photons"`
+	Seconds  float64 `json:"seconds"`
+}
+
+// Write writes a dark run, a data run and the true photons into a folder.
+func Write(ctx context.Context, spec Spec, dir string, observer report.Observer) (*Summary, error) {
+	started := time.Now()
+	rows, cols := 400, 400
+	if spec.Detector == detector.Jungfrau {
+		rows, cols = 512, 1024
+	}
+	spec.Rows, spec.Cols = cmp.Or(spec.Rows, rows), cmp.Or(spec.Cols, cols)
+	sim, err := detector.NewSimulator(spec.Simulation)
+	if err != nil {
+		return nil, setting.Usagef("%w", err)
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, output.CannotWrite(dir, err)
+	}
+	s := &Summary{Truth: filepath.Join(dir, "truth.npy"), Detector: spec.Detector, Rows: spec.Rows, Cols: spec.Cols, Darks: spec.Darks, Frames: spec.Frames}
+	// The lock on this file also keeps a second simulation out of the folder.
+	truth, err := npy.CreateStream(s.Truth, spec.Force, frame.Float64, truthColumns)
+	if err != nil {
+		return nil, err
+	}
+	defer truth.Abort()
+	dark, err := spec.createRun(dir, "dark")
+	if err != nil {
+		return nil, err
+	}
+	defer dark.abort()
+	data, err := spec.createRun(dir, "data")
+	if err != nil {
+		return nil, err
+	}
+	defer data.abort()
+
+	generate := func(name string, src frame.Source, write pipeline.Func) error {
+		step := observer.Begin(name, src.Info().Frames, src.Stats())
+		return transfer.Copy(ctx, device.CPU(), src, pipeline.Options{Threads: spec.Threads}, step, write)
+	}
+	if err := generate("dark", sim.DarkSource(spec.Darks), dark.write); err != nil {
+		return nil, err
+	}
+	photons := truthWriter{sim: sim, file: truth, threads: spec.Threads}
+	if err := generate("data", sim.DataSource(spec.Frames), func(frames frame.Stack) error {
+		written := make(chan error, 1)
+		go func() { written <- fault.Catch(func() error { return photons.write(frames.Numbers) }) }()
+		return cmp.Or(data.write(frames), <-written)
+	}); err != nil {
+		return nil, err
+	}
+	for _, step := range []func() error{truth.Seal, data.commit, dark.commit, truth.Commit} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	s.Dark, s.Data, s.Photons, s.Seconds = dark.path, data.path, truth.Len(), time.Since(started).Seconds()
+	return s, nil
+}
+
+// runWriter is a run in either format.
+type runWriter struct {
+	path   string
+	write  func(frame.Stack) error
+	commit func() error
+	abort  func()
+}
+
+func (spec Spec) createRun(dir, name string) (runWriter, error) {
+	if spec.Format == "npy" {
+		path := filepath.Join(dir, name+".npy")
+		f, err := npy.CreateStream(path, spec.Force, frame.Uint16, spec.Rows, spec.Cols)
+		if err != nil {
+			return runWriter{}, err
+		}
+		commit := func() error {
+			if err := f.Seal(); err != nil {
+				return err
+			}
+			return f.Commit()
+		}
+		return runWriter{path, func(s frame.Stack) error { return f.Append(s.Len(), s.Bytes()) }, commit, f.Abort}, nil
+	}
+	path := filepath.Join(dir, name+"_master_0.json")
+	w, err := detector.Create(path, detector.WriterOptions{Detector: spec.Detector, Rows: spec.Rows, Cols: spec.Cols, Force: spec.Force})
+	if errors.Is(err, fs.ErrExist) {
+		err = fmt.Errorf("%w; --force replaces it", err)
+	}
+	if err != nil {
+		return runWriter{}, err
+	}
+	return runWriter{path, w.Write, w.Commit, func() { _ = w.Close() }}, nil
+}
+
+const truthColumns = 4 // frame, x, y, ADU
+
+type truthWriter struct {
+	sim     *detector.Simulator
+	file    *npy.Stream
+	threads int
+	photons [][]detector.Photon
+	rows    [][]float64
+}
+
+func (t *truthWriter) write(numbers []uint64) error {
+	if len(t.rows) < len(numbers) {
+		t.photons, t.rows = make([][]detector.Photon, len(numbers)), make([][]float64, len(numbers))
+	}
+	parallel.For(t.threads, len(numbers), func(worker, i int) {
+		t.photons[worker] = t.sim.Photons(t.photons[worker][:0], int(numbers[i]))
+		rows := t.rows[i][:0]
+		for _, p := range t.photons[worker] {
+			rows = append(rows, float64(numbers[i]), p.X, p.Y, p.ADU)
+		}
+		t.rows[i] = rows
+	})
+	for _, rows := range t.rows[:len(numbers)] {
+		if err := t.file.Append(len(rows)/truthColumns, raw.Bytes(rows)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

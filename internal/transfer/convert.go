@@ -1,0 +1,103 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/analysis/search"
+	"github.com/photonflow/photonflow/internal/npy"
+	"github.com/photonflow/photonflow/internal/output"
+	"github.com/photonflow/photonflow/internal/pipeline"
+	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/result"
+	"github.com/photonflow/photonflow/internal/setting"
+	"github.com/photonflow/photonflow/internal/source"
+)
+
+// ConvertSpec is the settings of Convert.
+type ConvertSpec struct {
+	Reading source.Options
+	Masks   []string // files for the pixels that were not read out
+	Force   bool
+}
+
+// Converted tells of a conversion. The keys of its JSON are stable.
+type Converted struct {
+	Finished        bool              `json:"finished"`
+	Frames          int               `json:"frames"`
+	SkippedFrames   int               `json:"skipped_frames"`
+	Rows            int               `json:"rows"`
+	Cols            int               `json:"cols"`
+	DType           frame.DType       `json:"dtype"`
+	Seconds         float64           `json:"seconds"`
+	FramesPerSecond float64           `json:"frames_per_second"`
+	Outputs         []string          `json:"outputs"`
+	Source          frame.SourceStats `json:"source"`
+	Warnings        []frame.Warning   `json:"warnings"`
+}
+
+// Convert writes the complete frames of a run, assembled, to a .npy file.
+func Convert(ctx context.Context, spec ConvertSpec, from, to string) (*Converted, error) {
+	if err := setting.CheckExtension(to, ".npy"); err != nil {
+		return nil, setting.Usagef("cannot write %s: %w", to, err)
+	}
+	run, err := source.OpenFile(from, spec.Reading)
+	if err != nil {
+		return nil, err
+	}
+	defer run.Close()
+	info := run.Info()
+	if err := output.CheckNames(append([]string{to}, spec.Masks...), []string{from}); err != nil {
+		return nil, err
+	}
+	file, err := npy.CreateStream(to, spec.Force, info.DType, info.Rows, info.Cols)
+	if err != nil {
+		return nil, err
+	}
+	files := output.Set{Force: spec.Force}
+	defer files.Abort()
+	files.Adopt(to, file.File)
+	writeMask := func(w io.Writer, _ string) error { return result.WriteNpy(w, search.MaskResult(nil, info)) }
+	if err := files.Add(spec.Masks, writeMask); err != nil {
+		return nil, err
+	}
+
+	started := time.Now()
+	step := spec.Reading.Observer.Begin("convert", info.Frames, run.Stats())
+	stop := Copy(ctx, device.CPU(), run, pipeline.Options{Threads: spec.Reading.Threads}, step, func(frames frame.Stack) error {
+		return file.Append(frames.Len(), frames.Bytes())
+	})
+	if stop != nil && (!errors.Is(stop, context.Canceled) || file.Len() == 0) {
+		return nil, stop
+	}
+	if err := errors.Join(file.Seal(), files.Fill()); err != nil {
+		return nil, err
+	}
+	s := &Converted{Finished: stop == nil, Frames: file.Len(), Rows: info.Rows, Cols: info.Cols, DType: info.DType, Source: run.Stats()}
+	if s.Outputs, err = files.End(s.Finished); err != nil {
+		return nil, err
+	}
+	took := time.Since(started)
+	s.SkippedFrames = report.Skipped(s.Source)
+	s.Seconds, s.FramesPerSecond = took.Seconds(), report.PerSecond(s.Frames, took)
+	s.Warnings = report.JoinWarnings(s.Source.Warnings)
+	if len(spec.Masks) == 0 {
+		s.Warnings = append(s.Warnings, warnOfUnread(info, "a .npy file", "--write-mask")...)
+	}
+	if !s.Finished {
+		return s, report.CutShort(stop, "%s holds the first %d frames", s.Outputs[0], s.Frames)
+	}
+	return s, nil
+}
+
+// Lines returns the summary for people.
+func (s *Converted) Lines() (lines report.Lines) {
+	lines.Add("frames", "%d of %dx%d %v, %d skipped", s.Frames, s.Rows, s.Cols, s.DType, s.SkippedFrames)
+	lines.Add("rate", "%.0f frames/s: %.2f s", s.FramesPerSecond, s.Seconds)
+	lines.AddOutputs(s.Outputs)
+	return lines
+}

@@ -1,0 +1,94 @@
+"""Running a job of the library, on files or on Python's arrays. internal/capi/job.go is the other end."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from photonflow._frames import Frames
+from photonflow._native import DataWarning, Handle, Lent, call
+from photonflow._progress import Bar
+
+Path = str | os.PathLike[str]
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, (str, bytes, os.PathLike))
+
+
+def _plain(name: str, value: Any) -> Any:
+    """Return a setting's value as JSON can carry it. The library checks it."""
+    if value is None:
+        return None
+    if is_path(value):
+        return os.fsdecode(value)
+    if name in ("dtype", "count_type"):
+        return str(np.dtype(value).name)
+    if isinstance(value, (slice, range)):
+        if value.step not in (None, 1):
+            raise ValueError(f"{name} cannot have a step")
+        value = value.start, value.stop
+    if isinstance(value, (np.generic, np.ndarray)):
+        value = value.tolist()
+    if isinstance(value, (tuple, list)):
+        return [_plain(name, part) for part in value]
+    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return str(value)
+
+
+def warn(found: Iterable[Mapping[str, str]], stacklevel: int) -> tuple[DataWarning, ...]:
+    """Raise the warnings of a summary, `stacklevel` calls above this one's caller, and return them."""
+    made = tuple(DataWarning(w["message"], w["code"]) for w in found)
+    for warning in made:
+        warnings.warn(warning, stacklevel=stacklevel + 2)
+    return made
+
+
+def run(
+    task: str,
+    settings: Mapping[str, Any],
+    /,
+    *,
+    lent: Mapping[str, Frames] | None = None,
+    images: Mapping[str, Lent] | None = None,
+    records: bytearray | None = None,
+    progress: bool | None = False,
+    **args: Any,
+) -> dict[str, Any]:
+    """Run a task to its end. `lent` and `images` stand in for the files of those names. `records` gets the clusters."""
+    lent, bar, notes = lent or {}, Bar(progress), list[str]()
+    args |= images or {}
+    running: Handle = call(
+        "job.start",
+        task=task,
+        settings={name: _plain(name, value) for name, value in settings.items()},
+        lent={name: frames.shape for name, frames in lent.items()},
+        clusters=records is not None,
+        **args,
+    )
+    try:
+        while True:
+            news = call("job.poll", job=running)
+            if need := news["need"]:
+                call("job.give", job=running, frames=lent[need["run"]].chunk(need["from"], need["to"]))
+            if records is not None:
+                for piece in news["records"] or ():
+                    records += piece.data
+            notes += news["notes"] or ()
+            bar.update(news["step"], news["done"], news["total"])
+            if news["ended"]:
+                break
+        result: dict[str, Any] = call("job.result", job=running)
+    except BaseException as error:
+        call("job.stop", job=running, failed=not isinstance(error, KeyboardInterrupt))
+        raise
+    finally:
+        running.close()
+        bar.close()
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
+    return result
