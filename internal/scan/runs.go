@@ -58,7 +58,7 @@ func expand(spec *Spec, names []string, observer report.Observer) ([]Entry, erro
 		}
 		paths = append(paths, found...)
 	}
-	slices.SortStableFunc(paths, comparePaths)
+	sortPaths(paths)
 
 	dark := Entry{Run: spec.Dark}
 	if spec.Dark != "" {
@@ -108,18 +108,18 @@ func mastersIn(name string) ([]string, error) {
 	return masters, nil
 }
 
-// comparePaths orders by the whole path, however it was spelled.
-func comparePaths(a, b string) int {
-	absolute := func(path string) string {
-		if abs, err := filepath.Abs(path); err == nil {
-			return abs
+// sortPaths orders by the whole path, however it was spelled.
+func sortPaths(paths []string) {
+	whole := map[string]string{}
+	for _, path := range paths {
+		whole[path] = path
+		if absolute, err := filepath.Abs(path); err == nil {
+			whole[path] = absolute
 		}
-		return path
 	}
-	if filepath.Dir(a) != filepath.Dir(b) {
-		a, b = absolute(a), absolute(b)
-	}
-	return cmp.Or(compareNatural(a, b), strings.Compare(a, b))
+	slices.SortStableFunc(paths, func(a, b string) int {
+		return cmp.Or(compareNatural(whole[a], whole[b]), strings.Compare(whole[a], whole[b]))
+	})
 }
 
 // compareNatural orders texts with each run of digits taken as a number, so that 2 comes before 10.
