@@ -1,8 +1,13 @@
 package cli
 
 import (
+	"encoding/binary"
+	"fmt"
 	"os"
+	"slices"
 	"testing"
+
+	"github.com/photonflow/photonflow/internal/raw"
 )
 
 func TestScanOrderDoesNotDependOnSpelling(t *testing.T) {
@@ -12,4 +17,36 @@ func TestScanOrderDoesNotDependOnSpelling(t *testing.T) {
 	second, last := "./beam/run_master_2.json", whole+"/beam/run_master_10.json"
 	r := b.json("scan " + last + " " + second + " " + b.runs[0] + " -o out" + beamDark)
 	b.wantEach(r, "run", b.runs[0], second, last)
+}
+
+// saveDatSeries writes the frames of a .npy file as NAME_000000.dat and so on, with 50 frames in each.
+func (sh shell) saveDatSeries(from, name string) {
+	number := uint64(0)
+	for part := range slices.Chunk(loadNpy[uint16](sh, from), 50*testPixels) {
+		path := fmt.Sprintf("%s_%06d.dat", name, number/50)
+		var records []byte
+		for pixels := range slices.Chunk(part, testPixels) {
+			records = binary.LittleEndian.AppendUint64(records, number)
+			records = binary.LittleEndian.AppendUint64(records, 0) // the bunch id
+			records = append(records, raw.Bytes(pixels)...)
+			number++
+		}
+		sh.write(path, records)
+	}
+}
+
+func TestScanTakesTheFilesOfOneRunOnce(t *testing.T) {
+	sh := newShell(t)
+	sh.saveDatSeries("dark.npy", "dark")
+	sh.saveDatSeries("data.npy", "run")
+	r := sh.json("scan " + sh.list("*.dat") + " -o out --shape 40x48 --dark dark_000000.dat")
+	sh.wantEach(r, "run", "run_000000.dat")
+	sh.has(r, "frames", 150)
+
+	// A run has no master until its receiver ends it.
+	records := sh.read("data_d0_f0_0.raw")
+	sh.write("open_d0_f0_0.raw", records[:len(records)/2])
+	sh.write("open_d0_f1_0.raw", records[len(records)/2:])
+	r = sh.json("scan "+sh.list("open_*")+" -o out --shape 40x48 --dark dark.npy", "...")
+	sh.has(r, "frames", 150)
 }

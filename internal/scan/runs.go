@@ -36,8 +36,20 @@ func (e *Entry) describe(reading job.Reading) {
 	}
 }
 
-// place is the same for all the names of one run.
+// place is the same for all the names of a run that has a master.
 func (e *Entry) place() string { return input.Canonical(cmp.Or(e.meta.Master, e.Run)) }
+
+// files returns the run's master, or else its data files. Their names do not depend on how the run was named.
+func (e *Entry) files() []string {
+	if e.meta.Master != "" || len(e.meta.Files) == 0 {
+		return []string{e.place()}
+	}
+	files := make([]string, len(e.meta.Files))
+	for i, file := range e.meta.Files {
+		files[i] = input.Canonical(file)
+	}
+	return files
+}
 
 // positions returns how many the job goes through.
 func (e *Entry) positions(reading job.Reading) int {
@@ -61,20 +73,25 @@ func expand(spec *Spec, names []string, observer report.Observer) ([]Entry, erro
 	sortPaths(paths)
 
 	dark := Entry{Run: spec.Dark}
+	var darkFiles []string
 	if spec.Dark != "" {
 		dark.describe(spec.Reading)
+		darkFiles = dark.files()
 	}
 	var entries []Entry
-	taken := map[string]string{}
+	// Any file of a run may name it, and a .dat file stands for those after it too. So runs are compared by their files.
+	takenAs := map[string]string{}
 	for _, path := range paths {
 		e := Entry{Run: path}
 		e.describe(spec.Reading)
-		switch place := e.place(); {
-		case spec.Dark != "" && output.SameFile(place, dark.place()):
-		case taken[place] != "":
-			observer.Note("%s and %s are the same run, which is taken once", taken[place], path)
+		switch files := e.files(); {
+		case slices.ContainsFunc(darkFiles, func(file string) bool { return output.SameFile(file, files[0]) }):
+		case takenAs[files[0]] != "":
+			observer.Note("%s and %s are the same run, which is taken once", takenAs[files[0]], path)
 		default:
-			taken[place] = path
+			for _, file := range files {
+				takenAs[file] = path
+			}
 			entries = append(entries, e)
 		}
 	}
