@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"os"
@@ -49,4 +50,18 @@ func TestScanTakesTheFilesOfOneRunOnce(t *testing.T) {
 	sh.write("open_d0_f1_0.raw", records[len(records)/2:])
 	r = sh.json("scan "+sh.list("open_*")+" -o out --shape 40x48 --dark dark.npy", "...")
 	sh.has(r, "frames", 150)
+}
+
+func TestScanReplacesNoInput(t *testing.T) {
+	b := newBeamtime(newShell(t))
+	reached := filesOf(b.json(scanBeam+" --carry-pedestal"), "pedestal.npz")[1]
+	pedestal := b.read(reached)
+	line := "scan " + b.runs[0] + " " + b.runs[1] + " -o out --carry-pedestal --epoch 10 --pedestal " + reached
+	b.fails(exitUsage, line, "would replace the input "+reached)
+	if !bytes.Equal(b.read(reached), pedestal) || b.list("out/table.csv") == "" {
+		t.Error("the folder has changed")
+	}
+
+	b.must(os.Rename("data.npy", "hitmap.npy"))
+	b.fails(exitUsage, "scan hitmap.npy -o . --force --dark dark.npy", "would replace the input hitmap.npy")
 }

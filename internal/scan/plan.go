@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/photonflow/photonflow/internal/input"
@@ -33,12 +35,56 @@ func Plan(spec *Spec, runs []string, dir string) ([]Entry, error) {
 	if err := spec.forRunner().Check(); err != nil {
 		return nil, err
 	}
-	table, err := lock(spec, dir)
+	table, err := prepare(spec, entries, dir)
 	if err != nil {
 		return nil, err
 	}
-	defer table.Abort()
-	return entries, assignFolders(entries, dir)
+	table.Abort()
+	return entries, nil
+}
+
+// prepare claims dir, and gives each run its folder in it. It returns the table, whose lock keeps a second scan out.
+func prepare(spec *Spec, entries []Entry, dir string) (_ *output.File, err error) {
+	inputs := slices.Collect(maps.Values(spec.Reads()))
+	for _, e := range entries {
+		inputs = append(inputs, e.Run)
+	}
+	if err := output.CheckNames(spec.wholeFiles(dir), inputs); err != nil {
+		return nil, err
+	}
+	if err := claim(dir, spec.wholeFiles(dir), nil, spec.Force); err != nil {
+		return nil, err
+	}
+	table, err := output.Create(filepath.Join(dir, tableFile), true)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			table.Abort()
+		}
+	}()
+	if err := assignFolders(entries, dir); err != nil {
+		return nil, err
+	}
+	if err := checkPedestals(spec, entries); err != nil {
+		return nil, err
+	}
+	return table, removeAll(spec.wholeFiles(dir))
+}
+
+// checkPedestals refuses to write over the pedestal that the scan starts from. The runner checks its own outputs.
+func checkPedestals(spec *Spec, entries []Entry) error {
+	if !spec.Carry {
+		return nil
+	}
+	for _, e := range entries {
+		reached := filepath.Join(e.Folder, pedestalFile)
+		if err := output.CheckNames([]string{reached}, []string{spec.Pedestal}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 const tableFile = "table.csv"

@@ -3,11 +3,9 @@ package scan
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"time"
 
 	"github.com/photonflow/photonflow/internal/job"
-	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/report"
 )
 
@@ -28,14 +26,11 @@ func Run(ctx context.Context, spec *Spec, names []string, dir string, hooks job.
 	if err != nil {
 		return nil, err
 	}
-	table, err := lock(spec, dir)
+	table, err := prepare(spec, entries, dir)
 	if err != nil {
 		return nil, err
 	}
 	defer table.Abort()
-	if err := assignFolders(entries, dir); err != nil {
-		return nil, err
-	}
 
 	bar.observer = observer
 	for i := range entries {
@@ -63,22 +58,6 @@ func Run(ctx context.Context, spec *Spec, names []string, dir string, hooks job.
 		return nil, err
 	}
 	return finish(ctx, spec, dir, table, entries, outcomes, started)
-}
-
-// lock claims dir, and returns its table, whose lock keeps a second scan out.
-func lock(spec *Spec, dir string) (*output.File, error) {
-	if err := claim(dir, spec.wholeFiles(dir), nil, spec.Force); err != nil {
-		return nil, err
-	}
-	table, err := output.Create(filepath.Join(dir, tableFile), true)
-	if err != nil {
-		return nil, err
-	}
-	if err := removeAll(spec.wholeFiles(dir)); err != nil {
-		table.Abort()
-		return nil, err
-	}
-	return table, nil
 }
 
 // wholeProgress shows the runs' steps as one.
