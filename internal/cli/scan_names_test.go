@@ -65,3 +65,18 @@ func TestScanReplacesNoInput(t *testing.T) {
 	b.must(os.Rename("data.npy", "hitmap.npy"))
 	b.fails(exitUsage, "scan hitmap.npy -o . --force --dark dark.npy", "would replace the input hitmap.npy")
 }
+
+func TestScanKeepsTheAxisOfItsFinishedRuns(t *testing.T) {
+	sh := newShell(t)
+	sh.saveFrames("board.npy", darkBoard.frames(200))
+	sh.saveFrames("a2.npy", darkBoard.frames(100))
+	sh.saveFrames("a3.npy", darkBoard.frames(20))
+	const rest = " -o out --dark board.npy --epoch 0 --hist-bins 16 --batch 10"
+	sh.ok("scan a2.npy" + rest)
+
+	// This run chooses another axis from its first frames, and then fails.
+	sh.saveBrokenRun("a1.npy", checkerboard{level: 1000, swing: 6}.frames(1000))
+	r, _ := sh.failingScan("scan a1.npy a2.npy a3.npy" + rest)
+	sh.wantEach(r, "skipped", false, true, false)
+	sh.wantCounts("out/hist.npy", 16, map[int]int{2: 60, 10: 60})
+}

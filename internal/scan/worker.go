@@ -81,6 +81,11 @@ func (w *worker) do(ctx context.Context, e *Entry) (Outcome, error) {
 			return outcome, err
 		}
 	}
+	if outcome.Skipped && w.chosen == nil && w.runner != nil {
+		// The runner has had only runs that failed. What it chose for those must give way to this run's choice.
+		w.runner.Close()
+		w.runner = nil
+	}
 	if w.spec.Carry {
 		w.next.CarriedFrom = id.hash(e.stamp)
 		if outcome.Skipped {
