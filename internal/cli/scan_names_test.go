@@ -80,3 +80,8 @@ func TestScanKeepsTheAxisOfItsFinishedRuns(t *testing.T) {
 	sh.wantEach(r, "skipped", false, true, false)
 	sh.wantCounts("out/hist.npy", 16, map[int]int{2: 60, 10: 60})
 }
+
+func TestScanNamesOnlyItsOwnFlags(t *testing.T) {
+	sh := newShell(t)
+	sh.fails(exitUsage, "scan data.npy -o out --dark dark.npy --hist-range 0:100", "--hist-range needs --hist-bins")
+}

@@ -43,6 +43,14 @@ func (s *Spec) Settings() setting.List {
 	return append(setting.List{s.CarrySetting(), clusters}, list...)
 }
 
+// check refuses settings that are wrong whatever the files hold.
+func (s *Spec) check() error {
+	if h := s.Histogram; !h.Alone && h.Bins == 0 && h.Range != [2]float64{} { // find would name --hist, which a scan lacks
+		return setting.Usagef("%v needs %v", setting.Name("hist_range"), setting.Name("hist_bins"))
+	}
+	return s.forRunner().Check()
+}
+
 const pedestalFile = "pedestal.npz"
 
 // outputs returns those of a run, in its folder.

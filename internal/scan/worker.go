@@ -58,7 +58,7 @@ type fatalError struct{ error }
 func (e fatalError) Unwrap() error { return e.error }
 
 func newWorker(spec *Spec, hooks job.Hooks) (*worker, error) {
-	if err := spec.forRunner().Check(); err != nil {
+	if err := spec.check(); err != nil {
 		return nil, err
 	}
 	inputs, err := stampInputs(spec)
