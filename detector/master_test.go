@@ -130,6 +130,8 @@ func TestRefusals(t *testing.T) {
 func FuzzMaster(f *testing.F) {
 	f.Add([]byte(textMaster))
 	f.Add([]byte(jsonMaster))
+	f.Add([]byte(notedMasters()["text"]))
+	f.Add([]byte(notedMasters()["JSON objects"]))
 	f.Add([]byte(strings.Replace(jsonMaster, `"ymax": 7}]`, `"ymax": 2}, {"xmin": 1, "xmax": 2, "ymin": 5, "ymax": 6}], "UDP Ports Disabled": [0]`, 1)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		m, err := parseMaster(data)
