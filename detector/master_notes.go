@@ -37,8 +37,9 @@ func parseScan(text string) *Scan {
 func parseScanLines(lines string) *Scan {
 	values := map[string]string{}
 	for line := range strings.Lines(lines) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
-		values[key] = strings.TrimSpace(value)
+		if words := strings.Fields(line); len(words) > 0 {
+			values[words[0]] = strings.Join(words[1:], " ")
+		}
 	}
 	s := &Scan{DAC: values["dac"]}
 	s.Start, _ = strconv.Atoi(values["start"])

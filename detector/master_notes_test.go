@@ -20,6 +20,7 @@ func notedMasters() map[string]string {
 		"text":           text,
 		"text with CRLF": strings.ReplaceAll(text, "\n", "\r\n"),
 		"JSON strings":   withKeys(string(must(json.Marshal(scanLines))), `"`+header+`"`),
+		"other spaces":   strings.Replace(text, scanLines, strings.ReplaceAll(scanLines, " ", "\u00a0"), 1),
 		"JSON objects": withKeys(
 			`{"enable": 1, "dacInd": 6, "start offset": 1600, "stop offset": 900, "step size": -10, "dac settle time ns": 50000000}`,
 			`{"energy": 8.05, "note": "Cu, thin", "start": "10:30"}`),
