@@ -59,16 +59,31 @@ func scalar[T int64 | float64](x T) frame.Array {
 // either variance or noise, of integers or floats. A window of 0 or an empty detector in opt means the file's.
 // Further training goes on as after FromArrays.
 func Load(path string, opt Options) (*Pedestal, error) {
-	arrays, err := npy.ReadZip(path, "format_version", "mean", "variance", "noise", "detector",
+	arrays, err := npy.ReadZip(path, "format_version", "mean", "variance", "noise",
 		"frames", "window", "padded_frames", "forced_gain_frames", "tail_pixels", "common_mode")
 	if err != nil {
 		return nil, prefix(err)
+	}
+	if opt.Detector == "" {
+		opt.Detector = readDetector(path)
 	}
 	p, err := (&archive{arrays: arrays}).pedestal(opt)
 	if err != nil {
 		return nil, fmt.Errorf("pedestal: %s: %w", path, err)
 	}
 	return p, nil
+}
+
+// readDetector returns "" unless the archive has a name as Save writes it. A user's own archive may have anything else
+// under that key, which is no error.
+func readDetector(path string) string {
+	const longest = 64
+	arrays, err := npy.ReadZip(path, "detector")
+	letters := arrays["detector"]
+	if err != nil || letters.DType() != frame.Uint8 || len(letters.Shape()) != 1 || letters.Size() > longest {
+		return ""
+	}
+	return string(letters.Bytes())
 }
 
 // An archive gives its arrays as numbers, and keeps the first error.
@@ -84,7 +99,6 @@ func (a *archive) pedestal(opt Options) (*Pedestal, error) {
 	shape := a.arrays["mean"].Shape()
 	mean, variance, noise := a.image("mean", shape), a.image("variance", shape), a.image("noise", shape)
 	frames, window := a.count("frames"), a.count("window")
-	detector := a.name("detector")
 	prior := findings{a.count("padded_frames"), a.count("forced_gain_frames"), a.count("tail_pixels"), a.number("common_mode")}
 	switch {
 	case a.err != nil:
@@ -111,9 +125,6 @@ func (a *archive) pedestal(opt Options) (*Pedestal, error) {
 	}
 	if opt.Window == 0 {
 		opt.Window = window
-	}
-	if opt.Detector == "" {
-		opt.Detector = detector
 	}
 	p, err := fromArrays(mean, variance, rows, cols, frames, opt)
 	if err != nil {
@@ -142,20 +153,6 @@ func (a *archive) image(name string, shape []int) []float64 {
 		return a.floats(name)
 	}
 	return nil
-}
-
-// name returns "" for an array that is absent.
-func (a *archive) name(array string) string {
-	const longest = 64
-	letters, ok := a.arrays[array]
-	if !ok {
-		return ""
-	}
-	if letters.DType() != frame.Uint8 || letters.Size() > longest {
-		a.fail("%s must be the uint8 letters of a name, and at most %d", array, longest)
-		return ""
-	}
-	return string(letters.Bytes())
 }
 
 // number returns 0 for a scalar that is absent.
