@@ -166,6 +166,29 @@ def test_find_equals_the_algorithm(connect, small, monkeypatch, room):
         assert_array_equal(got["clusters"]["frame"], frames[:room])
 
 
+def test_find_masks_warns_and_tracks_under_jit(connect):
+    signs = 1 - 2 * (np.indices((100, 24, 32)).sum(0) % 2)
+    frames = (1004 + 4 * signs).astype(np.uint16)
+    frames[99, 5, 7] += 900  # after the last whole epoch, so that it moves no mean
+    frames[99, 15, 20] += 900
+    mask = np.zeros((24, 32), np.uint8)
+    mask[15, 20] = 1
+    mean, variance = np.full((24, 32), 1003, np.float32), np.full((24, 32), 16, np.float32)
+    find = jitted(connect("find"), epoch=8, pedestal_window=64, max_clusters=0, detector="jungfrau")
+
+    def codes(out):
+        warnings = json.loads(bytes(np.asarray(out["warnings"])))
+        assert out["n_warnings"] == len(warnings)
+        return [w["code"] for w in warnings]
+
+    got = find(frames=frames, mean=mean, variance=variance, mask=mask)
+    assert (np.argwhere(got["hitmap"]).tolist(), codes(got)) == ([[5, 7]], [])
+    assert_allclose(np.asarray(got["mean"])[mask == 0], 1004 - (7 / 8) ** 12, rtol=0, atol=1 / 256)
+    assert_array_equal(got["variance"], variance, strict=True)
+    assert find(frames=frames, mean=got["mean"], variance=got["variance"])["n_clusters"] == 2
+    assert "dark_mismatch" in codes(find(frames=frames, mean=mean - 500, variance=variance))
+
+
 @pytest.mark.parametrize("subtract", [False, True])
 def test_histogram_equals_numpy(connect, subtract):
     frames = np.random.default_rng(1).integers(0, 200, (300, 5, 7), np.uint16)
