@@ -192,6 +192,9 @@ func (p *Pedestal) Shape() (rows, cols int) { return p.rows, p.cols }
 // Detector returns Options.Detector, or after Load the file's. It is "" if the detector is not known.
 func (p *Pedestal) Detector() string { return p.detector }
 
+// SetDetector replaces Options.Detector.
+func (p *Pedestal) SetDetector(name string) { p.detector = name }
+
 // Window returns the length of the moving average, in frames.
 func (p *Pedestal) Window() int { return p.window }
 

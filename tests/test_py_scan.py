@@ -121,3 +121,10 @@ def test_dask_and_scan_go_on_from_each_other(beam, photonflow, tmp_path):
     assert summary["skipped_runs"] == 3
     assert {name: (out / name).read_bytes() for name in written} == written
     assert json.loads((out / "photonflow.json").read_text()) == {"format_version": 1}
+
+
+def test_a_float32_setting_is_the_number_that_it_prints(beam, tmp_path):
+    runs, dark = beam[2], tmp_path / "dark.npy"
+    first = pf.scan(runs[0], tmp_path / "out", dark=dark, n_sigma=np.float32(4.1))
+    assert first.runs[0].stats["settings"]["n_sigma"] == 4.1
+    assert pf.scan(runs[0], tmp_path / "out", dark=dark, n_sigma=4.1).runs[0].skipped

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/internal/npy"
 	"github.com/photonflow/photonflow/internal/raw"
 )
@@ -129,4 +130,24 @@ func TestSavedPedestalIsTheTrackedOne(t *testing.T) {
 		sh.fails(exitFailed, line+on, "p.npz exists")
 		sh.fails(exitUsage, "find raised.npy --pedestal p.npz --save-pedestal p.npz --force"+on, "would replace the input")
 	})
+}
+
+func TestSavedPedestalGainsTheDetectorsName(t *testing.T) {
+	sh := newJungfrau(newShell(t))
+	sh.ok("pedestal dark.npy -o unnamed.npz")
+	sh.ok("find data_master_0.json --pedestal unnamed.npz --save-pedestal p.npz")
+	sh.has(sh.json("find data.npy --pedestal p.npz", "gain_switched"), "stats.switched_pixels", 10)
+}
+
+func TestLivePageWarnsOfUnnamedFramesDuringAnAcquisition(t *testing.T) {
+	sh := newJungfrau(newShell(t))
+	b := sh.startLive(device.CPU(), "ring://"+liveRingName("in")+" --dark dark.npy --acquisitions 1")
+	s := sh.newSender()
+	s.send("data.npy", 0, 150)
+	status := b.watch("150 frames", func(s shownStatus) bool { return s.Account.Processed == 150 })
+	if !status.warns("unnamed_detector") {
+		t.Errorf("the page has %+v", status)
+	}
+	sh.must(s.Close())
+	b.summary(0)
 }

@@ -170,6 +170,7 @@ func (d *darks) start(info frame.Info) (p *pedestal.Pedestal, trained bool, err 
 		return nil, false, err
 	}
 	p = known.Clone()
+	p.SetDetector(cmp.Or(p.Detector(), info.Detector))
 	return p, true, p.SetMask(info.Mask)
 }
 

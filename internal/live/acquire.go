@@ -97,6 +97,7 @@ func (e *engine) search(ctx context.Context, a *source.Acquisition) (*job.Summar
 		return nil, err
 	}
 	defer run.Close()
+	e.update(func(*page.Status) { e.source = run.Frames() }) // which has the runner's warnings of the frames too
 	err = e.feed(ctx, run, nSigma)
 	var summary *job.Summary
 	if err == nil {

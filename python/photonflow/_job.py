@@ -31,6 +31,10 @@ def _plain(name: str, value: Any) -> Any:
         if value.step not in (None, 1):
             raise ValueError(f"{name} cannot have a step")
         value = value.start, value.stop
+    if isinstance(value, np.ndarray) and value.ndim:
+        value = list(value)
+    if isinstance(value, np.floating):  # a float32 is the number that it prints
+        value = float(str(value))
     if isinstance(value, (np.generic, np.ndarray)):
         value = value.tolist()
     if isinstance(value, (tuple, list)):
