@@ -29,8 +29,8 @@ check() {
 "
 }
 
+binary=./package.test
 while read -r dir; do
-	binary=./${dir##*/}.test
 	if [ -z "$sanitizer" ]; then
 		check "$dir" "$dir" "$binary" -test.timeout 5m "$@"
 	elif (cd "$dir" && "$binary" -test.list Kernel) | grep -q '^Test'; then

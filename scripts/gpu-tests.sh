@@ -15,8 +15,8 @@ go build -trimpath -ldflags='-s -w' -o "$out/photonflow" ./cmd/photonflow
 
 imports=$(go list -f '{{.ImportPath}} {{join .TestImports " "}} {{join .XTestImports " "}} ' ./...)
 for package in $(echo "$imports" | grep -F " $module/internal/gputest " | cut -d' ' -f1); do
-	dir=${package#"$module"/}
-	go test -c -trimpath -ldflags='-s -w' -o "$out/$dir/${dir##*/}.test" "./$dir"
+	dir=.${package#"$module"}
+	go test -c -trimpath -ldflags='-s -w' -o "$out/$dir/package.test" "$dir"
 	if [ -d "$dir/testdata" ]; then cp -R "$dir/testdata" "$out/$dir/"; fi
 	echo "$dir" >>"$out/packages"
 done
