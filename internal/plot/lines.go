@@ -27,9 +27,7 @@ func LogLines(w io.Writer, title, xLabel, yLabel string, lines []Line) error {
 	colors := []color.RGBA{{0x77, 0x77, 0x77, 0xff}, {0xd5, 0x5e, 0x00, 0xff}, {0x00, 0x9e, 0x73, 0xff}, {0x1f, 0x5f, 0xa8, 0xff}}
 	shapes := []draw.GlyphDrawer{draw.RingGlyph{}, draw.BoxGlyph{}, draw.PyramidGlyph{}, draw.CircleGlyph{}}
 	p := newPlot(title, xLabel, yLabel)
-	grid := plotter.NewGrid()
-	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{0xe4}, color.Gray{0xe4}
-	p.Add(grid)
+	p.Add(newGrid())
 	for i, l := range lines {
 		points, err := l.points()
 		if err != nil {
