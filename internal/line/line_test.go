@@ -179,6 +179,22 @@ func TestPositionIsThePlainMeanShift(t *testing.T) {
 	}
 }
 
+// Stored clusters have whole totals, so bins finer than 1 ADU make a comb.
+func TestWholeTotalsInFineBins(t *testing.T) {
+	for _, top := range []float64{1e3, 1e6, 1e8} {
+		for _, bins := range []int{5000, 1 << 14, 1 << 20} {
+			counts := make([]uint64, bins)
+			for adu := range 2400 {
+				counts[adu*bins/8192] += uint64(top * math.Exp(-square(float64(adu-1200)/135)/2))
+			}
+			l, _ := Main(counts, 0, 8192)
+			if math.Abs(l.Position-1200) > 2 || math.Abs(l.FWHM/(135*sigmaToFWHM)-1) > 0.01 {
+				t.Errorf("a top of %g in %d bins: %+v", top, bins, l)
+			}
+		}
+	}
+}
+
 func TestALineInOneBin(t *testing.T) {
 	counts := make([]uint64, 2048)
 	counts[300] = math.MaxUint64

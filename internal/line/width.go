@@ -37,7 +37,9 @@ func (s *spectrum) measurePeak(start float64) (peak, bool) {
 // roughPeak uses a moving average, with enough counts in it that noise does not pass for a fall to half.
 func (s *spectrum) roughPeak(start float64) (peak, bool) {
 	around := max(s.energy(start)/4, 2)
-	enough := 1.5 * math.Pow(s.sum(start-around, start+around), 2.0/3)
+	nearby := s.sum(start-around, start+around)
+	// The second term bridges the gaps that whole totals leave in bins finer than 1 ADU.
+	enough := max(1.5*math.Pow(nearby, 2.0/3), nearby/32)
 	radius := 0.5
 	for radius < min(around, s.bins) && s.sum(start-radius, start+radius) < enough {
 		radius *= 1.25
