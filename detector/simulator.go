@@ -1,6 +1,7 @@
 package detector
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -14,12 +15,10 @@ import (
 	"github.com/photonflow/photonflow/internal/raw"
 )
 
-// The model: a MOENCH03 that sees copper fluorescence. Values are in ADU.
+// The model: a MOENCH03. Values are in ADU.
 const (
 	simPedestal, simPedestalSpread = 4655, 150
 	simNoise, simNoiseSpread       = 45, 5
-	simKAlpha, simKBeta            = 1200, 1328
-	simKBetaShare                  = 0.12
 	simCloud                       = 0.35  // sigma of a photon's charge, in pixels
 	simDriftPeriod                 = 20000 // frames
 	simMaxADC                      = 1<<14 - 1
@@ -33,6 +32,10 @@ type Simulation struct {
 	Drift      float64 // amplitude in ADU of a sine of 20 000 frames on the pedestal of the data frames
 	Seed       uint64
 	Threads    int // 0 is one for each core; the frames do not depend on it
+
+	Sample     Sample  // in front of the detector during the data frames
+	GainSpread float64 // relative rms of the pixels' gains, at most 0.25; it acts on the signal, and not on the noise
+	Beam       *Beam   // nil is copper fluorescence: 88 % Kα at 1200 ADU, and 12 % Kβ at 1328
 }
 
 // DefaultSimulation returns settings that give about 2300 clusters of 3×3 in a frame of 400×400.
@@ -43,17 +46,34 @@ func DefaultSimulation() Simulation {
 // Photon is a simulated photon. Pixel k spans k to k+1.
 type Photon struct {
 	X, Y float64 // column and row
-	ADU  float64 // 1200 for Kα, 1328 for Kβ
+	ADU  float64 // its signal at the mean gain: 1200 for copper's Kα, and 1328 for its Kβ
 }
 
-// Simulator makes frames of copper fluorescence, and dark frames. Each pixel has a pedestal of 4655 ± 150 ADU and
+// Simulator makes data frames, flat frames and dark frames. Each pixel has a pedestal of 4655 ± 150 ADU and
 // Gaussian noise of 45 ± 5 ADU, and each photon's charge is a Gaussian cloud with a sigma of 0.35 pixels.
+// The pixels depend only on the seed, the shape and the gain spread.
 // A frame depends only on the settings and its index. A Simulator may be used from several goroutines.
 type Simulator struct {
 	set     Simulation
 	pixels  []simPixel
+	gains   []float32 // relative to the mean; nil if all are equal
+	lines   simLines
 	scratch sync.Pool
+
+	dark, data, flat exposure
 }
+
+// An exposure is one kind of frame.
+type exposure struct {
+	name   string
+	seed   uint64
+	noise  purpose
+	lit    bool
+	shadow shadow
+}
+
+// flatSeed is mixed into the seed, to give the flat frames photons and noise of their own.
+const flatSeed = 0x666c6174 << 32
 
 type simPixel struct{ pedestal, noise float32 }
 
@@ -62,7 +82,7 @@ type simScratch struct {
 	photons []Photon
 }
 
-// NewSimulator draws the pedestal and noise of each pixel.
+// NewSimulator draws the pedestal, noise and gain of each pixel.
 func NewSimulator(set Simulation) (*Simulator, error) {
 	if err := checkShape(set.Rows, set.Cols); err != nil {
 		return nil, fmt.Errorf("simulator: %w", err)
@@ -73,7 +93,18 @@ func NewSimulator(set Simulation) (*Simulator, error) {
 	if !(math.Abs(set.Drift) <= simMaxADC) {
 		return nil, fmt.Errorf("simulator: drift %v: want at most %d ADU either way", set.Drift, simMaxADC)
 	}
-	s := &Simulator{set: set, pixels: make([]simPixel, set.Rows*set.Cols)}
+	sample, errSample := newShadow(set)
+	lines, errLines := newSimLines(set.Beam)
+	gains, errGains := drawGains(set)
+	if err := cmp.Or(errSample, errLines, errGains); err != nil {
+		return nil, fmt.Errorf("simulator: %w", err)
+	}
+	s := &Simulator{
+		set: set, pixels: make([]simPixel, set.Rows*set.Cols), gains: gains, lines: lines,
+		dark: exposure{name: "simulated dark frames", seed: set.Seed, noise: darkNoise},
+		data: exposure{name: "simulated frames", seed: set.Seed, noise: dataNoise, lit: true, shadow: sample},
+		flat: exposure{name: "simulated flat frames", seed: set.Seed ^ flatSeed, noise: dataNoise, lit: true},
+	}
 	s.scratch.New = func() any { return &simScratch{charge: make([]float32, (set.Rows+2)*(set.Cols+2))} }
 	rng := rand.New(rand.NewPCG(set.Seed, golden))
 	for i := range s.pixels {
@@ -83,44 +114,51 @@ func NewSimulator(set Simulation) (*Simulator, error) {
 }
 
 // Dark fills dst, which holds whole frames, with the dark frames from index first on.
-func (s *Simulator) Dark(dst []uint16, first int) error { return s.fill(dst, first, darkNoise) }
+func (s *Simulator) Dark(dst []uint16, first int) error { return s.fill(dst, first, &s.dark) }
 
 // Data fills dst, which holds whole frames, with the data frames from index first on.
-func (s *Simulator) Data(dst []uint16, first int) error { return s.fill(dst, first, dataNoise) }
+func (s *Simulator) Data(dst []uint16, first int) error { return s.fill(dst, first, &s.data) }
 
-// Photons appends the photons of a data frame to dst, in the order of their pixels.
-func (s *Simulator) Photons(dst []Photon, index int) []Photon {
-	rng := newStream(s.set.Seed, photonPlaces, index)
+// Flat fills dst, which holds whole frames, with the flat frames from index first on. They are like the data frames,
+// from the same pixels, but have no sample, and other photons and noise.
+func (s *Simulator) Flat(dst []uint16, first int) error { return s.fill(dst, first, &s.flat) }
+
+// Photons appends the photons of a data frame to dst, in the order of their pixels. Those that the sample stops
+// are left out.
+func (s *Simulator) Photons(dst []Photon, index int) []Photon { return s.photons(dst, index, &s.data) }
+
+func (s *Simulator) photons(dst []Photon, index int, e *exposure) []Photon {
+	rng := newStream(e.seed, photonPlaces, index)
 	// Exponential gaps along the rows give each pixel a Poisson count.
 	for at := 0.0; ; {
 		if at -= math.Log(rng.uniform()) / s.set.Occupancy; !(0 <= at && at < float64(len(s.pixels))) {
 			return dst
 		}
 		row := int(at) / s.set.Cols
-		p := Photon{at - float64(row*s.set.Cols), float64(row) + float64(rng.next()>>40)/(1<<24), simKAlpha}
-		if rng.uniform() < simKBetaShare {
-			p.ADU = simKBeta
+		p := Photon{X: at - float64(row*s.set.Cols), Y: float64(row) + float64(rng.next()>>40)/(1<<24)}
+		p.ADU = s.lines.adu(rng.uniform())
+		if !e.shadow.covers(p.X, p.Y) {
+			dst = append(dst, p)
 		}
-		dst = append(dst, p)
 	}
 }
 
-func (s *Simulator) fill(dst []uint16, first int, kind purpose) error {
+func (s *Simulator) fill(dst []uint16, first int, e *exposure) error {
 	n := len(s.pixels)
 	if len(dst)%n != 0 || first < 0 {
 		return fmt.Errorf("simulator: %d pixels from frame %d: want whole frames of %dx%d, from 0 on", len(dst), first, s.set.Rows, s.set.Cols)
 	}
-	parallel.For(s.set.Threads, len(dst)/n, func(_, i int) { s.render(dst[i*n:][:n], first+i, kind) })
+	parallel.For(s.set.Threads, len(dst)/n, func(_, i int) { s.render(dst[i*n:][:n], first+i, e) })
 	return nil
 }
 
-func (s *Simulator) render(dst []uint16, index int, kind purpose) {
+func (s *Simulator) render(dst []uint16, index int, e *exposure) {
 	w := s.scratch.Get().(*simScratch)
 	defer s.scratch.Put(w)
 	cols, width, drift := s.set.Cols, s.set.Cols+2, 0.0
-	if kind == dataNoise {
+	if e.lit {
 		drift = s.set.Drift * math.Sin(2*math.Pi*float64(index%simDriftPeriod)/simDriftPeriod)
-		w.photons = s.Photons(w.photons[:0], index)
+		w.photons = s.photons(w.photons[:0], index, e)
 		for _, p := range w.photons {
 			across := shares(p.X)
 			for dy, share := range shares(p.Y) {
@@ -131,11 +169,13 @@ func (s *Simulator) render(dst []uint16, index int, kind purpose) {
 			}
 		}
 	}
-	rng := newStream(s.set.Seed, kind, index)
+	rng := newStream(e.seed, e.noise, index)
 	for y := range s.set.Rows {
-		digitise(dst[y*cols:][:cols], s.pixels[y*cols:], w.charge[(y+1)*width+1:], float32(drift), &rng)
+		charge := w.charge[(y+1)*width+1:]
+		s.amplify(charge, y)
+		digitise(dst[y*cols:][:cols], s.pixels[y*cols:], charge, float32(drift), &rng)
 	}
-	if kind == dataNoise {
+	if e.lit {
 		clear(w.charge)
 	}
 }
@@ -188,24 +228,28 @@ func shares(position float64) [3]float64 {
 
 // DarkSource returns a source of so many dark frames, numbered from 0. A negative count has no end.
 func (s *Simulator) DarkSource(frames int) frame.Source {
-	return &simSource{sim: s, kind: darkNoise, name: "simulated dark frames", frames: max(frames, -1)}
+	return &simSource{sim: s, exposure: &s.dark, frames: max(frames, -1)}
 }
 
 // DataSource returns a source of so many data frames, numbered from 0. A negative count has no end.
 func (s *Simulator) DataSource(frames int) frame.Source {
-	return &simSource{sim: s, kind: dataNoise, name: "simulated frames", frames: max(frames, -1)}
+	return &simSource{sim: s, exposure: &s.data, frames: max(frames, -1)}
+}
+
+// FlatSource returns a source of so many flat frames, numbered from 0. A negative count has no end.
+func (s *Simulator) FlatSource(frames int) frame.Source {
+	return &simSource{sim: s, exposure: &s.flat, frames: max(frames, -1)}
 }
 
 type simSource struct {
-	sim    *Simulator
-	kind   purpose
-	name   string
-	frames int
-	next   atomic.Int64
+	sim      *Simulator
+	exposure *exposure
+	frames   int
+	next     atomic.Int64
 }
 
 func (s *simSource) Info() frame.Info {
-	return frame.Info{Name: s.name, Detector: Moench, DType: frame.Uint16, Rows: s.sim.set.Rows, Cols: s.sim.set.Cols, Frames: s.frames}
+	return frame.Info{Name: s.exposure.name, Detector: Moench, DType: frame.Uint16, Rows: s.sim.set.Rows, Cols: s.sim.set.Cols, Frames: s.frames}
 }
 
 func (s *simSource) Read(ctx context.Context, into frame.Array) (frame.Stack, error) {
@@ -222,7 +266,7 @@ func (s *simSource) Read(ctx context.Context, into frame.Array) (frame.Stack, er
 	if err := ctx.Err(); err != nil {
 		return frame.Stack{}, err
 	}
-	if err := s.sim.fill(raw.As[uint16](into.Bytes())[:n*len(s.sim.pixels)], first, s.kind); err != nil {
+	if err := s.sim.fill(raw.As[uint16](into.Bytes())[:n*len(s.sim.pixels)], first, s.exposure); err != nil {
 		return frame.Stack{}, err
 	}
 	numbers := make([]uint64, n)
