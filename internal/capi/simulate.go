@@ -5,6 +5,8 @@ import (
 
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/setting"
+	"github.com/photonflow/photonflow/internal/simulate"
 )
 
 // fillFrames works in steps, so that it sees the end of ctx.
@@ -24,6 +26,7 @@ func init() {
 		Rows, Cols       int
 		Occupancy, Drift *float64
 		Seed             *uint64
+		Settings         setting.Values
 	}) (any, error) {
 		set := detector.DefaultSimulation()
 		set.Rows, set.Cols = a.Rows, a.Cols
@@ -36,12 +39,20 @@ func init() {
 		if a.Seed != nil {
 			set.Seed = *a.Seed
 		}
+		if err := simulate.Settings(&set).Fill(a.Settings); err != nil {
+			return nil, err
+		}
 		sim, err := detector.NewSimulator(set)
 		if err != nil {
 			return nil, err
 		}
 		if err := fillFrames(r, r.arrays["dark"], a.Rows*a.Cols, sim.Dark); err != nil {
 			return nil, err
+		}
+		if flat, wanted := r.arrays["flat"]; wanted {
+			if err := fillFrames(r, flat, a.Rows*a.Cols, sim.Flat); err != nil {
+				return nil, err
+			}
 		}
 		return nil, fillFrames(r, r.arrays["data"], a.Rows*a.Cols, sim.Data)
 	})

@@ -25,8 +25,14 @@ func newSimulateCommand() *cobra.Command {
 			}
 			var l report.Lines
 			l.Add("dark", "%s: %d frames of %dx%d", s.Dark, s.Darks, s.Rows, s.Cols)
+			if s.Flat != "" {
+				l.Add("flat", "%s: %d frames", s.Flat, s.Flats)
+			}
 			l.Add("data", "%s: %d frames", s.Data, s.Frames)
 			l.Add("truth", "%s: %d photons", s.Truth, s.Photons)
+			if s.Gain != "" {
+				l.Add("gain", "%s: the true gains, in ADU/keV", s.Gain)
+			}
 			l.Add("time", "%.2f s", s.Seconds)
 			return c.report(s, l, nil)
 		})
@@ -37,10 +43,11 @@ func newSimulateCommand() *cobra.Command {
 	fs.Var(setting.Int(&spec.Cols, 1, track.MaxSide), "cols", "columns in a frame (default 400, or 1024 for jungfrau)")
 	fs.Var(setting.Int(&spec.Darks, 1, math.MaxInt), "darks", "frames in the dark run")
 	fs.Var(setting.Int(&spec.Frames, 1, math.MaxInt), "frames", "frames in the data run")
+	fs.Var(setting.Int(&spec.Flats, 0, math.MaxInt), "flats", "frames in a flat run, which has no sample")
 	fs.Float64Var(&spec.Occupancy, "occupancy", spec.Occupancy, "mean photons in a pixel and frame")
 	fs.Float64Var(&spec.Drift, "drift", spec.Drift, "amplitude of the pedestal's slow drift, in ADU")
 	fs.Uint64Var(&spec.Seed, "seed", spec.Seed, "the same seed gives the same frames")
-	addSettings(cmd, setting.List{job.ForceSetting(&spec.Force)})
+	addSettings(cmd, simulate.Settings(&spec.Simulation), setting.List{job.ForceSetting(&spec.Force)})
 	addSettings(cmd, computing.Settings().Only("threads"))
 	return cmd
 }

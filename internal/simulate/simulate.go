@@ -31,6 +31,7 @@ type Spec struct {
 	Detector      string // that the run claims
 	Format        string // "raw" or "npy"
 	Darks, Frames int
+	Flats         int // 0 is no flat run
 	Force         bool
 }
 
@@ -46,16 +47,20 @@ type Summary struct {
 	Dark     string  `json:"dark"`
 	Data     string  `json:"data"`
 	Truth    string  `json:"truth"`
+	Flat     string  `json:"flat,omitempty"`
+	Gain     string  `json:"gain,omitempty"`
 	Detector string  `json:"detector"`
 	Rows     int     `json:"rows"`
 	Cols     int     `json:"cols"`
 	Darks    int     `json:"darks"`
 	Frames   int     `json:"frames"`
+	Flats    int     `json:"flats,omitempty"`
 	Photons  int     `json:"photons"`
 	Seconds  float64 `json:"seconds"`
 }
 
-// Write writes a dark run, a data run and the true photons into a folder.
+// Write writes a dark run, a data run and the true photons into a folder. If the spec calls for them, it adds a flat
+// run and the true gains.
 func Write(ctx context.Context, spec Spec, dir string, observer report.Observer) (*Summary, error) {
 	started := time.Now()
 	rows, cols := 400, 400
@@ -87,6 +92,28 @@ func Write(ctx context.Context, spec Spec, dir string, observer report.Observer)
 		return nil, err
 	}
 	defer data.abort()
+	commits := []func() error{truth.Seal, data.commit, dark.commit}
+	var flat runWriter
+	if spec.Flats > 0 {
+		if flat, err = spec.createRun(dir, "flat"); err != nil {
+			return nil, err
+		}
+		defer flat.abort()
+		s.Flat, s.Flats = flat.path, spec.Flats
+		commits = append(commits, flat.commit)
+	}
+	if spec.GainSpread > 0 || spec.Beam != nil {
+		s.Gain = filepath.Join(dir, "gain.npy")
+		gain, err := npy.CreateStream(s.Gain, spec.Force, frame.Float64, spec.Cols)
+		if err != nil {
+			return nil, err
+		}
+		defer gain.Abort()
+		if err := gain.Append(spec.Rows, raw.Bytes(sim.Gain())); err != nil {
+			return nil, err
+		}
+		commits = append(commits, gain.Seal, gain.Commit)
+	}
 
 	generate := func(name string, src frame.Source, write pipeline.Func) error {
 		step := observer.Begin(name, src.Info().Frames, src.Stats())
@@ -94,6 +121,11 @@ func Write(ctx context.Context, spec Spec, dir string, observer report.Observer)
 	}
 	if err := generate("dark", sim.DarkSource(spec.Darks), dark.write); err != nil {
 		return nil, err
+	}
+	if spec.Flats > 0 {
+		if err := generate("flat", sim.FlatSource(spec.Flats), flat.write); err != nil {
+			return nil, err
+		}
 	}
 	photons := truthWriter{sim: sim, file: truth, threads: spec.Threads}
 	if err := generate("data", sim.DataSource(spec.Frames), func(frames frame.Stack) error {
@@ -103,7 +135,7 @@ func Write(ctx context.Context, spec Spec, dir string, observer report.Observer)
 	}); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{truth.Seal, data.commit, dark.commit, truth.Commit} {
+	for _, step := range append(commits, truth.Commit) {
 		if err := step(); err != nil {
 			return nil, err
 		}
