@@ -15,7 +15,7 @@ type backend interface {
 	add(records frame.Array, counts []int, photons []Photon) (strays bool, err error)
 	// read starts to copy a sum.
 	read(s sum, dst []byte) (finishRead, error)
-	// sumSlices starts to add up slices from to to-1.
+	// sumSlices starts to add up slices from to to-1 in dst, which is all zeros.
 	sumSlices(from, to int, dst []uint64) (finishRead, error)
 	clear(s sum) error
 	close()
@@ -27,10 +27,15 @@ type finishRead func() error
 func finished() error { return nil }
 
 func newBackend(c *config, dev *device.Device) (backend, error) {
-	if dev.IsGPU() {
-		return nil, errors.New("photon: no GPU back end yet")
+	switch {
+	case dev.IsGPU() && c.Reference:
+		return nil, errors.New("photon: the reference code runs on the CPU only")
+	case dev.IsGPU():
+		return newCUDA(c, dev)
+	case c.Reference:
+		return newReference(c)
 	}
-	return newReference(c)
+	return newCPU(c)
 }
 
 // A sum is one of the arrays that grow with each batch.
@@ -82,6 +87,11 @@ func checkMemory(c *config, dev *device.Device) error {
 	need := c.readBytes()
 	for s := range sumCount {
 		need += c.bytes(s)
+	}
+	if dev.IsGPU() {
+		need += cudaExtraBytes(c)
+	} else {
+		need += cpuExtraBytes(c)
 	}
 	free, err := dev.FreeMemory()
 	if err != nil || need <= free {

@@ -9,8 +9,8 @@ import (
 
 // hostSums are the sums of a back end on the CPU. Those that the options do not ask for are nil.
 type hostSums struct {
-	threads, slicePixels int
-	memory               [sumCount][]byte
+	threads int
+	memory  [sumCount][]byte
 
 	counts                  *Counts
 	spectrum, hits, offsets []uint64
@@ -19,14 +19,14 @@ type hostSums struct {
 }
 
 func newHostSums(c *config) (hostSums, error) {
-	h := hostSums{threads: c.Threads, slicePixels: c.pixels()}
+	h := hostSums{threads: c.Threads}
 	for s := range sumCount {
 		buf, err := device.CPU().Alloc(c.bytes(s)) // aligned, and in huge pages where the system has them
 		if err != nil {
 			return hostSums{}, err
 		}
 		h.memory[s] = buf.Bytes()
-		_ = h.clear(s)
+		clearBytes(c.Threads, h.memory[s])
 	}
 	h.counts = &raw.As[Counts](h.memory[countsSum])[0]
 	h.spectrum = raw.As[uint64](h.memory[spectrumSum])
@@ -44,27 +44,34 @@ func (h *hostSums) read(s sum, dst []byte) (finishRead, error) {
 }
 
 func (h *hostSums) sumSlices(from, to int, dst []uint64) (finishRead, error) {
+	addSlices(h.threads, dst, h.slices, from, to)
+	return finished, nil
+}
+
+// addSlices adds slices from to to-1 of a cube to dst.
+func addSlices[T uint8 | uint32](threads int, dst []uint64, cube []T, from, to int) {
 	const piece = 2048 // pixels whose totals stay in the cache through all slices
-	parallel.For(h.threads, stage.Ceil(h.slicePixels, piece), func(_, job int) {
+	parallel.For(threads, stage.Ceil(len(dst), piece), func(_, job int) {
 		first := job * piece
-		totals := dst[first:min(first+piece, h.slicePixels)]
-		clear(totals)
+		totals := dst[first:min(first+piece, len(dst))]
 		for slice := from; slice < to; slice++ {
-			for i, n := range h.slices[slice*h.slicePixels+first:][:len(totals)] {
+			for i, n := range cube[slice*len(dst)+first:][:len(totals)] {
 				totals[i] += uint64(n)
 			}
 		}
 	})
-	return finished, nil
 }
 
 func (h *hostSums) clear(s sum) error {
+	clearBytes(h.threads, h.memory[s])
+	return nil
+}
+
+func clearBytes(threads int, memory []byte) {
 	const piece = 4 << 20
-	memory := h.memory[s]
-	parallel.For(h.threads, stage.Ceil(len(memory), piece), func(_, job int) {
+	parallel.For(threads, stage.Ceil(len(memory), piece), func(_, job int) {
 		clear(memory[job*piece : min((job+1)*piece, len(memory))])
 	})
-	return nil
 }
 
 func (h *hostSums) close() { *h = hostSums{} }

@@ -194,6 +194,13 @@ func (c *config) energySize() int {
 	return c.Format.Size
 }
 
+// valueOffset returns where in a record the value at dx, dy from the centre is, in bytes.
+func (c *config) valueOffset(dx, dy int) int {
+	f := c.Format
+	toEnd := f.Size*f.Size - (f.Size/2+dy)*f.Size - (f.Size/2 + dx)
+	return f.RecordSize() - toEnd*f.DType.Size()
+}
+
 func gib(bytes int) float64 { return float64(bytes) / (1 << 30) }
 
 func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }

@@ -21,6 +21,16 @@ type Counts struct {
 	OffSensor      uint64 // kept, but placed beyond the sensor's edge, and so left out of the image
 }
 
+func (c *Counts) add(more Counts) {
+	c.Clusters += more.Clusters
+	c.Ignored += more.Ignored
+	c.OutsideROI += more.OutsideROI
+	c.Overlapping += more.Overlapping
+	c.OutsideWindows += more.OutsideWindows
+	c.Kept += more.Kept
+	c.OffSensor += more.OffSensor
+}
+
 // Counts returns the counts since the last Reset.
 func (e *Engine) Counts() (Counts, error) {
 	counts, err := readSum[Counts](e, countsSum, "")
@@ -110,15 +120,12 @@ func read[T any](e *Engine, bytes int, start func(dst []T) (finishRead, error)) 
 // mapped returns n bytes of zeros. The system maps new memory when it is first written, which takes longer than a
 // copy, so that is done here, before any lock is taken.
 func mapped(n int) ([]byte, error) {
-	const page = 4096
 	buf, err := device.CPU().Alloc(n)
 	if err != nil {
 		return nil, err
 	}
 	memory := buf.Bytes()
-	for i := 0; i < n; i += page {
-		memory[i] = 0
-	}
+	clear(memory)
 	return memory, nil
 }
 

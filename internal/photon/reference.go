@@ -1,6 +1,7 @@
 package photon
 
 import (
+	"context"
 	"image"
 	"math"
 
@@ -27,6 +28,9 @@ func newReference(c *config) (backend, error) {
 func (r *reference) name() string { return "reference" }
 
 func (r *reference) add(records frame.Array, counts []int, photons []Photon) (strays bool, err error) {
+	if err := records.Buffer().Ready().Wait(context.Background()); err != nil {
+		return false, err
+	}
 	all := cluster.Clusters{Format: r.Format, Records: records.Bytes()}
 	first := 0
 	for _, n := range counts {
@@ -90,7 +94,8 @@ func (r *reference) addCluster(all cluster.Clusters, i int) Photon {
 		return p
 	}
 	r.addEnergy(p.Energy, pixel)
-	if p.Window = r.window(p.Energy); p.Window < 0 {
+	p.Window = windowOf(r.Windows, p.Energy)
+	if p.Window < 0 {
 		r.counts.OutsideWindows++
 		return p
 	}
@@ -180,11 +185,12 @@ func slot(a axis.Axis[float64], energy float32) int {
 	}
 }
 
-func (r *reference) window(energy float32) int32 {
-	if len(r.Windows) == 0 {
+// windowOf returns the window that holds an energy, or -1.
+func windowOf(windows [][2]float32, energy float32) int32 {
+	if len(windows) == 0 {
 		return 0
 	}
-	for i, w := range r.Windows {
+	for i, w := range windows {
 		if energy >= w[0] && energy < w[1] {
 			return int32(i)
 		}
