@@ -2,6 +2,7 @@ package photon
 
 import (
 	"context"
+	"slices"
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/parallel"
@@ -12,21 +13,21 @@ import (
 const (
 	jobBlocks  = 8  // that a thread measures at a time
 	threadJobs = 16 // in a round, for each thread
+
+	// Each thread sorts its lists once for each other thread, so more than these would gain little.
+	mostThreads = 32
 )
 
 // cpuBackend works in rounds of two steps. First the threads share the records: they measure them, and list the
-// element of each sum that each cluster adds to. Then they share the sums: each goes through all the lists, and adds
-// to its own elements. So no addition needs a lock.
+// element of each sum that each cluster adds to. Then they share the sums: each takes from all the others the lists of
+// its own elements. So no addition needs a lock.
 type cpuBackend struct {
 	*config
 	hostSums
 	kernels cpuKernels
 	workers []*cpuWorker
 
-	counters [sumCount]*counter // of the hit map, the image, the offsets and the slices, if they are asked for
-	// Lists has a plane for each block of a round, for those sums and for the moments. An entry is negative if its
-	// cluster adds nothing.
-	lists [sumCount][]intPlane
+	counters [sumCount]*counter // of those counterSums that the options ask for
 
 	order   blockOrder
 	crowded []bool  // for each record of a batch, whether it overlaps another
@@ -46,13 +47,9 @@ func newCPU(c *config) (backend, error) {
 		if b.counters[s], err = newCounter(b.memory[s], counterBytes(s)); err != nil {
 			return nil, err
 		}
-		b.lists[s] = make([]intPlane, roundBlocks(c.Threads))
-	}
-	if c.Moments {
-		b.lists[momentsSum] = make([]intPlane, roundBlocks(c.Threads))
 	}
 	settings := newBlockSettings(c)
-	for range c.Threads {
+	for range min(c.Threads, mostThreads) {
 		b.workers = append(b.workers, newWorker(b, settings))
 	}
 	return b, nil
@@ -65,18 +62,9 @@ func cpuExtraBytes(c *config) int {
 		n += c.bytes(s) / counterBytes(s)
 	}
 	if c.Isolated {
-		n += c.Threads * c.pixels() / 4
+		n += min(c.Threads, mostThreads) * c.pixels() / 4
 	}
 	return n
-}
-
-// roundBlocks returns the most blocks in a round. A lone thread fetches the image's elements while it measures,
-// and keeps its rounds short so that they are still in its cache when it adds to them.
-func roundBlocks(threads int) int {
-	if threads == 1 {
-		return jobBlocks
-	}
-	return threads * threadJobs * jobBlocks
 }
 
 func (b *cpuBackend) name() string { return b.kernels.name }
@@ -109,18 +97,15 @@ func (b *cpuBackend) add(records frame.Array, counts []int, photons []Photon) (s
 		return false, err
 	}
 	all := span{recordSize: b.Format.RecordSize(), records: records.Bytes(), photons: photons}
-	threads := min(b.Threads, stage.Ceil(all.len(), 2*jobBlocks*blockSize))
+	threads := min(len(b.workers), stage.Ceil(all.len(), 2*jobBlocks*blockSize))
 	if b.Isolated {
 		all.crowded = b.findCrowded(all, counts, threads)
 	}
-	for blocks := b.order.sort(all, b.Rows); len(blocks) > 0; {
-		n := min(len(blocks), roundBlocks(threads))
-		if threads == 1 {
-			b.addAlone(all, blocks, n)
-		} else {
-			b.addTogether(all, blocks[:n], threads)
-		}
-		blocks = blocks[n:]
+	blocks := b.order.sort(all, b.Rows, threads)
+	if threads == 1 {
+		b.addAlone(all, blocks)
+	} else {
+		b.addTogether(all, blocks, threads)
 	}
 	for _, w := range b.workers[:threads] {
 		b.counts.add(w.counts)
@@ -130,20 +115,25 @@ func (b *cpuBackend) add(records frame.Array, counts []int, photons []Photon) (s
 	return strays, nil
 }
 
-// addAlone adds the first n of the blocks.
-func (b *cpuBackend) addAlone(all span, blocks []int32, n int) {
-	b.workers[0].measure(all, blocks, 0, n, true)
-	b.workers[0].scatter(all, blocks[:n], shareOf(0, 1))
+// addAlone has rounds of one job. It fetches the image's elements while it measures, and they are still in the cache
+// when it adds to them.
+func (b *cpuBackend) addAlone(all span, blocks []int32) {
+	for from := 0; from < len(blocks); from += jobBlocks {
+		b.workers[0].measure(all, blocks[from:], 1)
+		b.scatter(all, 0, 1)
+	}
 }
 
 func (b *cpuBackend) addTogether(all span, blocks []int32, threads int) {
-	parallel.For(threads, stage.Ceil(len(blocks), jobBlocks), func(worker, job int) {
-		from := job * jobBlocks
-		b.workers[worker].measure(all, blocks, from, min(from+jobBlocks, len(blocks)), false)
-	})
-	parallel.For(threads, threads, func(worker, job int) {
-		b.workers[worker].scatter(all, blocks, shareOf(job, threads))
-	})
+	// Equal rounds leave no short one at the end, in which most threads would wait.
+	rounds := stage.Ceil(len(blocks), threads*threadJobs*jobBlocks)
+	for round := range slices.Chunk(blocks, stage.Ceil(len(blocks), rounds)) {
+		parallel.For(threads, stage.Ceil(len(round), jobBlocks), func(worker, job int) {
+			from := job * jobBlocks
+			b.workers[worker].measure(all, round[from:min(from+jobBlocks, len(round))], threads)
+		})
+		parallel.For(threads, threads, func(_, share int) { b.scatter(all, share, threads) })
+	}
 }
 
 // collectSpectra moves the workers' spectra into the sum.

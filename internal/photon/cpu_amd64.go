@@ -88,19 +88,19 @@ func offsetElementsAVX2(b *block)
 func locateAVX2(b *block)
 
 //go:noescape
-func pickAVX2(p *picked, entries *intPlane, firstRecord int32, own share)
+func pickAVX2(l *list, entries *intPlane, firstRecord int32, own share)
 
 //go:noescape
-func incrementAVX2(low []uint8, p *picked) (wrapped int)
+func incrementAVX2(low []uint8, l *list) (wrapped int)
 
 //go:noescape
-func addMomentsInt16AVX2(moments []PixelMoments, p *picked, cores []byte, recordSize, rowBytes int)
+func addMomentsInt16AVX2(moments []PixelMoments, l *list, cores []byte, recordSize, rowBytes int)
 
 //go:noescape
-func addMomentsInt32AVX2(moments []PixelMoments, p *picked, cores []byte, recordSize, rowBytes int)
+func addMomentsInt32AVX2(moments []PixelMoments, l *list, cores []byte, recordSize, rowBytes int)
 
 //go:noescape
-func addMomentsFloat32AVX2(moments []PixelMoments, p *picked, cores []byte, recordSize, rowBytes int)
+func addMomentsFloat32AVX2(moments []PixelMoments, l *list, cores []byte, recordSize, rowBytes int)
 
 //go:noescape
-func addMomentsFloat64AVX2(moments []PixelMoments, p *picked, cores []byte, recordSize, rowBytes int)
+func addMomentsFloat64AVX2(moments []PixelMoments, l *list, cores []byte, recordSize, rowBytes int)

@@ -973,32 +973,34 @@ vector:
 	VZEROUPPER
 	RET
 
-// func pickAVX2(p *struct{}, entries *struct{}, firstRecord int32, own struct{from int32; to int32})
+// func pickAVX2(l *struct{}, entries *struct{}, firstRecord int32, own struct{from int32; to int32})
 // Requires: AVX, AVX2, POPCNT
 TEXT ·pickAVX2(SB), NOSPLIT, $0-28
-	MOVQ         p+0(FP), AX
-	MOVQ         entries+8(FP), CX
-	MOVL         own_from+20(FP), DX
-	VMOVD        DX, X0
+	MOVQ         l+0(FP), AX
+	MOVQ         list_n+0(AX), CX
+	MOVQ         list_elements+0(AX), DX
+	MOVQ         list_records+0(AX), BX
+	MOVQ         entries+8(FP), SI
+	MOVL         own_from+20(FP), DI
+	VMOVD        DI, X0
 	VPBROADCASTD X0, Y0
-	MOVL         own_to+24(FP), DX
-	VMOVD        DX, X1
+	MOVL         own_to+24(FP), DI
+	VMOVD        DI, X1
 	VPBROADCASTD X1, Y1
-	MOVL         firstRecord+16(FP), DX
-	VMOVD        DX, X2
+	MOVL         firstRecord+16(FP), DI
+	VMOVD        DI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x9e3779b9, DX
-	VMOVD        DX, X3
+	MOVL         $0x9e3779b9, DI
+	VMOVD        DI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00000008, DX
-	VMOVD        DX, X4
+	MOVL         $0x00000008, DI
+	VMOVD        DI, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         $0x00000000, DX
-	MOVQ         picked_n+0(AX), BX
-	LEAQ         ·setBits+0(SB), SI
+	MOVQ         $0x00000000, DI
+	LEAQ         ·setBits+0(SB), R8
 
 vector:
-	VMOVDQU   (CX)(DX*4), Y5
+	VMOVDQU   (SI)(DI*4), Y5
 	VPSRLD    $0x0a, Y5, Y6
 	VPMULLD   Y3, Y6, Y6
 	VPSRLD    $0x10, Y6, Y6
@@ -1006,90 +1008,94 @@ vector:
 	VPCMPGTD  Y6, Y0, Y6
 	VPOR      Y5, Y6, Y6
 	VPANDN    Y7, Y6, Y6
-	VMOVMSKPS Y6, DI
-	VPMOVZXBD (SI)(DI*8), Y6
+	VMOVMSKPS Y6, R9
+	VPMOVZXBD (R8)(R9*8), Y6
 	VPERMD    Y5, Y6, Y5
-	VMOVDQU   Y5, picked_element+0(AX)(BX*4)
+	VMOVDQU   Y5, (DX)(CX*4)
 	VPADDD    Y2, Y6, Y5
-	VMOVDQU   Y5, picked_record+0(AX)(BX*4)
-	POPCNTL   DI, DI
-	ADDQ      DI, BX
+	VMOVDQU   Y5, (BX)(CX*4)
+	POPCNTL   R9, R9
+	ADDQ      R9, CX
 	VPADDD    Y4, Y2, Y2
-	ADDQ      $0x08, DX
-	CMPQ      DX, $0x00000080
+	ADDQ      $0x08, DI
+	CMPQ      DI, $0x00000080
 	JLT       vector
-	MOVQ      BX, picked_n+0(AX)
+	MOVQ      CX, list_n+0(AX)
 	VZEROUPPER
 	RET
 
-// func incrementAVX2(low []uint8, p *struct{}) (wrapped int)
+// func incrementAVX2(low []uint8, l *struct{}) (wrapped int)
 // Requires: MMX+
 TEXT ·incrementAVX2(SB), NOSPLIT, $0-40
 	MOVQ  low_base+0(FP), AX
-	MOVQ  p+24(FP), CX
-	XORQ  DX, DX
-	MOVQ  picked_n+0(CX), SI
-	XORQ  BX, BX
-	TESTQ SI, SI
+	MOVQ  l+24(FP), CX
+	MOVQ  list_n+0(CX), DX
+	MOVQ  list_elements+0(CX), BX
+	MOVQ  list_records+0(CX), CX
+	MOVQ  $0x00000000, CX
+	MOVQ  $0x00000000, SI
+	TESTQ DX, DX
 	JZ    done
 
 entry:
-	MOVL       picked_element+96(CX)(BX*4), DI
+	MOVL       96(BX)(SI*4), DI
 	PREFETCHT0 (AX)(DI*1)
-	MOVL       picked_element+0(CX)(BX*4), DI
+	MOVL       (BX)(SI*4), DI
 	ADDB       $0x01, (AX)(DI*1)
 	JCC        added
-	MOVL       DI, picked_wrapped+0(CX)(DX*4)
-	INCQ       DX
+	MOVL       DI, (BX)(CX*4)
+	INCQ       CX
 
 added:
-	INCQ BX
-	CMPQ BX, SI
+	INCQ SI
+	CMPQ SI, DX
 	JLT  entry
 
 done:
-	MOVQ DX, wrapped+32(FP)
+	MOVQ CX, wrapped+32(FP)
 	RET
 
-// func addMomentsInt16AVX2(moments []struct{}, p *struct{}, cores []byte, recordSize int, rowBytes int)
+// func addMomentsInt16AVX2(moments []struct{}, l *struct{}, cores []byte, recordSize int, rowBytes int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·addMomentsInt16AVX2(SB), NOSPLIT, $0-72
 	MOVQ         moments_base+0(FP), AX
-	MOVQ         p+24(FP), CX
-	MOVQ         cores_base+32(FP), DX
-	MOVQ         recordSize+56(FP), BX
-	MOVQ         rowBytes+64(FP), SI
-	MOVL         $0x00000001, DI
-	VMOVD        DI, X0
+	MOVQ         l+24(FP), CX
+	MOVQ         list_n+0(CX), DX
+	MOVQ         list_elements+0(CX), BX
+	MOVQ         list_records+0(CX), CX
+	MOVQ         cores_base+32(FP), SI
+	MOVQ         recordSize+56(FP), DI
+	MOVQ         rowBytes+64(FP), R8
+	MOVL         $0x00000001, R9
+	VMOVD        R9, X0
 	VPBROADCASTD X0, Y0
-	MOVL         $0x43800000, DI
-	VMOVD        DI, X1
+	MOVL         $0x43800000, R9
+	VMOVD        R9, X1
 	VPBROADCASTD X1, Y1
-	MOVL         $0xce800000, DI
-	VMOVD        DI, X2
+	MOVL         $0xce800000, R9
+	VMOVD        R9, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x4e800000, DI
-	VMOVD        DI, X3
+	MOVL         $0x4e800000, R9
+	VMOVD        R9, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         picked_n+0(CX), R8
-	XORQ         DI, DI
-	TESTQ        R8, R8
+	MOVQ         $0x00000000, R9
+	TESTQ        DX, DX
 	JZ           done
 
 entry:
-	MOVL         picked_element+96(CX)(DI*4), R9
-	IMUL3Q       $0x50, R9, R9
-	PREFETCHT0   (AX)(R9*1)
-	PREFETCHT0   79(AX)(R9*1)
-	MOVL         picked_record+96(CX)(DI*4), R9
-	IMULQ        BX, R9
-	ADDQ         DX, R9
-	PREFETCHT0   (R9)(SI*1)
-	MOVL         picked_record+0(CX)(DI*4), R9
-	IMULQ        BX, R9
-	ADDQ         DX, R9
-	VMOVQ        (R9), X4
-	VMOVHPS      (R9)(SI*1), X4, X4
+	MOVL         96(BX)(R9*4), R10
+	IMUL3Q       $0x50, R10, R10
+	PREFETCHT0   (AX)(R10*1)
+	PREFETCHT0   79(AX)(R10*1)
+	MOVL         96(CX)(R9*4), R10
+	IMULQ        DI, R10
+	ADDQ         SI, R10
+	PREFETCHT0   (R10)(R8*1)
+	MOVL         (CX)(R9*4), R10
+	IMULQ        DI, R10
+	ADDQ         SI, R10
+	VMOVQ        (R10), X4
+	VMOVHPS      (R10)(R8*1), X4, X4
 	VPMOVSXWD    X4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y1, Y4, Y5
@@ -1098,8 +1104,8 @@ entry:
 	VCMPPS       $0x07, Y4, Y4, Y4
 	VCVTTPS2DQ   Y5, Y5
 	VPAND        Y4, Y5, Y4
-	VMOVQ        -2(R9)(SI*2), X5
-	VMOVHPS      -2(R9)(SI*2), X5, X5
+	VMOVQ        -2(R10)(R8*2), X5
+	VMOVHPS      -2(R10)(R8*2), X5, X5
 	VPMOVSXWD    X5, Y5
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       Y1, Y5, Y6
@@ -1114,64 +1120,66 @@ entry:
 	VPSLLDQ      $0x08, X5, X7
 	VPBLENDD     $0x08, X7, X6, X6
 	VPSRLDQ      $0x08, X5, X5
-	MOVL         picked_element+0(CX)(DI*4), R9
-	IMUL3Q       $0x50, R9, R9
+	MOVL         (BX)(R9*4), R10
+	IMUL3Q       $0x50, R10, R10
 	VPMOVSXDQ    X4, Y4
-	VPADDQ       (AX)(R9*1), Y4, Y4
-	VMOVDQU      Y4, (AX)(R9*1)
+	VPADDQ       (AX)(R10*1), Y4, Y4
+	VMOVDQU      Y4, (AX)(R10*1)
 	VPMOVSXDQ    X6, Y4
-	VPADDQ       32(AX)(R9*1), Y4, Y4
-	VMOVDQU      Y4, 32(AX)(R9*1)
+	VPADDQ       32(AX)(R10*1), Y4, Y4
+	VMOVDQU      Y4, 32(AX)(R10*1)
 	VPMOVSXDQ    X5, X4
-	VPADDQ       64(AX)(R9*1), X4, X4
-	VMOVDQU      X4, 64(AX)(R9*1)
-	INCQ         DI
-	CMPQ         DI, R8
+	VPADDQ       64(AX)(R10*1), X4, X4
+	VMOVDQU      X4, 64(AX)(R10*1)
+	INCQ         R9
+	CMPQ         R9, DX
 	JLT          entry
 
 done:
 	VZEROUPPER
 	RET
 
-// func addMomentsInt32AVX2(moments []struct{}, p *struct{}, cores []byte, recordSize int, rowBytes int)
+// func addMomentsInt32AVX2(moments []struct{}, l *struct{}, cores []byte, recordSize int, rowBytes int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·addMomentsInt32AVX2(SB), NOSPLIT, $0-72
 	MOVQ         moments_base+0(FP), AX
-	MOVQ         p+24(FP), CX
-	MOVQ         cores_base+32(FP), DX
-	MOVQ         recordSize+56(FP), BX
-	MOVQ         rowBytes+64(FP), SI
-	MOVL         $0x00000001, DI
-	VMOVD        DI, X0
+	MOVQ         l+24(FP), CX
+	MOVQ         list_n+0(CX), DX
+	MOVQ         list_elements+0(CX), BX
+	MOVQ         list_records+0(CX), CX
+	MOVQ         cores_base+32(FP), SI
+	MOVQ         recordSize+56(FP), DI
+	MOVQ         rowBytes+64(FP), R8
+	MOVL         $0x00000001, R9
+	VMOVD        R9, X0
 	VPBROADCASTD X0, Y0
-	MOVL         $0x43800000, DI
-	VMOVD        DI, X1
+	MOVL         $0x43800000, R9
+	VMOVD        R9, X1
 	VPBROADCASTD X1, Y1
-	MOVL         $0xce800000, DI
-	VMOVD        DI, X2
+	MOVL         $0xce800000, R9
+	VMOVD        R9, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x4e800000, DI
-	VMOVD        DI, X3
+	MOVL         $0x4e800000, R9
+	VMOVD        R9, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         picked_n+0(CX), R8
-	XORQ         DI, DI
-	TESTQ        R8, R8
+	MOVQ         $0x00000000, R9
+	TESTQ        DX, DX
 	JZ           done
 
 entry:
-	MOVL         picked_element+96(CX)(DI*4), R9
-	IMUL3Q       $0x50, R9, R9
-	PREFETCHT0   (AX)(R9*1)
-	PREFETCHT0   79(AX)(R9*1)
-	MOVL         picked_record+96(CX)(DI*4), R9
-	IMULQ        BX, R9
-	ADDQ         DX, R9
-	PREFETCHT0   (R9)(SI*1)
-	MOVL         picked_record+0(CX)(DI*4), R9
-	IMULQ        BX, R9
-	ADDQ         DX, R9
-	VMOVDQU      (R9), X4
-	VINSERTI128  $0x01, (R9)(SI*1), Y4, Y5
+	MOVL         96(BX)(R9*4), R10
+	IMUL3Q       $0x50, R10, R10
+	PREFETCHT0   (AX)(R10*1)
+	PREFETCHT0   79(AX)(R10*1)
+	MOVL         96(CX)(R9*4), R10
+	IMULQ        DI, R10
+	ADDQ         SI, R10
+	PREFETCHT0   (R10)(R8*1)
+	MOVL         (CX)(R9*4), R10
+	IMULQ        DI, R10
+	ADDQ         SI, R10
+	VMOVDQU      (R10), X4
+	VINSERTI128  $0x01, (R10)(R8*1), Y4, Y5
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       Y1, Y5, Y6
 	VMAXPS       Y2, Y6, Y6
@@ -1179,8 +1187,8 @@ entry:
 	VCMPPS       $0x07, Y5, Y5, Y5
 	VCVTTPS2DQ   Y6, Y6
 	VPAND        Y5, Y6, Y5
-	VMOVDQU      -4(R9)(SI*2), X4
-	VINSERTI128  $0x01, -4(R9)(SI*2), Y4, Y6
+	VMOVDQU      -4(R10)(R8*2), X4
+	VINSERTI128  $0x01, -4(R10)(R8*2), Y4, Y6
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y1, Y6, Y7
 	VMAXPS       Y2, Y7, Y7
@@ -1194,72 +1202,74 @@ entry:
 	VPSLLDQ      $0x08, X6, X7
 	VPBLENDD     $0x08, X7, X4, X4
 	VPSRLDQ      $0x08, X6, X6
-	MOVL         picked_element+0(CX)(DI*4), R9
-	IMUL3Q       $0x50, R9, R9
+	MOVL         (BX)(R9*4), R10
+	IMUL3Q       $0x50, R10, R10
 	VPMOVSXDQ    X5, Y5
-	VPADDQ       (AX)(R9*1), Y5, Y5
-	VMOVDQU      Y5, (AX)(R9*1)
+	VPADDQ       (AX)(R10*1), Y5, Y5
+	VMOVDQU      Y5, (AX)(R10*1)
 	VPMOVSXDQ    X4, Y5
-	VPADDQ       32(AX)(R9*1), Y5, Y5
-	VMOVDQU      Y5, 32(AX)(R9*1)
+	VPADDQ       32(AX)(R10*1), Y5, Y5
+	VMOVDQU      Y5, 32(AX)(R10*1)
 	VPMOVSXDQ    X6, X4
-	VPADDQ       64(AX)(R9*1), X4, X4
-	VMOVDQU      X4, 64(AX)(R9*1)
-	INCQ         DI
-	CMPQ         DI, R8
+	VPADDQ       64(AX)(R10*1), X4, X4
+	VMOVDQU      X4, 64(AX)(R10*1)
+	INCQ         R9
+	CMPQ         R9, DX
 	JLT          entry
 
 done:
 	VZEROUPPER
 	RET
 
-// func addMomentsFloat32AVX2(moments []struct{}, p *struct{}, cores []byte, recordSize int, rowBytes int)
+// func addMomentsFloat32AVX2(moments []struct{}, l *struct{}, cores []byte, recordSize int, rowBytes int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·addMomentsFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ         moments_base+0(FP), AX
-	MOVQ         p+24(FP), CX
-	MOVQ         cores_base+32(FP), DX
-	MOVQ         recordSize+56(FP), BX
-	MOVQ         rowBytes+64(FP), SI
-	MOVL         $0x00000001, DI
-	VMOVD        DI, X0
+	MOVQ         l+24(FP), CX
+	MOVQ         list_n+0(CX), DX
+	MOVQ         list_elements+0(CX), BX
+	MOVQ         list_records+0(CX), CX
+	MOVQ         cores_base+32(FP), SI
+	MOVQ         recordSize+56(FP), DI
+	MOVQ         rowBytes+64(FP), R8
+	MOVL         $0x00000001, R9
+	VMOVD        R9, X0
 	VPBROADCASTD X0, Y0
-	MOVL         $0x43800000, DI
-	VMOVD        DI, X1
+	MOVL         $0x43800000, R9
+	VMOVD        R9, X1
 	VPBROADCASTD X1, Y1
-	MOVL         $0xce800000, DI
-	VMOVD        DI, X2
+	MOVL         $0xce800000, R9
+	VMOVD        R9, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x4e800000, DI
-	VMOVD        DI, X3
+	MOVL         $0x4e800000, R9
+	VMOVD        R9, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         picked_n+0(CX), R8
-	XORQ         DI, DI
-	TESTQ        R8, R8
+	MOVQ         $0x00000000, R9
+	TESTQ        DX, DX
 	JZ           done
 
 entry:
-	MOVL         picked_element+96(CX)(DI*4), R9
-	IMUL3Q       $0x50, R9, R9
-	PREFETCHT0   (AX)(R9*1)
-	PREFETCHT0   79(AX)(R9*1)
-	MOVL         picked_record+96(CX)(DI*4), R9
-	IMULQ        BX, R9
-	ADDQ         DX, R9
-	PREFETCHT0   (R9)(SI*1)
-	MOVL         picked_record+0(CX)(DI*4), R9
-	IMULQ        BX, R9
-	ADDQ         DX, R9
-	VMOVDQU      (R9), X4
-	VINSERTI128  $0x01, (R9)(SI*1), Y4, Y5
+	MOVL         96(BX)(R9*4), R10
+	IMUL3Q       $0x50, R10, R10
+	PREFETCHT0   (AX)(R10*1)
+	PREFETCHT0   79(AX)(R10*1)
+	MOVL         96(CX)(R9*4), R10
+	IMULQ        DI, R10
+	ADDQ         SI, R10
+	PREFETCHT0   (R10)(R8*1)
+	MOVL         (CX)(R9*4), R10
+	IMULQ        DI, R10
+	ADDQ         SI, R10
+	VMOVDQU      (R10), X4
+	VINSERTI128  $0x01, (R10)(R8*1), Y4, Y5
 	VMULPS       Y1, Y5, Y6
 	VMAXPS       Y2, Y6, Y6
 	VMINPS       Y3, Y6, Y6
 	VCMPPS       $0x07, Y5, Y5, Y5
 	VCVTTPS2DQ   Y6, Y6
 	VPAND        Y5, Y6, Y5
-	VMOVDQU      -4(R9)(SI*2), X4
-	VINSERTI128  $0x01, -4(R9)(SI*2), Y4, Y6
+	VMOVDQU      -4(R10)(R8*2), X4
+	VINSERTI128  $0x01, -4(R10)(R8*2), Y4, Y6
 	VMULPS       Y1, Y6, Y7
 	VMAXPS       Y2, Y7, Y7
 	VMINPS       Y3, Y7, Y7
@@ -1272,64 +1282,66 @@ entry:
 	VPSLLDQ      $0x08, X6, X7
 	VPBLENDD     $0x08, X7, X4, X4
 	VPSRLDQ      $0x08, X6, X6
-	MOVL         picked_element+0(CX)(DI*4), R9
-	IMUL3Q       $0x50, R9, R9
+	MOVL         (BX)(R9*4), R10
+	IMUL3Q       $0x50, R10, R10
 	VPMOVSXDQ    X5, Y5
-	VPADDQ       (AX)(R9*1), Y5, Y5
-	VMOVDQU      Y5, (AX)(R9*1)
+	VPADDQ       (AX)(R10*1), Y5, Y5
+	VMOVDQU      Y5, (AX)(R10*1)
 	VPMOVSXDQ    X4, Y5
-	VPADDQ       32(AX)(R9*1), Y5, Y5
-	VMOVDQU      Y5, 32(AX)(R9*1)
+	VPADDQ       32(AX)(R10*1), Y5, Y5
+	VMOVDQU      Y5, 32(AX)(R10*1)
 	VPMOVSXDQ    X6, X4
-	VPADDQ       64(AX)(R9*1), X4, X4
-	VMOVDQU      X4, 64(AX)(R9*1)
-	INCQ         DI
-	CMPQ         DI, R8
+	VPADDQ       64(AX)(R10*1), X4, X4
+	VMOVDQU      X4, 64(AX)(R10*1)
+	INCQ         R9
+	CMPQ         R9, DX
 	JLT          entry
 
 done:
 	VZEROUPPER
 	RET
 
-// func addMomentsFloat64AVX2(moments []struct{}, p *struct{}, cores []byte, recordSize int, rowBytes int)
+// func addMomentsFloat64AVX2(moments []struct{}, l *struct{}, cores []byte, recordSize int, rowBytes int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·addMomentsFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ         moments_base+0(FP), AX
-	MOVQ         p+24(FP), CX
-	MOVQ         cores_base+32(FP), DX
-	MOVQ         recordSize+56(FP), BX
-	MOVQ         rowBytes+64(FP), SI
-	MOVL         $0x00000001, DI
-	VMOVD        DI, X0
+	MOVQ         l+24(FP), CX
+	MOVQ         list_n+0(CX), DX
+	MOVQ         list_elements+0(CX), BX
+	MOVQ         list_records+0(CX), CX
+	MOVQ         cores_base+32(FP), SI
+	MOVQ         recordSize+56(FP), DI
+	MOVQ         rowBytes+64(FP), R8
+	MOVL         $0x00000001, R9
+	VMOVD        R9, X0
 	VPBROADCASTD X0, Y0
-	MOVL         $0x43800000, DI
-	VMOVD        DI, X1
+	MOVL         $0x43800000, R9
+	VMOVD        R9, X1
 	VPBROADCASTD X1, Y1
-	MOVL         $0xce800000, DI
-	VMOVD        DI, X2
+	MOVL         $0xce800000, R9
+	VMOVD        R9, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x4e800000, DI
-	VMOVD        DI, X3
+	MOVL         $0x4e800000, R9
+	VMOVD        R9, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         picked_n+0(CX), R8
-	XORQ         DI, DI
-	TESTQ        R8, R8
+	MOVQ         $0x00000000, R9
+	TESTQ        DX, DX
 	JZ           done
 
 entry:
-	MOVL         picked_element+96(CX)(DI*4), R9
-	IMUL3Q       $0x50, R9, R9
-	PREFETCHT0   (AX)(R9*1)
-	PREFETCHT0   79(AX)(R9*1)
-	MOVL         picked_record+96(CX)(DI*4), R9
-	IMULQ        BX, R9
-	ADDQ         DX, R9
-	PREFETCHT0   (R9)(SI*1)
-	MOVL         picked_record+0(CX)(DI*4), R9
-	IMULQ        BX, R9
-	ADDQ         DX, R9
-	VCVTPD2PSY   (R9)(SI*1), X4
-	VCVTPD2PSY   (R9), X5
+	MOVL         96(BX)(R9*4), R10
+	IMUL3Q       $0x50, R10, R10
+	PREFETCHT0   (AX)(R10*1)
+	PREFETCHT0   79(AX)(R10*1)
+	MOVL         96(CX)(R9*4), R10
+	IMULQ        DI, R10
+	ADDQ         SI, R10
+	PREFETCHT0   (R10)(R8*1)
+	MOVL         (CX)(R9*4), R10
+	IMULQ        DI, R10
+	ADDQ         SI, R10
+	VCVTPD2PSY   (R10)(R8*1), X4
+	VCVTPD2PSY   (R10), X5
 	VINSERTI128  $0x01, X4, Y5, Y4
 	VMULPS       Y1, Y4, Y6
 	VMAXPS       Y2, Y6, Y6
@@ -1337,8 +1349,8 @@ entry:
 	VCMPPS       $0x07, Y4, Y4, Y4
 	VCVTTPS2DQ   Y6, Y6
 	VPAND        Y4, Y6, Y4
-	VCVTPD2PSY   -8(R9)(SI*2), X6
-	VCVTPD2PSY   -8(R9)(SI*2), X5
+	VCVTPD2PSY   -8(R10)(R8*2), X6
+	VCVTPD2PSY   -8(R10)(R8*2), X5
 	VINSERTI128  $0x01, X6, Y5, Y6
 	VMULPS       Y1, Y6, Y7
 	VMAXPS       Y2, Y7, Y7
@@ -1352,19 +1364,19 @@ entry:
 	VPSLLDQ      $0x08, X6, X7
 	VPBLENDD     $0x08, X7, X5, X5
 	VPSRLDQ      $0x08, X6, X6
-	MOVL         picked_element+0(CX)(DI*4), R9
-	IMUL3Q       $0x50, R9, R9
+	MOVL         (BX)(R9*4), R10
+	IMUL3Q       $0x50, R10, R10
 	VPMOVSXDQ    X4, Y4
-	VPADDQ       (AX)(R9*1), Y4, Y4
-	VMOVDQU      Y4, (AX)(R9*1)
+	VPADDQ       (AX)(R10*1), Y4, Y4
+	VMOVDQU      Y4, (AX)(R10*1)
 	VPMOVSXDQ    X5, Y4
-	VPADDQ       32(AX)(R9*1), Y4, Y4
-	VMOVDQU      Y4, 32(AX)(R9*1)
+	VPADDQ       32(AX)(R10*1), Y4, Y4
+	VMOVDQU      Y4, 32(AX)(R10*1)
 	VPMOVSXDQ    X6, X4
-	VPADDQ       64(AX)(R9*1), X4, X4
-	VMOVDQU      X4, 64(AX)(R9*1)
-	INCQ         DI
-	CMPQ         DI, R8
+	VPADDQ       64(AX)(R10*1), X4, X4
+	VMOVDQU      X4, 64(AX)(R10*1)
+	INCQ         R9
+	CMPQ         R9, DX
 	JLT          entry
 
 done:

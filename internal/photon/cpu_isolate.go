@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/photonflow/photonflow/internal/parallel"
+	"github.com/photonflow/photonflow/internal/raw"
 )
 
 // findCrowded tells for each record of a batch whether its cluster overlaps another of its frame.
@@ -31,65 +32,58 @@ func frameStarts(dst []int32, counts []int) []int32 {
 // A centreMap finds the overlaps in a frame, whatever the order of its records. It has two bits for each pixel: the
 // lower says that a cluster is centred there, and the higher that several are. Between frames it is all zeros.
 type centreMap struct {
-	bits       []byte // with a margin of reach pixels all round
-	rows, cols int
-	rowBytes   int
-	reach      int // how far apart two centres can be and still overlap
+	words      []uint64 // row by row, with a margin of reach pixels all round
+	rows, cols uint
+	rowWords   uint
+	reach      uint   // how far apart two centres can be and still overlap
+	places     []uint // of the current frame's centres, in bits
 }
 
 func newCentreMap(c *config) centreMap {
-	const wordBytes = 8 // the last row's pixels are read as a whole word, too
-	m := centreMap{rows: c.Rows, cols: c.Cols, reach: c.Format.Size - 1}
-	m.rowBytes = (c.Cols+2*m.reach)/4 + 1
-	m.bits = make([]byte, (c.Rows+2*m.reach)*m.rowBytes+wordBytes)
+	m := centreMap{rows: uint(c.Rows), cols: uint(c.Cols), reach: uint(c.Format.Size - 1)}
+	m.rowWords = (m.cols+2*m.reach)/32 + 1
+	// Strays are put in rows of their own, too far below the sensor to overlap anything.
+	m.words = make([]uint64, (m.rows+3*m.reach+1)*m.rowWords+1)
 	return m
 }
 
-// centre returns a record's centre, and whether that is on the sensor.
-func (m *centreMap) centre(record []byte) (x, y uint, onSensor bool) {
-	xy := uint(binary.LittleEndian.Uint32(record))
-	x, y = xy&0xffff, xy>>16
-	return x, y, x < uint(m.cols) && y < uint(m.rows)
-}
-
 func (m *centreMap) findCrowded(frame span) {
-	bits, reach, rowBytes := m.bits, uint(m.reach), uint(m.rowBytes)
-	for at := 0; at < len(frame.records); at += frame.recordSize {
-		if x, y, onSensor := m.centre(frame.records[at:]); onSensor {
-			cell, one := &bits[(y+reach)*rowBytes+(x+reach)/4], byte(1)<<((x+reach)%4*2)
-			*cell |= one | (*cell&one)<<1
-		}
+	m.places = slices.Grow(m.places[:0], len(frame.crowded))[:len(frame.crowded)]
+	m.mark(frame.records, frame.recordSize)
+	m.check(frame.crowded)
+	for _, place := range m.places {
+		m.words[place/64] = 0
 	}
-	own, width := uint64(1)<<(2*reach), uint64(1)<<(2*(2*reach+1))-1
-	for i := range frame.crowded {
-		x, y, onSensor := m.centre(frame.records[i*frame.recordSize:])
-		if !onSensor {
-			continue
-		}
-		// Thanks to the margin, x and y are also the corner of the square in which other centres would overlap.
-		var otherRows uint64
-		ownRow := (y+reach)*rowBytes + x/4
-		for step := rowBytes; step <= reach*rowBytes; step += rowBytes {
-			otherRows |= binary.LittleEndian.Uint64(bits[ownRow-step:])
-			otherRows |= binary.LittleEndian.Uint64(bits[ownRow+step:])
-		}
-		shift := x % 4 * 2
-		others := otherRows>>shift | binary.LittleEndian.Uint64(bits[ownRow:])>>shift&^own
-		frame.crowded[i] = others&width != 0
-	}
-	m.erase(frame)
 }
 
-// erase takes a frame's centres out again. Clearing a cache line is as quick as erasing one centre.
-func (m *centreMap) erase(frame span) {
-	const line = 64
-	if len(frame.crowded)*line > len(m.bits) {
-		clear(m.bits)
-		return
-	}
-	for at := 0; at < len(frame.records); at += frame.recordSize {
-		if x, y, onSensor := m.centre(frame.records[at:]); onSensor {
-			m.bits[(int(y)+m.reach)*m.rowBytes+(int(x)+m.reach)/4] = 0
+func (m *centreMap) mark(records []byte, recordSize int) {
+	words, places := m.words, m.places
+	for i := range places {
+		xy := uint(binary.LittleEndian.Uint32(records[i*recordSize:]))
+		x, y := xy&0xffff, xy>>16
+		if x >= m.cols || y >= m.rows {
+			x, y = 0, m.rows+m.reach
 		}
+		places[i] = (y+m.reach)*m.rowWords*64 + 2*(x+m.reach)
+	}
+	for _, place := range places {
+		word, one := &words[place/64], uint64(1)<<(place%64)
+		*word |= one | (*word&one)<<1
+	}
+}
+
+func (m *centreMap) check(crowded []bool) {
+	// A row of the square around a centre is read as the eight bytes in which it starts.
+	bytes, rowBytes, reach := raw.Bytes(m.words), 8*m.rowWords, m.reach
+	read := func(at uint) uint64 { return binary.LittleEndian.Uint64(bytes[at : at+8 : at+8]) }
+	own, width := uint64(1)<<(2*reach), uint64(1)<<(2*(2*reach+1))-1
+	for i, place := range m.places {
+		left := place - 2*reach
+		var otherRows uint64
+		for step := reach * rowBytes; step > 0; step -= rowBytes {
+			otherRows |= read(left/8-step) | read(left/8+step)
+		}
+		others := otherRows>>(left%8) | read(left/8)>>(left%8)&^own
+		crowded[i] = others&width != 0
 	}
 }

@@ -29,9 +29,9 @@ type cpuKernels struct {
 	offsetElements func(b *block)
 	locate         func(b *block)
 
-	pick       func(p *picked, entries *intPlane, firstRecord int32, own share)
-	increment  func(low []uint8, p *picked) (wrapped int)
-	addMoments func(moments []PixelMoments, p *picked, cores []byte, recordSize, rowBytes int)
+	pick       func(l *list, entries *intPlane, firstRecord int32, own share)
+	increment  func(low []uint8, l *list) (wrapped int)
+	addMoments func(moments []PixelMoments, l *list, cores []byte, recordSize, rowBytes int)
 }
 
 func portableKernels(t frame.DType) cpuKernels {

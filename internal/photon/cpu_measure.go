@@ -15,7 +15,7 @@ type cpuWorker struct {
 	spectrumBins, sliceBins binning
 
 	tail    []byte // room for a last block that is not full
-	picked  picked
+	outputs []output
 	centres centreMap
 
 	counts   Counts
@@ -43,6 +43,7 @@ func newWorker(b *cpuBackend, settings blockSettings) *cpuWorker {
 	}
 	w.blockSettings = settings
 	w.planLoads()
+	w.planOutputs()
 	w.recordsStep = uintptr(w.recordSize*lanes/(2*len(w.loads)) + 1)
 	if b.Isolated {
 		w.centres = newCentreMap(b.config)
@@ -69,20 +70,20 @@ func (w *cpuWorker) planLoads() {
 	}
 }
 
-// measure fills the lists for blocks from to to-1 of a round.
-func (w *cpuWorker) measure(all span, blocks []int32, from, to int, fetchImage bool) {
+// measure lists the first jobBlocks of the blocks, for that many threads to add. It prefetches the block that follows.
+func (w *cpuWorker) measure(all span, blocks []int32, threads int) {
 	w.lastImage = 0
-	if c := w.backend.counters[imageSum]; c != nil && fetchImage {
+	if c := w.backend.counters[imageSum]; c != nil && threads == 1 {
 		w.lastImage = address(c.low)
 	}
-	for i := from; i < to; i++ {
+	for i := range min(len(blocks), jobBlocks) {
 		next := int(blocks[min(i+1, len(blocks)-1)])
 		w.nextRecords = address(all.records[next*blockSize*all.recordSize:])
 		part := all.part(int(blocks[i])*blockSize, blockSize)
 		w.load(part)
 		w.cut(part)
 		w.place(part.photons != nil)
-		w.list(i)
+		w.list(blocks[i]*blockSize, threads)
 		w.fillPhotons(part.photons)
 	}
 	w.records = nil
@@ -189,17 +190,6 @@ func (w *cpuWorker) place(wantPhotons bool) {
 		pixels := int32(b.pixels())
 		for i, hit := range &w.hit {
 			w.image[i] = max(w.fate[i], 0)*pixels + hit
-		}
-	}
-}
-
-func (w *cpuWorker) list(i int) {
-	planes := [sumCount]*intPlane{
-		hitsSum: &w.hit, imageSum: &w.image, offsetsSum: &w.offset, momentsSum: &w.hit, slicesSum: &w.slot,
-	}
-	for s, list := range &w.backend.lists {
-		if list != nil {
-			copy(list[i][:], planes[s][:])
 		}
 	}
 }

@@ -1,8 +1,6 @@
 package photon
 
 import (
-	"unsafe"
-
 	"github.com/photonflow/photonflow/internal/raw"
 )
 
@@ -24,68 +22,101 @@ func shareOf(thread, threads int) share {
 	return share{int32(thread << hashBits / threads), int32((thread + 1) << hashBits / threads)}
 }
 
-// mostPicked is how many entries are added at a time.
-const mostPicked = jobBlocks * blockSize
-
-// picked is the entries of a list that belong to one share. The vector code reads a little beyond them.
-type picked struct {
-	n       int
-	element [mostPicked + lookAhead]int32
-	record  [mostPicked + lookAhead]int32 // in the batch
-	wrapped [mostPicked]int32             // room for the result of increment
+// A list is the elements of one share of a sum that some clusters add to. Its arrays grow to the most that a round has
+// needed. The vector code reads them up to lookAhead beyond n.
+type list struct {
+	n        int
+	elements []int32
+	records  []int32 // the place of each cluster in the batch
+	_        [8]byte // fills a cache line, since each list is emptied by another thread
 }
 
-// scatter adds a round's clusters to one share of the sums.
-func (w *cpuWorker) scatter(all span, blocks []int32, own share) {
-	p, k := &w.picked, &w.backend.kernels
-	for s, list := range &w.backend.lists {
-		if list == nil {
-			continue
-		}
-		for i := 0; i < len(blocks); {
-			for p.n = 0; p.n+blockSize <= mostPicked && i < len(blocks); i++ {
-				k.pick(p, &list[i], blocks[i]*blockSize, own)
-			}
-			if c := w.backend.counters[s]; c != nil {
-				c.carry(p.wrapped[:k.increment(c.low, p)])
-			} else {
-				k.addMoments(w.backend.moments, p, all.records[w.coreOffset:], all.recordSize, w.rowBytes)
-			}
+// makeRoom lets the list take another block.
+func (l *list) makeRoom() {
+	if need := l.n + blockSize + lookAhead; len(l.elements) < need {
+		l.elements = append(l.elements, make([]int32, need)...)
+		l.records = append(l.records, make([]int32, need)...)
+	}
+}
+
+// An output is what a worker has for one sum.
+type output struct {
+	sum     sum
+	entries *intPlane // of the current block: an element, or negative if the cluster adds nothing
+	lists   [mostThreads]list
+}
+
+func (w *cpuWorker) planOutputs() {
+	planes := [sumCount]*intPlane{
+		hitsSum: &w.hit, imageSum: &w.image, offsetsSum: &w.offset, momentsSum: &w.hit, slicesSum: &w.slot,
+	}
+	for s := range sumCount {
+		if planes[s] != nil && w.backend.bytes(s) > 0 {
+			w.outputs = append(w.outputs, output{sum: s, entries: planes[s]})
 		}
 	}
 }
 
-// pickGo appends to p those of a block's entries that belong to a share.
-func pickGo(p *picked, entries *intPlane, firstRecord int32, own share) {
-	n := p.n
+// list deals the current block's entries out to that many shares.
+func (w *cpuWorker) list(firstRecord int32, shares int) {
+	for i := range w.outputs {
+		out := &w.outputs[i]
+		for share := range shares {
+			l := &out.lists[share]
+			l.makeRoom()
+			w.backend.kernels.pick(l, out.entries, firstRecord, shareOf(share, shares))
+		}
+	}
+}
+
+// scatter adds the lists of one share to the sums, and empties them.
+func (b *cpuBackend) scatter(all span, share, threads int) {
+	for _, w := range b.workers[:threads] {
+		for i := range w.outputs {
+			out := &w.outputs[i]
+			l := &out.lists[share]
+			if c := b.counters[out.sum]; c != nil {
+				c.carry(l.elements[:b.kernels.increment(c.low, l)])
+			} else {
+				b.kernels.addMoments(b.moments, l, all.records[w.coreOffset:], all.recordSize, w.rowBytes)
+			}
+			l.n = 0
+		}
+	}
+}
+
+// pickGo appends to l those of a block's entries that belong to a share.
+func pickGo(l *list, entries *intPlane, firstRecord int32, own share) {
+	n, elements, records := l.n, l.elements, l.records
 	for i, element := range entries {
 		hash := int32(uint32(element>>runBits) * runHash >> (32 - hashBits))
-		p.element[n], p.record[n] = element, firstRecord+int32(i)
+		elements[n], records[n] = element, firstRecord+int32(i)
 		// All three signs are set only for an entry of this share. A branch here could not be predicted.
 		n += int(uint32(^element&(own.from-1-hash)&(hash-own.to)) >> 31)
 	}
-	p.n = n
+	l.n = n
 }
 
-// incrementGo adds one to each picked byte. It lists those that wrap around in p.wrapped, and returns their number.
-func incrementGo(low []uint8, p *picked) (wrapped int) {
-	for _, i := range p.element[:p.n] {
+// incrementGo adds one to each listed byte. It moves the elements that wrap around to the start of the list, and
+// returns their number.
+func incrementGo(low []uint8, l *list) (wrapped int) {
+	for _, i := range l.elements[:l.n] {
 		low[i]++
 		if low[i] == 0 {
-			p.wrapped[wrapped] = i
+			l.elements[wrapped] = i
 			wrapped++
 		}
 	}
 	return wrapped
 }
 
-// addMomentsGo adds each picked record to its pixel's moments. Cores starts at the first record's central 3×3.
-func addMomentsGo[T element](moments []PixelMoments, p *picked, cores []byte, recordSize, rowBytes int) {
-	for i, pixel := range p.element[:p.n] {
+// addMomentsGo adds each listed record to its pixel's moments. Cores starts at the first record's central 3×3.
+func addMomentsGo[T element](moments []PixelMoments, l *list, cores []byte, recordSize, rowBytes int) {
+	for i, pixel := range l.elements[:l.n] {
 		var stored core
 		for r := range stored {
-			at := int(p.record[i])*recordSize + r*rowBytes
-			for c, a := range raw.As[T](cores[at : at+3*int(unsafe.Sizeof(T(0)))]) {
+			at := int(l.records[i])*recordSize + r*rowBytes
+			for c, a := range raw.As[T](cores[at : at+3*sizeOf[T]()]) {
 				stored[r][c] = float32(a)
 			}
 		}

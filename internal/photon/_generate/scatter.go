@@ -6,12 +6,20 @@ import (
 	. "github.com/mmcloughlin/avo/reg"
 )
 
+// A list is the argument l of a routine.
+type list struct{ base, n, elements, records Register }
+
+func listArgument() list {
+	l := Load(Param("l"), GP64())
+	return list{l, get(field(l, "list_n")), get(field(l, "list_elements")), get(field(l, "list_records"))}
+}
+
 func pick() {
-	TEXT("pickAVX2", NOSPLIT, "func(p, entries *struct{}, firstRecord int32, own struct{ from, to int32 })")
-	p, entries := Load(Param("p"), GP64()), Load(Param("entries"), GP64())
+	TEXT("pickAVX2", NOSPLIT, "func(l, entries *struct{}, firstRecord int32, own struct{ from, to int32 })")
+	l, entries := listArgument(), Load(Param("entries"), GP64())
 	from, to := splatArgument(Param("own").Field("from")), splatArgument(Param("own").Field("to"))
 	first, hash, step := splatArgument(Param("firstRecord")), splatBits(runHash), splatInt(lanes)
-	i, n, orders := get(U32(0)), get(field(p, "picked_n")), GP64()
+	i, n, orders := get(U32(0)), l.n, GP64()
 	LEAQ(NewDataAddr(Symbol{Name: "·setBits"}, 0), orders)
 
 	Label("vector")
@@ -22,8 +30,8 @@ func pick() {
 	mask := GP64()
 	VMOVMSKPS(own, mask.As32())
 	order := do(VPMOVZXBD, Mem{Base: orders, Index: mask, Scale: lanes})
-	VMOVDQU(do(VPERMD, element, order), field(p, "picked_element").Idx(n, 4))
-	VMOVDQU(do(VPADDD, first, order), field(p, "picked_record").Idx(n, 4))
+	VMOVDQU(do(VPERMD, element, order), Mem{Base: l.elements, Index: n, Scale: 4})
+	VMOVDQU(do(VPADDD, first, order), Mem{Base: l.records, Index: n, Scale: 4})
 	POPCNTL(mask.As32(), mask.As32())
 	ADDQ(mask, n)
 	VPADDD(step, first, first)
@@ -31,37 +39,35 @@ func pick() {
 	CMPQ(i, U32(planeBytes/4))
 	JLT(LabelRef("vector"))
 
-	MOVQ(n, field(p, "picked_n"))
+	MOVQ(n, field(l.base, "list_n"))
 	VZEROUPPER()
 	RET()
 }
 
-// eachPicked runs body for each entry. Its argument reads an array of p, that many entries further on.
-func eachPicked(p Register, body func(entry func(array string, ahead int) GPVirtual)) {
-	i, n := GP64(), get(field(p, "picked_n"))
-	XORQ(i, i)
-	TESTQ(n, n)
+// each runs body for each entry. Its argument reads one of the list's arrays, that many entries further on.
+func (l list) each(body func(entry func(array Register, ahead int) GPVirtual)) {
+	i := get(U32(0))
+	TESTQ(l.n, l.n)
 	JZ(LabelRef("done"))
 	Label("entry")
-	body(func(array string, ahead int) GPVirtual {
-		return get32(field(p, "picked_"+array).Offset(4*ahead).Idx(i, 4))
+	body(func(array Register, ahead int) GPVirtual {
+		return get32(Mem{Base: array, Index: i, Scale: 4, Disp: 4 * ahead})
 	})
 	INCQ(i)
-	CMPQ(i, n)
+	CMPQ(i, l.n)
 	JLT(LabelRef("entry"))
 	Label("done")
 }
 
 func increment() {
-	TEXT("incrementAVX2", NOSPLIT, "func(low []uint8, p *struct{}) (wrapped int)")
-	low, p, wrapped := Load(Param("low").Base(), GP64()), Load(Param("p"), GP64()), GP64()
-	XORQ(wrapped, wrapped)
-	eachPicked(p, func(entry func(string, int) GPVirtual) {
-		PREFETCHT0(Mem{Base: low, Index: entry("element", lookAhead), Scale: 1})
-		element := entry("element", 0)
+	TEXT("incrementAVX2", NOSPLIT, "func(low []uint8, l *struct{}) (wrapped int)")
+	low, l, wrapped := Load(Param("low").Base(), GP64()), listArgument(), get(U32(0))
+	l.each(func(entry func(Register, int) GPVirtual) {
+		PREFETCHT0(Mem{Base: low, Index: entry(l.elements, lookAhead), Scale: 1})
+		element := entry(l.elements, 0)
 		ADDB(U8(1), Mem{Base: low, Index: element, Scale: 1})
 		JCC(LabelRef("added"))
-		MOVL(element.As32(), field(p, "picked_wrapped").Idx(wrapped, 4))
+		MOVL(element.As32(), Mem{Base: l.elements, Index: wrapped, Scale: 4})
 		INCQ(wrapped)
 		Label("added")
 	})
@@ -74,8 +80,8 @@ func increment() {
 func addMoments(t valueType) {
 	const momentBytes = 10 * 8
 	TEXT("addMoments"+t.name+"AVX2", NOSPLIT,
-		"func(moments []struct{}, p *struct{}, cores []byte, recordSize, rowBytes int)")
-	moments, p := Load(Param("moments").Base(), GP64()), Load(Param("p"), GP64())
+		"func(moments []struct{}, l *struct{}, cores []byte, recordSize, rowBytes int)")
+	moments, l := Load(Param("moments").Base(), GP64()), listArgument()
 	cores, recordSize := Load(Param("cores").Base(), GP64()), Load(Param("recordSize"), GP64())
 	rowBytes := Load(Param("rowBytes"), GP64())
 	one, scale, least, most := splatInt(1), splatFloat(momentScale), splatFloat(-momentLimit), splatFloat(momentLimit)
@@ -92,13 +98,13 @@ func addMoments(t valueType) {
 		ADDQ(cores, record)
 		return Mem{Base: record}
 	}
-	eachPicked(p, func(entry func(string, int) GPVirtual) {
-		later := sumsOf(entry("element", lookAhead))
+	l.each(func(entry func(Register, int) GPVirtual) {
+		later := sumsOf(entry(l.elements, lookAhead))
 		PREFETCHT0(later)
 		PREFETCHT0(later.Offset(momentBytes - 1))
-		PREFETCHT0(coreOf(entry("record", lookAhead)).Idx(rowBytes, 1))
+		PREFETCHT0(coreOf(entry(l.records, lookAhead)).Idx(rowBytes, 1))
 
-		core := coreOf(entry("record", 0))
+		core := coreOf(entry(l.records, 0))
 		third := core.Idx(rowBytes, 2).Offset(-t.bytes)
 		upper, lower := scaled(t.load(core, core.Idx(rowBytes, 1))), scaled(t.load(third, third))
 		second := XMM()
@@ -108,7 +114,7 @@ func addMoments(t valueType) {
 			half(blend, U8(8), half(bytesUp, U8(8), lower.AsX()), second),    // the second, and one of the third
 			half(bytesDown, U8(8), lower.AsX()),
 		}
-		sums := sumsOf(entry("element", 0))
+		sums := sumsOf(entry(l.elements, 0))
 		for i, part := range parts[:2] {
 			VMOVDQU(do(VPADDQ, sums.Offset(32*i), do(VPMOVSXDQ, part)), sums.Offset(32*i))
 		}
