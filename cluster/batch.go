@@ -35,6 +35,30 @@ type Batch struct {
 // View is a Batch in a finder's own memory.
 type View = Batch
 
+// NewBatch returns a batch over records, which are uint8 on the host or a GPU, with counts[i] of them in the frame
+// that has numbers[i]. It keeps numbers, and holds a reference of its own to the records.
+func NewBatch(format Format, numbers []uint64, counts []int, records frame.Array) (*Batch, error) {
+	if err := errors.Join(format.check(), records.Err()); err != nil {
+		return nil, err
+	}
+	b := &Batch{format: format, numbers: numbers, starts: make([]int, len(counts)+1)}
+	for i, n := range counts {
+		if n < 0 || n > maxCount {
+			return nil, fmt.Errorf("cluster: frame %d of a batch cannot have %d clusters", i, n)
+		}
+		b.starts[i+1] = b.starts[i] + n
+	}
+	if total := b.starts[len(counts)]; len(numbers) != len(counts) || total*format.RecordSize() != records.ByteSize() {
+		return nil, fmt.Errorf("cluster: %d numbers and %d counts, of %d clusters in all, do not fit %d bytes of %s records",
+			len(numbers), len(counts), total, records.ByteSize(), format.describe())
+	}
+	var err error
+	if b.records, err = records.Buffer().Slice(records.Offset(), records.ByteSize(), nil); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
 // Format returns the layout of the records.
 func (b *Batch) Format() Format { return b.format }
 

@@ -19,16 +19,16 @@ const formatVersion = 1
 func (p *Pedestal) Save(w io.Writer) error {
 	f := p.findings()
 	arrays := map[string]frame.Array{
-		"format_version":     scalar[int64](formatVersion),
-		"frames":             scalar(int64(p.Frames())),
-		"window":             scalar(int64(p.window)),
-		"padded_frames":      scalar(int64(f.padded)),
-		"forced_gain_frames": scalar(int64(f.forced)),
-		"tail_pixels":        scalar(int64(f.tail)),
-		"common_mode":        scalar(f.commonMode),
+		"format_version":     npy.Scalar[int64](formatVersion),
+		"frames":             npy.Scalar(int64(p.Frames())),
+		"window":             npy.Scalar(int64(p.window)),
+		"padded_frames":      npy.Scalar(int64(f.padded)),
+		"forced_gain_frames": npy.Scalar(int64(f.forced)),
+		"tail_pixels":        npy.Scalar(int64(f.tail)),
+		"common_mode":        npy.Scalar(f.commonMode),
 	}
 	if p.uncounted {
-		arrays["frames"] = scalar[int64](0)
+		arrays["frames"] = npy.Scalar[int64](0)
 	}
 	if p.detector != "" {
 		arrays["detector"], _ = frame.Of([]byte(p.detector), len(p.detector)) // the bytes always fill that shape
@@ -48,11 +48,6 @@ func (p *Pedestal) Save(w io.Writer) error {
 		}
 	}
 	return npy.WriteZip(w, arrays)
-}
-
-func scalar[T int64 | float64](x T) frame.Array {
-	a, _ := frame.Of([]T{x}) // one element always fills the empty shape
-	return a
 }
 
 // Load reads what Save wrote, and gives the same warnings. It also reads any .npz archive with an array mean and
@@ -177,23 +172,9 @@ func (a *archive) count(name string) int {
 }
 
 func (a *archive) floats(name string) []float64 {
-	for _, convert := range []func(frame.Array) ([]float64, bool){
-		widen[float64], widen[float32], widen[int64], widen[int32], widen[int16], widen[int8],
-		widen[uint64], widen[uint32], widen[uint16], widen[uint8],
-	} {
-		if out, ok := convert(a.arrays[name]); ok {
-			return out
-		}
+	values, ok := npy.Floats(a.arrays[name])
+	if !ok {
+		a.fail("%s is %v; save it as float64", name, a.arrays[name].DType())
 	}
-	a.fail("%s is %v; save it as float64", name, a.arrays[name].DType())
-	return nil
-}
-
-func widen[T float64 | float32 | int64 | int32 | int16 | int8 | uint64 | uint32 | uint16 | uint8](a frame.Array) ([]float64, bool) {
-	in, err := frame.Data[T](a)
-	out := make([]float64, len(in))
-	for i, x := range in {
-		out[i] = float64(x)
-	}
-	return out, err == nil
+	return values
 }

@@ -38,6 +38,9 @@ type Reader interface {
 	Reads() map[setting.Name]string
 }
 
+// A Replacer is a Spec whose analysis, if it works at all, gives some results in place of an earlier one in the table.
+type Replacer interface{ Replaces() []*result.Kind }
+
 // A Chooser is a Spec whose analysis may choose a setting from the frames of its first run, such as an axis.
 type Chooser interface {
 	// Chooses reports whether these settings leave it that choice.
@@ -68,9 +71,15 @@ type Env struct {
 	Info frame.Info
 	// Window and Epoch say how a pedestal is tracked, as in cluster.Options. The window is 0 if there is no pedestal.
 	Window, Epoch int
-	Asked         Asked
-	Force         bool // outputs may replace files
-	Observer      report.Observer
+	// Format is the layout of the records. Stored says that they come from a file, so that there are no frames.
+	Format cluster.Format
+	Stored bool
+	// Arrays stand in for the files of those names. Those of an archive are named FILE/ARRAY.
+	Arrays map[string]frame.Array
+	// Asked is true only of the results that this analysis is to give.
+	Asked    Asked
+	Force    bool // outputs may replace files
+	Observer report.Observer
 
 	// Records says where the cluster analyses read the records, and Deliver gives them a batch.
 	Records Input
@@ -103,6 +112,20 @@ type ClusterAnalysis interface {
 	Take(*cluster.Batch) error
 }
 
+// A Selector takes batches as a ClusterAnalysis does, and decides which clusters the analyses after it get.
+type Selector interface {
+	Analysis
+	// Select takes a batch. With pass it returns the clusters that it keeps, on the host: the same batch, or else one
+	// that the caller releases.
+	Select(batch *cluster.Batch, pass bool) (*cluster.Batch, error)
+}
+
+// A Describer is an analysis whose settings decide the clusters.
+type Describer interface {
+	// Describe adds those that are now in force to run.Search.
+	Describe(run *Run)
+}
+
 // A Flusher is an analysis that holds some of its input back. Flush comes after the last, and counts as work on the frames.
 type Flusher interface{ Flush() error }
 
@@ -113,7 +136,7 @@ type Streamer interface {
 	// Update records what has changed in run, at once: a killed process leaves no more than that.
 	Update(run *Run) error
 	// Commit gives the files their final names, and returns those, with any warnings of its own.
-	Commit(run *Run, warnings []frame.Warning) (names []string, own []frame.Warning, err error)
+	Commit(run *Run) (names []string, own []frame.Warning, err error)
 	// Abort ends files that were not committed. After Commit it does nothing.
 	Abort()
 }
@@ -125,6 +148,9 @@ type Report struct {
 	Frames  int
 	Backend string
 	Threads int
+
+	// Clusters, if set, is how many the analysis passes on. Here the last in the table has the say.
+	Clusters *int
 
 	Keys     map[string]any // of the JSON
 	Lines    report.Lines

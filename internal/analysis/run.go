@@ -29,7 +29,7 @@ type Run struct {
 	Inputs map[string]string
 	// Settings say which frames were taken: dark_frames, frame_range, and what a front end has added.
 	Settings map[string]any
-	// Search has the settings that decided the clusters, and Format the layout of their records.
+	// Search has the settings that found and selected the clusters, and Format the layout of their records.
 	Search map[string]any
 	Format cluster.Format
 	// Changes are the uses of live's controls.
@@ -39,6 +39,8 @@ type Run struct {
 	Unfinished bool
 	// Warnings are those of reading the frames.
 	Warnings []frame.Warning
+	// ClusterWarnings hold for all that is made of the clusters: those of reading, and then those of the search.
+	ClusterWarnings []frame.Warning
 }
 
 // A Change is a use of a control that altered the results in the middle of a run.
@@ -62,6 +64,21 @@ func (r *Run) ClusterSettings() map[string]any {
 
 // ShortName returns the name of the data without its folder, for the title of a picture.
 func (r *Run) ShortName() string { return report.Printable(filepath.Base(r.Name)) }
+
+// Title returns that of a picture of the run's clusters.
+func (r *Run) Title(clusters, frames int) string {
+	return fmt.Sprintf("%s: %d clusters of %d×%[3]d in %d frames", r.ShortName(), clusters, r.Format.Size, frames)
+}
+
+// CompareMasks warns of two results to be added whose mask_hash differs.
+func CompareMasks(a, b *result.Result) []frame.Warning {
+	if a.Settings["mask_hash"] == nil || b.Settings["mask_hash"] == nil || a.Agrees(b, "mask_hash") {
+		return nil
+	}
+	return []frame.Warning{report.Warningf("mixed_masks",
+		"%s and %s were made with different masks, so some pixels of the sum lack the frames of one; "+
+			"make both with one mask, or ignore those pixels", a.Path, b.Path)}
+}
 
 // MaskHash depends only on which pixels are masked.
 func MaskHash(mask []uint8) string {

@@ -212,7 +212,7 @@ func (b *finderBench) fromFiles(ctx context.Context, path string, o cluster.Opti
 		if err != nil {
 			return 0, 0, 0, err
 		}
-		spec.Mask, hooks.Images = "<mask>", map[string]frame.Array{"<mask>": mask}
+		spec.Mask, hooks.Arrays = "<mask>", map[string]frame.Array{"<mask>": mask}
 	}
 	kind := clusterfile.Clusters
 	if path == "file" {

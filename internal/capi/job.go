@@ -13,6 +13,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis"
+	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/fault"
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/report"
@@ -56,7 +57,7 @@ type news struct {
 	Ended   bool         `json:"ended"`
 }
 
-// startArgs are the arguments of job.start. Each of its arrays stands in for the image file whose name is the array's.
+// startArgs are the arguments of job.start. Each of its arrays stands in for the file whose name is the array's.
 type startArgs struct {
 	Task     string            // a key of tasks
 	Lent     map[string][3]int // the shapes of the runs that Python has, by the names that stand for them
@@ -73,7 +74,7 @@ func startJob(r request, a startArgs) (any, error) {
 	hooks := job.Hooks{
 		Observer:   report.Observer{OnNote: j.note, OnProgress: j.progress},
 		OpenDevice: func(name string) (*device.Device, error) { return deviceName(name).open() },
-		Sources:    source.Opener{}, Images: map[string]frame.Array{},
+		Sources:    source.Opener{}, Arrays: map[string]frame.Array{},
 	}
 	for name, shape := range a.Lent {
 		hooks.Sources[name] = source.InMemory(name, shape, j.fetcher(name))
@@ -83,7 +84,7 @@ func startJob(r request, a startArgs) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		hooks.Images[name] = image
+		hooks.Arrays[name] = image
 	}
 	if a.Clusters {
 		hooks.OnClusters, hooks.Records = j.keepClusters, analysis.HostRecords
@@ -195,8 +196,13 @@ func (j *running) result(ctx context.Context) (any, error) {
 	return reply, errors.Join(errNumbers, errCounts)
 }
 
-func giveResult(r *result.Result) (any, error) {
-	values, err := r.Array()
+func giveResult(r *result.Result) (_ any, err error) {
+	arrays := map[string]frame.Array{}
+	if r.Kind.Archive != nil {
+		arrays, err = r.Kind.Archive(r)
+	} else {
+		arrays["values"], err = r.Array()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -204,7 +210,17 @@ func giveResult(r *result.Result) (any, error) {
 	for i, a := range r.Axes {
 		axes[i] = map[string]any{"label": a.Label, "unit": a.Unit, "bins": a.Bins, "lo": a.Lo, "hi": a.Hi}
 	}
-	return map[string]any{"values": give(values), "axes": axes, "below": r.Below, "above": r.Above, "settings": r.Settings}, nil
+	given := map[string]any{}
+	for name, array := range arrays {
+		given[name] = give(array)
+	}
+	described := map[string]any{"arrays": given, "axes": axes, "below": r.Below, "above": r.Above, "windows": r.Windows, "settings": r.Settings}
+	if len(r.Axes) == 1 {
+		if main := search.MainLine(r); main != nil {
+			described["line"] = [2]float64{main.Position, main.FWHM}
+		}
+	}
+	return described, nil
 }
 
 func init() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/photonflow/photonflow/internal/flat"
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/scan"
@@ -19,9 +20,13 @@ type taskArgs struct {
 	Outcomes []scan.Outcome
 }
 
+type jobTask func(context.Context, taskArgs, job.Hooks) (outcome, error)
+
 // tasks are the jobs that Python can start.
-var tasks = map[string]func(context.Context, taskArgs, job.Hooks) (outcome, error){
-	"find": findTask,
+var tasks = map[string]jobTask{
+	"find":      findTask,
+	"calibrate": flatTask((*flat.Spec).CalibrateSettings, flat.Calibrate),
+	"eta":       flatTask((*flat.Spec).EtaSettings, flat.Eta),
 	"scan": scanTask(func(ctx context.Context, spec *scan.Spec, a taskArgs, hooks job.Hooks) (outcome, error) {
 		return scanned(scan.Run(ctx, spec, a.Data, a.Folder, hooks))
 	}),
@@ -48,8 +53,28 @@ func findTask(ctx context.Context, a taskArgs, hooks job.Hooks) (outcome, error)
 	return outcome{summary, results}, err
 }
 
+func flatTask(settings func(*flat.Spec) setting.List, do func(context.Context, *flat.Spec, []string, job.Hooks) (*flat.Summary, error)) jobTask {
+	return func(ctx context.Context, a taskArgs, hooks job.Hooks) (outcome, error) {
+		spec := flat.NewSpec()
+		if err := settings(spec).Fill(a.Settings); err != nil {
+			return outcome{}, err
+		}
+		summary, err := do(ctx, spec, a.Data, hooks)
+		if err != nil {
+			return outcome{}, err
+		}
+		done := outcome{summary: summary}
+		for kind, r := range summary.Results {
+			if r.Kind == kind { // and not a picture of it
+				done.results = append(done.results, r)
+			}
+		}
+		return done, nil
+	}
+}
+
 // scanTask fills the spec of a scan for do.
-func scanTask(do func(context.Context, *scan.Spec, taskArgs, job.Hooks) (outcome, error)) func(context.Context, taskArgs, job.Hooks) (outcome, error) {
+func scanTask(do func(context.Context, *scan.Spec, taskArgs, job.Hooks) (outcome, error)) jobTask {
 	return func(ctx context.Context, a taskArgs, hooks job.Hooks) (outcome, error) {
 		spec := scan.NewSpec(a.Job)
 		if err := spec.Settings().Fill(a.Settings); err != nil {

@@ -31,7 +31,7 @@ type pyOutcome struct {
 		Frames, Clusters int
 		Skipped          int `json:"skipped_runs"`
 	}
-	Results         map[string]struct{ Values goArray }
+	Results         map[string]struct{ Arrays struct{ Values goArray } }
 	Numbers, Counts goArray
 }
 
@@ -79,9 +79,9 @@ func (j *pyJob) result() (o pyOutcome, hits []uint64, err error) {
 	}
 	for name, result := range o.Results {
 		if name == "hitmap" {
-			hits = take[uint64](result.Values)
+			hits = take[uint64](result.Arrays.Values)
 		} else {
-			take[uint8](result.Values)
+			take[uint8](result.Arrays.Values)
 		}
 	}
 	take[uint64](o.Numbers)

@@ -16,6 +16,7 @@ func newFindCommand() *cobra.Command {
 			return runJob(cmd.Context(), c, spec, args[0])
 		})
 	cmd.Long = "Find photon clusters in a run: an slsReceiver master or data file, a JUNGFRAU .dat file, a .npy file, or ring://NAME.\n" +
+		"DATA may also be a .clust file, with no pedestal, to select and bin its clusters again.\n" +
 		"The output flags may repeat. The results are the same on every device."
 	cmd.Example = "  photonflow find data_master_0.json --dark dark_master_0.json -o run.clust --spectrum run.png"
 	addSettings(cmd, spec.OutputSettings(), spec.Settings())
@@ -30,6 +31,11 @@ func runJob(ctx context.Context, c *console, spec *job.Spec, data string) error 
 	if err != nil {
 		return err
 	}
+	return c.reportJob(summary)
+}
+
+// reportJob prints a job's summary. It returns an error if the run was cut short.
+func (c *console) reportJob(summary *job.Summary) error {
 	if err := c.report(summary, summary.Lines(), summary.Warnings); err != nil || summary.Finished {
 		return err
 	}

@@ -48,6 +48,9 @@ func (c *console) hooks(computing *job.Computing) (_ job.Hooks, done func()) {
 	percent, cores := debug.SetGCPercent(20), runtime.GOMAXPROCS(0)
 	var dev *device.Device
 	open := func(name string) (_ *device.Device, err error) {
+		if dev != nil { // a command's jobs share it
+			return dev, nil
+		}
 		if dev, err = device.Open(name); err != nil {
 			return nil, err
 		}

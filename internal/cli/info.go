@@ -6,9 +6,7 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,43 +16,30 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/job"
-	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/setting"
+	"github.com/photonflow/photonflow/internal/source"
 )
 
 func newInfoCommand() *cobra.Command {
-	var source job.Reading
+	var reading job.Reading
 	var format cluster.Format
 	cmd := newCommand("info FILE", "Describe a run or a .clust file", []string{"FILE"},
 		func(cmd *cobra.Command, c *console, args []string) error {
-			if format != (cluster.Format{}) || holdsClusters(args[0]) {
+			if format != (cluster.Format{}) || source.HoldsClusters(args[0]) {
 				return describeClusters(cmd.Context(), c, args[0], format)
 			}
-			return describeRun(c, args[0], source)
+			return describeRun(c, args[0], reading)
 		})
 	fs := cmd.Flags()
-	addSettings(cmd, source.Settings().Only("shape"))
+	addSettings(cmd, reading.Settings().Only("shape"))
 	fs.Var(setting.Choice(&format.Size, 2, 3, 5, 7, 9), "size", "side of a cluster, in a .clust file with no sidecar (default 3)")
 	fs.Var(search.RecordType(&format.DType), "dtype", "type of its values (default int32)")
 	return cmd
 }
 
-// holdsClusters goes by the name, or by a sidecar, since a .clust file has no magic number.
-func holdsClusters(path string) bool {
-	final, _ := strings.CutSuffix(path, output.Suffix)
-	switch setting.Extension(final) {
-	case ".clust", ".clust2":
-		return true
-	case ".npy", ".raw", ".dat", ".json":
-		return false
-	}
-	_, err := os.Stat(final + ".json" + path[len(final):])
-	return err == nil
-}
-
-func describeRun(c *console, path string, source job.Reading) error {
-	m, err := detector.Describe(path, detector.Options{Rows: source.Rows, Cols: source.Cols})
+func describeRun(c *console, path string, reading job.Reading) error {
+	m, err := detector.Describe(path, detector.Options{Rows: reading.Rows, Cols: reading.Cols})
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 func newMergeCommand() *cobra.Command {
 	var outputs []string
 	var force bool
-	cmd := newCommand("merge -o OUT IN...", "Add histograms, spectra or hit maps", nil, func(cmd *cobra.Command, c *console, inputs []string) error {
+	cmd := newCommand("merge -o OUT IN...", "Add histograms, spectra, hit maps, images or eta tables", nil, func(cmd *cobra.Command, c *console, inputs []string) error {
 		switch {
 		case len(outputs) != 1:
 			return setting.Usagef("give -o OUT, once")
@@ -24,10 +24,11 @@ func newMergeCommand() *cobra.Command {
 		return c.report(merged, merged.Lines(), merged.Warnings)
 	})
 	cmd.Args = cobra.ArbitraryArgs
-	cmd.Long = "Add pixel histograms (.npy with .npy.json), spectra (.csv) or hit maps (.npy) that have the same axis and shape."
+	cmd.Long = "Add pixel histograms (.npy with .npy.json), spectra (.csv), hit maps (.npy), images (.npy or .tif with .json)\n" +
+		"or eta tables (.npz) that have the same axes, shape and settings."
 	cmd.Example = "  photonflow merge -o all.npy run1.npy run2.npy"
 	addSettings(cmd, setting.List{
-		setting.New("output", outputsValue(&outputs, "OUT.npy|OUT.csv", ".npy", ".csv"), "write the sum, in the format of the inputs"),
+		setting.New("output", outputsValue(&outputs, "OUT", ".npy", ".csv", ".npz", ".tif", ".tiff"), "write the sum, in the format of the inputs"),
 		job.ForceSetting(&force),
 	})
 	return cmd

@@ -22,6 +22,8 @@ func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newFindCommand(),
 		newScanCommand(),
+		newCalibrateCommand(),
+		newEtaCommand(),
 		newLiveCommand(),
 		newHistCommand(),
 		newMergeCommand(),

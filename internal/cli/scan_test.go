@@ -189,7 +189,7 @@ func TestScanTakesEachRunOnceAndNotTheDark(t *testing.T) {
 	b.must(os.Symlink("beam", "link"))
 	line := "scan beam/run_master_10.json beam link beam/dark_d0_f0_0.raw -o out --dark link/dark_d0_f0_0.raw"
 	b.wantEach(b.json(line), "run", b.runs[0], b.runs[1], b.runs[2])
-	b.ok(line, "frames    150")
+	b.ok(line, "frames     150")
 }
 
 func TestScanTable(t *testing.T) {

@@ -3,6 +3,7 @@ package job
 import (
 	"github.com/photonflow/photonflow/internal/analysis"
 	"github.com/photonflow/photonflow/internal/analysis/clusterfile"
+	"github.com/photonflow/photonflow/internal/analysis/imaging"
 	"github.com/photonflow/photonflow/internal/analysis/pixelhist"
 	"github.com/photonflow/photonflow/internal/analysis/search"
 )
@@ -10,12 +11,14 @@ import (
 // Analyses are the settings of each analysis. Those of an analysis that the job cannot have are nil.
 type Analyses struct {
 	Search    *search.Spec
+	Imaging   *imaging.Spec
 	Histogram *pixelhist.Spec
 }
 
 // NewFind returns the default spec of a job that searches.
 func NewFind() *Spec {
-	return newSpec(Analyses{Search: search.Default(), Histogram: pixelhist.Default(false)})
+	finder := search.Default()
+	return newSpec(Analyses{Search: finder, Imaging: &imaging.Spec{Search: finder}, Histogram: pixelhist.Default(false)})
 }
 
 // NewHist returns the default spec of a job that only fills pixel histograms.
@@ -26,5 +29,5 @@ func (a Analyses) table() []analysis.Spec {
 	if a.Search == nil {
 		return []analysis.Spec{a.Histogram}
 	}
-	return []analysis.Spec{a.Search, clusterfile.Spec{}, a.Histogram}
+	return []analysis.Spec{a.Search, a.Imaging, clusterfile.Spec{}, a.Histogram}
 }

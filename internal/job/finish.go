@@ -26,6 +26,7 @@ func (run *Run) Finish() (*Summary, error) {
 	run.conclude()
 	s := run.newSummary()
 	for _, a := range r.analyses {
+		run.known.ClusterWarnings = s.Warnings
 		told, err := a.Finish()
 		if err != nil {
 			return nil, err
@@ -36,6 +37,10 @@ func (run *Run) Finish() (*Summary, error) {
 		return nil, run.noFrames()
 	}
 	s.Warnings = append(s.Warnings, run.warnOfShortRun(s.Frames)...)
+	run.known.ClusterWarnings = s.Warnings
+	if s.searched {
+		s.Keys["settings"] = run.known.ClusterSettings()
+	}
 	if err := run.write(s); err != nil {
 		return nil, err
 	}
@@ -99,9 +104,8 @@ func (run *Run) write(s *Summary) error {
 	if err := run.files.fill(); err != nil {
 		return err
 	}
-	ofClusters := s.Warnings
 	for streamer := range each[analysis.Streamer](r) {
-		names, own, err := streamer.Commit(&run.known, ofClusters)
+		names, own, err := streamer.Commit(&run.known)
 		if err != nil {
 			return err
 		}

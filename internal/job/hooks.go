@@ -2,6 +2,7 @@ package job
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/device"
@@ -21,7 +22,7 @@ type Hooks struct {
 
 	// These stand in for the files that a spec names.
 	Sources   source.Opener
-	Images    map[string]frame.Array // of shape (rows, cols), on the host; a mask's are bool or uint8
+	Arrays    map[string]frame.Array // on the host; those of an archive are named FILE/ARRAY
 	Pedestals map[string]*pedestal.Pedestal
 
 	// OnClusters gets each batch after the analyses have had it, and must not keep it. Records says where it reads
@@ -32,12 +33,16 @@ type Hooks struct {
 
 // inMemory reports whether the name stands for something other than a file.
 func (h *Hooks) inMemory(name string) bool {
-	_, isImage := h.Images[name]
-	return isImage || h.Sources[name] != nil || h.Pedestals[name] != nil
+	for key := range h.Arrays {
+		if key == name || strings.HasPrefix(key, name+"/") {
+			return true
+		}
+	}
+	return h.Sources[name] != nil || h.Pedestals[name] != nil
 }
 
 func (h *Hooks) readMask(name string) (mask []uint8, rows, cols int, err error) {
-	image, inMemory := h.Images[name]
+	image, inMemory := h.Arrays[name]
 	if !inMemory {
 		return npy.ReadMask(name)
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/photonflow/photonflow/internal/setting"
 )
 
-// A Merged tells of a merge. Its JSON has the keys below, and the result's own under the name of its kind. All are stable.
+// A Merged tells of a merge. Its JSON has the keys below, and those that the result adds. All are stable.
 type Merged struct {
 	Kind     string          `json:"kind"`
 	Finished bool            `json:"finished"`
@@ -38,21 +38,25 @@ func Merge(ctx context.Context, inputs []string, to string, force bool) (*Merged
 	}
 	total := sum.Result(ctx)
 	kind := total.Kind
-	if want := setting.Extension(strings.TrimSuffix(inputs[0], output.Suffix)); setting.Extension(to) != want {
-		return nil, fmt.Errorf("%s is a %s, so the name of the output %s must end in %s", inputs[0], kind.Noun, to, want)
+	if kind.Formats[setting.Extension(to)] == nil || result.IsPicture(to) {
+		formats := slices.DeleteFunc(kind.Extensions(), result.IsPicture)
+		return nil, fmt.Errorf("%s is %s, so the name of the output %s must end in %s", inputs[0], kind.One(), to, strings.Join(formats, " or "))
 	}
-	var files resultFiles
-	defer files.abort()
-	if err := files.create([]*result.Kind{kind}, Outputs{kind: {to}}, force); err != nil {
+	var files Files
+	defer files.Abort()
+	if err := files.Create(Outputs{kind: {to}}, force); err != nil {
 		return nil, err
 	}
-	files.results[kind] = total
-	if err := files.fill(); err != nil {
-		return nil, err
-	}
-	names, err := files.commit(true)
+	names, err := files.Write(map[*result.Kind]*result.Result{kind: total})
 	if err != nil {
 		return nil, err
+	}
+	if _, inMemory := total.Values.(result.Memory); !inMemory { // reading it again must not add all the parts again
+		written, err := result.Open(to, []*result.Kind{kind})
+		if err != nil {
+			return nil, err
+		}
+		total.Values = written.Values
 	}
 	return &Merged{Kind: kind.Name, Finished: !total.Unfinished, Inputs: inputs, Outputs: names, Warnings: total.Warnings, Sum: total}, nil
 }
@@ -103,8 +107,7 @@ func (m *Merged) describe() (keys map[string]any, lines report.Lines) {
 	if kind.Describe == nil {
 		return nil, nil
 	}
-	value, lines := kind.Describe(m.Sum)
-	return map[string]any{kind.Name: value}, lines
+	return kind.Describe(m.Sum)
 }
 
 // MarshalJSON implements json.Marshaler.
@@ -116,7 +119,7 @@ func (m *Merged) MarshalJSON() ([]byte, error) {
 
 // Lines returns the summary for people.
 func (m *Merged) Lines() (lines report.Lines) {
-	lines.Add("inputs", "%d, each a %s", len(m.Inputs), m.Sum.Kind.Noun)
+	lines.Add("inputs", "%d, each %s", len(m.Inputs), m.Sum.Kind.One())
 	_, described := m.describe()
 	lines = append(lines, described...)
 	lines.AddOutputs(m.Outputs)

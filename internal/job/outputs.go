@@ -1,9 +1,9 @@
 package job
 
 import (
+	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/result"
@@ -21,11 +21,14 @@ func (o Outputs) Setting(name setting.Name, kind *result.Kind, help string) sett
 
 // Files returns all that will be written, sidecars too, in a fixed order.
 func (o Outputs) Files() (files []string) {
-	byName := func(a, b *result.Kind) int { return strings.Compare(a.Name, b.Name) }
-	for _, kind := range slices.SortedFunc(maps.Keys(o), byName) {
+	for _, kind := range o.kinds() {
 		files = append(files, kind.Files(o[kind]...)...)
 	}
 	return files
+}
+
+func (o Outputs) kinds() []*result.Kind {
+	return slices.SortedFunc(maps.Keys(o), func(a, b *result.Kind) int { return cmp.Compare(a.Setting, b.Setting) })
 }
 
 // Renamed returns the outputs with each path passed through rename.
@@ -39,6 +42,27 @@ func (o Outputs) Renamed(rename func(path string) string) Outputs {
 	return renamed
 }
 
+// Files are the outputs of a job that writes its results at its end, and has no runner for that.
+type Files struct{ files resultFiles }
+
+// Create makes the files now, so that a bad name is refused before the long work.
+func (f *Files) Create(outputs Outputs, force bool) error {
+	return f.files.create(outputs.kinds(), outputs, force)
+}
+
+// Write fills the files, each from the result of its kind, and returns their final names.
+func (f *Files) Write(results map[*result.Kind]*result.Result) ([]string, error) {
+	maps.Copy(f.files.results, results)
+	if err := f.files.fill(); err != nil {
+		return nil, err
+	}
+	names, err := f.files.commit(true)
+	return append([]string{}, names...), err
+}
+
+// Abort removes the files that were not written.
+func (f *Files) Abort() { f.files.abort() }
+
 // resultFiles are the files of a run that are written at its end.
 type resultFiles struct {
 	// A file with a sidecar gets its final name also if the run was stopped, since the sidecar then says so.
@@ -51,11 +75,11 @@ func (f *resultFiles) create(kinds []*result.Kind, outputs Outputs, force bool) 
 	f.described.Force, f.plain.Force = force, force
 	f.results = map[*result.Kind]*result.Result{}
 	for _, kind := range kinds {
-		set := &f.plain
-		if kind.Sidecar != nil {
-			set = &f.described
-		}
 		for _, path := range outputs[kind] {
+			set := &f.plain
+			if kind.HasSidecar(path) {
+				set = &f.described
+			}
 			if err := kind.Create(set, path, func() (*result.Result, error) { return f.results[kind], nil }); err != nil {
 				return err
 			}

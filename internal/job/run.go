@@ -40,7 +40,7 @@ func (r *Runner) Run(ctx context.Context, name string, outputs Outputs) (*Summar
 	if !r.darks.pinned && r.spec.DarkFrames > 0 {
 		darkFrames, opt.From = r.spec.DarkFrames, 0
 	}
-	data, err := r.hooks.Sources.Open(ctx, name, opt)
+	data, err := r.openData(ctx, name, opt)
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +64,13 @@ func (r *Runner) Run(ctx context.Context, name string, outputs Outputs) (*Summar
 		_ = data.Close() // a ring's writer need not wait for our outputs
 	}
 	return run.Finish()
+}
+
+func (r *Runner) openData(ctx context.Context, name string, opt source.Options) (source.Sequence, error) {
+	if r.spec.stored {
+		return r.openStored(name, opt)
+	}
+	return r.hooks.Sources.Open(ctx, name, opt)
 }
 
 // anticipate does all that is slow, or can be refused, before the wait for a ring's writer. Once we have attached, the
@@ -118,7 +125,7 @@ func (r *Runner) Begin(ctx context.Context, data source.Sequence, outputs Output
 	if err := r.fit(info); err != nil {
 		return nil, err
 	}
-	if err := output.CheckNames(outputs.Files(), append(r.inputFiles(), info.Name, traits.Master)); err != nil {
+	if err := output.CheckNames(outputs.Files(), append(r.inputFiles(), info.Name, info.Name+output.SidecarSuffix, traits.Master)); err != nil {
 		return nil, err
 	}
 	dev, err := r.Device()
@@ -133,7 +140,7 @@ func (r *Runner) Begin(ctx context.Context, data source.Sequence, outputs Output
 	if err := data.Join(ctx, dev); err != nil {
 		return nil, err
 	}
-	if _, err := r.build(traits); err != nil {
+	if _, err := r.build(traits, r.recordFormat(data)); err != nil {
 		return nil, err
 	}
 	run.frames = r.darks.watched(data)
@@ -159,8 +166,15 @@ func (run *Run) describe(settings map[string]any) {
 	if r.spec.Carry {
 		run.Record("carry_pedestal", true)
 	}
-	if r.search != nil {
-		r.search.Describe(&run.known)
+	run.known.Format, run.known.Search = r.format, map[string]any{}
+	if file, stored := run.data.(*source.Clusters); stored {
+		info, found := file.Info(), run.known.Search
+		maps.Copy(found, file.Settings())
+		maps.Copy(found, map[string]any{"size": r.format.Size, "dtype": r.format.DType, "rows": info.Rows, "cols": info.Cols})
+		delete(found, "frame_range") // this run has its own, of positions in the file
+	}
+	for d := range each[analysis.Describer](r) {
+		d.Describe(&run.known)
 	}
 }
 
@@ -229,6 +243,8 @@ func (run *Run) noFrames() error {
 	case cause != nil:
 	case run.data.Traits().Transient:
 		cause = fmt.Errorf("%s: the writer closed it before any frame came to work on", name)
+	case run.runner.spec.stored:
+		cause = fmt.Errorf("%s has no frame from position %d on", name, run.runner.spec.From)
 	case run.darkFrames > 0:
 		cause = fmt.Errorf("%s: all frames after the dark ones were skipped", name)
 	default:
@@ -262,7 +278,12 @@ func (run *Run) Feed(ctx context.Context, src frame.Source, taps Taps) error {
 		r.pipe.OnProgress(step.Advance)
 		defer r.pipe.OnProgress(nil)
 	}
-	err := r.pipe.Run(ctx, src, append(consumers, taps.After...)...)
+	var err error
+	if file, stored := run.data.(*source.Clusters); stored {
+		err = run.feedStored(ctx, file, step)
+	} else {
+		err = r.pipe.Run(ctx, src, append(consumers, taps.After...)...)
+	}
 	run.ended = time.Now()
 	if err != nil && errors.Is(err, ctx.Err()) {
 		run.Stop(err)

@@ -13,6 +13,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis"
+	"github.com/photonflow/photonflow/internal/analysis/imaging"
 	"github.com/photonflow/photonflow/internal/analysis/pixelhist"
 	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/output"
@@ -37,7 +38,8 @@ type Runner struct {
 
 	// The rest is nil until it is built for some frames.
 	pipe     *pipeline.Pipeline
-	traits   source.Traits // that the pipeline was made for
+	format   cluster.Format // of the records
+	traits   source.Traits  // that the pipeline was made for
 	analyses []opened
 	search   *search.Search
 }
@@ -66,8 +68,11 @@ func Open(ctx context.Context, spec *Spec, hooks Hooks) (*Runner, error) {
 	return r, nil
 }
 
-// Do does a job on one run. With spec.Keep it also returns the small results.
+// Do does a job on one run. With spec.Keep it also returns the small results, and those that are wanted.
 func Do(ctx context.Context, spec *Spec, data string, hooks Hooks) (*Summary, []*result.Result, error) {
+	if err := spec.TakeData(data); err != nil {
+		return nil, nil, err
+	}
 	r, err := Open(ctx, spec, hooks)
 	if err != nil {
 		return nil, nil, err
@@ -78,17 +83,15 @@ func Do(ctx context.Context, spec *Spec, data string, hooks Hooks) (*Summary, []
 		return nil, nil, err
 	}
 	var results []*result.Result
-	for _, a := range r.analyses {
-		for _, kind := range a.kinds {
-			if !spec.Keep || !kind.Small {
-				continue
-			}
-			kept, err := a.Result(kind)
-			if err != nil {
-				return nil, nil, err
-			}
-			results = append(results, kept)
+	if !spec.Keep {
+		return summary, nil, nil
+	}
+	for _, kind := range append(spec.Kept(), spec.Wanted...) {
+		kept, err := r.Result(kind)
+		if err != nil {
+			return nil, nil, err
 		}
+		results = append(results, kept)
 	}
 	return summary, results, nil
 }
@@ -145,7 +148,7 @@ func (r *Runner) Prepare(ctx context.Context, info frame.Info, traits source.Tra
 	if err := r.fit(info); err != nil {
 		return false, err
 	}
-	if rebuilt, err = r.build(traits); err != nil {
+	if rebuilt, err = r.build(traits, r.recordFormat(nil)); err != nil {
 		return rebuilt, err
 	}
 	if err := r.darks.trainOnRun(ctx); err != nil {
@@ -164,8 +167,8 @@ func (r *Runner) fit(info frame.Info) error {
 }
 
 // build makes the pipeline and the analyses, unless they are there.
-func (r *Runner) build(traits source.Traits) (built bool, err error) {
-	if r.pipe != nil && traits.Lends == r.traits.Lends && traits.Stack == r.traits.Stack {
+func (r *Runner) build(traits source.Traits, format cluster.Format) (built bool, err error) {
+	if r.pipe != nil && format == r.format && traits.Lends == r.traits.Lends && traits.Stack == r.traits.Stack {
 		return false, nil
 	}
 	r.dismantle()
@@ -182,7 +185,7 @@ func (r *Runner) build(traits source.Traits) (built bool, err error) {
 	if r.pipe, err = pipeline.New(dev, info, opt); err != nil {
 		return true, err
 	}
-	r.traits = traits
+	r.traits, r.format = traits, format
 	if err := r.openAnalyses(); err != nil {
 		r.dismantle()
 		return true, err
@@ -190,23 +193,54 @@ func (r *Runner) build(traits source.Traits) (built bool, err error) {
 	return true, nil
 }
 
-func (r *Runner) openAnalyses() error {
-	env := &analysis.Env{
-		Device: r.dev, Pipeline: r.pipe, Info: r.darks.fitted, Window: r.darks.window(), Epoch: r.spec.Epoch,
-		Asked: r.spec.asked, Force: r.spec.Force, Observer: r.hooks.Observer, Records: r.hooks.Records, Deliver: r.deliver,
+// recordFormat returns that of the clusters of data, which may be nil.
+func (r *Runner) recordFormat(data source.Sequence) cluster.Format {
+	if file, stored := data.(*source.Clusters); stored {
+		return file.Format()
 	}
-	for _, spec := range r.spec.table() {
-		env.Records |= spec.Takes(env.Asked) &^ analysis.Frames
+	if r.spec.Search == nil {
+		return cluster.Format{}
 	}
-	for _, spec := range r.spec.table() {
-		if spec.Takes(env.Asked) == analysis.Nothing {
+	return r.spec.Search.Format()
+}
+
+// working returns the analyses that have work, and the results that each is to give.
+func (s *Spec) working() (specs []analysis.Spec, kinds [][]*result.Kind) {
+	for _, spec := range s.table() {
+		if spec.Takes(s.asked) == analysis.Nothing || s.stored && spec == analysis.Spec(s.Search) {
 			continue
 		}
-		a, err := spec.Open(env)
+		own := spec.Kinds()
+		if replacer, ok := spec.(analysis.Replacer); ok {
+			replaced := replacer.Replaces()
+			for i := range kinds {
+				kinds[i] = slices.DeleteFunc(kinds[i], func(kind *result.Kind) bool { return slices.Contains(replaced, kind) })
+			}
+			own = append(replaced, own...)
+		}
+		specs, kinds = append(specs, spec), append(kinds, own)
+	}
+	return specs, kinds
+}
+
+func (r *Runner) openAnalyses() error {
+	shared := analysis.Env{
+		Device: r.dev, Pipeline: r.pipe, Info: r.darks.fitted, Window: r.darks.window(), Epoch: r.spec.Epoch,
+		Format: r.format, Stored: r.spec.stored, Arrays: r.hooks.Arrays,
+		Force: r.spec.Force, Observer: r.hooks.Observer, Records: r.hooks.Records, Deliver: r.deliver,
+	}
+	specs, kinds := r.spec.working()
+	for _, spec := range specs {
+		shared.Records |= spec.Takes(r.spec.asked) &^ analysis.Frames
+	}
+	for i, spec := range specs {
+		env := shared
+		env.Asked = func(kind *result.Kind) bool { return slices.Contains(kinds[i], kind) && r.spec.asked(kind) }
+		a, err := spec.Open(&env)
 		if err != nil {
 			return err
 		}
-		r.analyses = append(r.analyses, opened{a, spec.Kinds()})
+		r.analyses = append(r.analyses, opened{a, kinds[i]})
 		if s, ok := a.(*search.Search); ok {
 			r.search = s
 		}
@@ -214,17 +248,37 @@ func (r *Runner) openAnalyses() error {
 	return nil
 }
 
-// deliver gives a batch to all who take clusters.
+// deliver gives a batch to all who take clusters. Those after a selector get only the clusters that it keeps.
 func (r *Runner) deliver(batch *cluster.Batch) error {
-	for a := range each[analysis.ClusterAnalysis](r) {
-		if err := a.Take(batch); err != nil {
-			return err
+	for i, a := range r.analyses {
+		switch a := a.Analysis.(type) {
+		case analysis.ClusterAnalysis:
+			if err := a.Take(batch); err != nil {
+				return err
+			}
+		case analysis.Selector:
+			kept, err := a.Select(batch, r.readsOnHostAfter(i))
+			if err != nil {
+				return err
+			}
+			if kept != batch {
+				defer kept.Release()
+				batch = kept
+			}
 		}
 	}
 	if r.hooks.OnClusters != nil {
 		return r.hooks.OnClusters(batch)
 	}
 	return nil
+}
+
+// readsOnHostAfter reports whether anyone after analysis i reads the records on the host.
+func (r *Runner) readsOnHostAfter(i int) bool {
+	return r.hooks.Records&analysis.HostRecords != 0 || slices.ContainsFunc(r.analyses[i+1:], func(a opened) bool {
+		_, takes := a.Analysis.(analysis.ClusterAnalysis)
+		return takes
+	})
 }
 
 // each yields the analyses that are a T, in the order of the table.
@@ -266,6 +320,14 @@ func (r *Runner) Pixel(x, y int) (_ cluster.Spectrum, filled bool, err error) {
 		return h.Pixel(x, y)
 	}
 	return cluster.Spectrum{}, false, nil
+}
+
+// Imager returns the analysis that selects and places the photons, or nil if it has no work.
+func (r *Runner) Imager() *imaging.Imager {
+	for m := range each[*imaging.Imager](r) {
+		return m
+	}
+	return nil
 }
 
 // Pedestal returns the one that the next run starts from, or nil if that is yet to be trained. It must not be changed.

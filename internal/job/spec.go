@@ -13,6 +13,7 @@ import (
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/internal/analysis"
 	"github.com/photonflow/photonflow/internal/analysis/pixelhist"
+	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/setting"
 	"github.com/photonflow/photonflow/internal/source"
@@ -28,10 +29,13 @@ type Spec struct {
 
 	// Outputs are the files to write for a run. Their kinds decide which analyses work.
 	Outputs Outputs
-	// Keep asks for the small results too, for Runner.Result.
-	Keep bool
+	// Keep asks for the small results that the settings imply, for Runner.Result. Wanted asks for others.
+	Keep   bool
+	Wanted []*result.Kind
 	// Force lets outputs replace files.
 	Force bool
+
+	stored bool // the data are .clust files
 }
 
 func newSpec(analyses Analyses) *Spec {
@@ -219,12 +223,30 @@ func (s *Spec) Reads() map[setting.Name]string {
 	return paths
 }
 
-func (s *Spec) asked(kind *result.Kind) bool { return len(s.Outputs[kind]) > 0 || s.Keep && kind.Small }
+// asked is an analysis.Asked. A search always has its spectrum, since each summary gives the main line.
+func (s *Spec) asked(kind *result.Kind) bool {
+	switch {
+	case len(s.Outputs[kind]) > 0 || slices.Contains(s.Wanted, kind):
+		return true
+	case kind == search.Spectrum:
+		return s.Search != nil
+	}
+	return s.Keep && kind.Small && slices.Contains(s.Implied(), kind) && !(s.stored && kind == search.Mask)
+}
+
+// Kept returns the small results that the job gives.
+func (s *Spec) Kept() []*result.Kind {
+	return slices.DeleteFunc(s.Kinds(), func(kind *result.Kind) bool { return !kind.Small || !s.asked(kind) })
+}
 
 // Check refuses settings that are wrong whatever the files hold.
 func (s *Spec) Check() error {
 	dark, darkFrames, saved := setting.Name("dark"), setting.Name("dark_frames"), setting.Name("pedestal")
 	switch {
+	case s.stored:
+		if err := s.checkStored(); err != nil {
+			return err
+		}
 	case s.Search != nil && s.Origins() != 1:
 		return setting.Usagef("give exactly one of %v, %v and %v", dark, darkFrames, saved)
 	case s.Origins() > 1:

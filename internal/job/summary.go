@@ -1,6 +1,7 @@
 package job
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -35,6 +36,8 @@ type Summary struct {
 	DarkSource *frame.SourceStats `json:"dark_source,omitempty"`
 	Warnings   []frame.Warning    `json:"warnings"`
 
+	// Clusters is how many passed the cuts. The JSON has it only for a job that has clusters.
+	Clusters int `json:"-"`
 	// Seconds is the time from the first frame to the last. The JSON has it as search_seconds or fill_seconds.
 	Seconds float64 `json:"-"`
 	// Stop is what cut the run short: the end of its context, or the loss of its source.
@@ -42,8 +45,8 @@ type Summary struct {
 	// Keys are those that the analyses and the results add.
 	Keys map[string]any `json:"-"`
 
-	searched bool
-	lines    report.Lines
+	searched, stored bool
+	lines            report.Lines
 }
 
 func (run *Run) newSummary() *Summary {
@@ -53,7 +56,7 @@ func (run *Run) newSummary() *Summary {
 		Finished: run.stop == nil, Stop: run.stop, SkippedFrames: report.Skipped(counts),
 		Device: dev.ID, DeviceName: dev.Name, Batch: r.pipe.Batch(),
 		Inputs: run.known.Inputs, Outputs: []string{}, Source: counts, DarkSource: r.darks.stats(), Warnings: run.known.Warnings,
-		Keys: map[string]any{}, searched: r.search != nil,
+		Keys: map[string]any{}, searched: r.spec.Search != nil, stored: r.spec.stored,
 	}
 	if err := r.dev.Fallback(); err != nil {
 		s.Fallback = err.Error()
@@ -64,6 +67,10 @@ func (run *Run) newSummary() *Summary {
 func (s *Summary) add(told analysis.Report) {
 	if s.Backend == "" {
 		s.Frames, s.Backend, s.Threads = told.Frames, told.Backend, told.Threads
+	}
+	if told.Clusters != nil {
+		s.Clusters = *told.Clusters
+		s.Keys["clusters"] = s.Clusters
 	}
 	for key, value := range told.Keys {
 		if _, taken := s.Keys[key]; !taken {
@@ -79,8 +86,8 @@ func (s *Summary) addResult(r *result.Result) {
 	// Two analyses may check the same frames, and one warning of each code is enough.
 	s.Warnings = monitor.AddNew(slices.Clip(s.Warnings), r.Warnings)
 	if r.Kind.Describe != nil {
-		value, lines := r.Kind.Describe(r)
-		s.Keys[r.Kind.Name] = value
+		keys, lines := r.Kind.Describe(r)
+		maps.Copy(s.Keys, keys)
 		s.lines = append(s.lines, lines...)
 	}
 }
@@ -113,10 +120,14 @@ func (s *Summary) MarshalJSON() ([]byte, error) {
 // Lines returns the summary for people.
 func (s *Summary) Lines() (lines report.Lines) {
 	verb := "counted"
-	if s.searched {
+	switch {
+	case s.stored:
+		verb = "read"
+	case s.searched:
 		verb = "searched"
 	}
 	lines.Add("frames", "%d %s, %d skipped", s.Frames, verb, s.SkippedFrames)
+	lines.AddIf(s.searched, "clusters", "%d, %.1f a frame", s.Clusters, float64(s.Clusters)/float64(s.Frames))
 	lines = append(lines, s.lines...)
 	lines.AddIf(s.Source.Dropped > 0, "dropped", "%d frames", s.Source.Dropped)
 	lines.Add("rate", "%.0f frames/s: %.2f s, after %.2f s of start-up", s.FramesPerSecond, s.Seconds, s.StartupSeconds)

@@ -62,9 +62,9 @@ func Train(ctx context.Context, spec *TrainSpec, name string, hooks Hooks) (*Tra
 	if err := output.CheckNames(spec.Outputs.Files(), []string{name, d.run.Traits().Master, spec.Mask}); err != nil {
 		return nil, err
 	}
-	var files resultFiles
-	defer files.abort()
-	if err := files.create([]*result.Kind{search.Pedestal, search.Mask}, spec.Outputs, spec.Force); err != nil {
+	var files Files
+	defer files.Abort()
+	if err := files.Create(spec.Outputs, spec.Force); err != nil {
 		return nil, err
 	}
 
@@ -73,12 +73,10 @@ func Train(ctx context.Context, spec *TrainSpec, name string, hooks Hooks) (*Tra
 		return nil, err
 	}
 	took := time.Since(started)
-	files.results[search.Pedestal] = search.PedestalResult(d.pedestal)
-	files.results[search.Mask] = search.MaskResult(d.pedestal.BadPixels(), d.fitted)
-	if err := files.fill(); err != nil {
-		return nil, err
-	}
-	names, err := files.commit(true)
+	names, err := files.Write(map[*result.Kind]*result.Result{
+		search.Pedestal: search.PedestalResult(d.pedestal),
+		search.Mask:     search.MaskResult(d.pedestal.BadPixels(), d.fitted),
+	})
 	if err != nil {
 		return nil, err
 	}

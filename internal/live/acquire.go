@@ -220,7 +220,7 @@ func addLosses(f *page.Frames, s frame.SourceStats) {
 func (e *engine) tell(a *source.Acquisition, s *job.Summary) {
 	lost := s.Source
 	text := fmt.Sprintf("acquisition %q, index %d: %d frames searched at %.0f frames/s, %d clusters; %d incomplete, %d missing, %d dropped",
-		a.FileName, a.FileIndex, s.Frames, s.FramesPerSecond, s.Stats().Clusters, lost.Incomplete, lost.Missing, lost.Dropped)
+		a.FileName, a.FileIndex, s.Frames, s.FramesPerSecond, s.Clusters, lost.Incomplete, lost.Missing, lost.Dropped)
 	if a.Broken() != nil {
 		text += fmt.Sprintf("; it is marked unfinished: %v", a.Broken())
 	}

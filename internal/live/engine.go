@@ -74,11 +74,13 @@ func open(ctx context.Context, spec *Spec, hooks Hooks) (_ *engine, err error) {
 		return nil, err
 	}
 	e := &engine{
-		spec: spec, kinds: shownKinds(spec), observer: report.Observer{OnNote: hooks.OnNote}, onWarnings: hooks.OnWarnings,
+		spec: spec, observer: report.Observer{OnNote: hooks.OnNote}, onWarnings: hooks.OnWarnings,
 		folder: folder{path: spec.Folder, ends: spec.Outputs}, wakeUp: make(chan struct{}, 1),
 	}
 	each := *spec.Spec
 	each.Outputs, each.Keep = e.folder.next(), true
+	each.Imaging.Slices = true
+	e.kinds = shownKinds(&each)
 	e.runner, err = job.Open(ctx, &each, job.Hooks{
 		Observer: e.observer, OpenDevice: hooks.OpenDevice,
 		OnClusters: func(batch *cluster.Batch) error { return e.spare.mark(batch) }, Records: analysis.HostRecords,
@@ -99,6 +101,7 @@ func (e *engine) start(ctx context.Context) (err error) {
 	}
 	e.status = page.Status{
 		State: page.Waiting, Source: e.spec.Source, Device: e.dev.String(), ClusterSize: e.spec.Search.Size, NSigma: e.spec.Search.NSigma,
+		Sums: e.Sums(),
 	}
 	if err := e.anticipate(ctx); err != nil {
 		return err
@@ -151,7 +154,7 @@ func (e *engine) prepare(ctx context.Context, info frame.Info, guess string) err
 	}
 	untrained := e.runner.Pedestal() == nil
 	e.update(func(s *page.Status) {
-		s.Rows, s.Cols = info.Rows, info.Cols
+		s.Rows, s.Cols, s.EnergyImages = info.Rows, info.Cols, e.runner.Imager() != nil
 		e.latest.raw = room
 		e.retake = e.retake || untrained
 	})

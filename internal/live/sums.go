@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/page"
-	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/result"
 )
 
 // shownKinds returns the results that the page shows: the small ones that can be added.
-func shownKinds(spec *Spec) []*result.Kind {
-	return slices.DeleteFunc(spec.Implied(), func(kind *result.Kind) bool { return !kind.Small || kind.Read == nil })
+func shownKinds(spec *job.Spec) []*result.Kind {
+	return slices.DeleteFunc(spec.Kept(), func(kind *result.Kind) bool { return kind.Read == nil })
 }
 
 // Sums implements page.Engine.
@@ -40,19 +40,19 @@ func (e *engine) Sum(name string) (*result.Result, error) {
 func (e *engine) total(kind *result.Kind) (*result.Result, error) {
 	now, err := e.runner.Result(kind)
 	if past := e.past[kind]; err == nil && past != nil {
-		combine(now, past, func(now, past uint64) uint64 { return now + past })
+		return result.Combine(now, 1, past), nil
 	}
 	return now, err
 }
 
-// combine sets each of a's counts from it and from b's. They may wrap around: a past below zero takes back what was
-// counted before a reset.
-func combine(a, b *result.Result, op func(a, b uint64) uint64) {
-	counts, others := raw.As[uint64](a.Values.(result.Memory)), raw.As[uint64](b.Values.(result.Memory))
-	for i, other := range others {
-		counts[i] = op(counts[i], other)
+// EnergyImage implements page.Engine.
+func (e *engine) EnergyImage(window [2]float64) (*result.Result, error) {
+	e.sampling.Lock()
+	defer e.sampling.Unlock()
+	if !e.ready || e.runner.Imager() == nil {
+		return nil, page.ErrNoData
 	}
-	a.Below, a.Above = op(a.Below, b.Below), op(a.Above, b.Above)
+	return e.runner.Imager().EnergyImage(window)
 }
 
 // keepSums adds the runner's results to the past ones, before they are cleared. The caller holds sampling.
@@ -78,9 +78,7 @@ func (e *engine) ResetSums() error {
 	}
 	sums := map[*result.Kind]*result.Result{}
 	for kind, past := range e.past {
-		zeros := *past
-		zeros.Values, zeros.Outside = result.Memory(raw.Bytes(make([]uint64, len(past.Values.(result.Memory))/8))), result.Outside{}
-		sums[kind] = &zeros
+		sums[kind] = result.Combine(past, -1, past)
 		if !e.searching {
 			continue
 		}
@@ -88,7 +86,12 @@ func (e *engine) ResetSums() error {
 		if err != nil {
 			return fmt.Errorf("the sums could not be reset: %w", err)
 		}
-		combine(&zeros, now, func(_, now uint64) uint64 { return -now })
+		sums[kind] = result.Combine(sums[kind], -1, now) // which takes back what the runner has counted so far
+	}
+	if imager := e.runner.Imager(); imager != nil {
+		if err := imager.ClearEnergyImages(); err != nil {
+			return fmt.Errorf("the sums could not be reset: %w", err)
+		}
 	}
 	e.past, e.showsHist = sums, false
 	e.update(func(*page.Status) {

@@ -188,6 +188,11 @@ func WriteHeader(w io.Writer, dtype frame.DType, shape ...int) error {
 	if dtype.Size() == 1 {
 		order = "|"
 	}
+	return writeHeader(w, "'"+order+code+"'", shape)
+}
+
+// writeHeader takes the element type as the Python literal that the file has.
+func writeHeader(w io.Writer, descr string, shape []int) error {
 	dims := make([]string, len(shape))
 	for i, d := range shape {
 		dims[i] = strconv.Itoa(d)
@@ -196,7 +201,7 @@ func WriteHeader(w io.Writer, dtype frame.DType, shape ...int) error {
 	if len(shape) == 1 {
 		tuple += ","
 	}
-	text := fmt.Sprintf("{'descr': '%s%s', 'fortran_order': False, 'shape': (%s), }", order, code, tuple)
+	text := fmt.Sprintf("{'descr': %s, 'fortran_order': False, 'shape': (%s), }", descr, tuple)
 	const countDigits, prefix, align = 21, 10, 64
 	if len(shape) > 0 {
 		text += strings.Repeat(" ", countDigits-len(dims[0]))

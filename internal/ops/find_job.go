@@ -75,7 +75,7 @@ func openFindJob(c *tesseract.Call, key findKey, p *pedestal.Pedestal) (_ *findJ
 		if err != nil {
 			return nil, err
 		}
-		spec.Mask, hooks.Images = "mask", map[string]frame.Array{"mask": mask}
+		spec.Mask, hooks.Arrays = "mask", map[string]frame.Array{"mask": mask}
 	}
 	if j.runner, err = job.Open(c.Context(), spec, hooks); err != nil {
 		return nil, err

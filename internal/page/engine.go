@@ -18,7 +18,7 @@ var ErrNoData = errors.New("there is nothing to show yet")
 // the caller's to read for good.
 //
 // Apart from Status and the controls, they are called only while someone watches, and one answer serves all
-// browsers: Frame at most 20 times a second, Pixel 10 times, the others twice, and less often if they are slow.
+// browsers: Frame at most 20 times a second, Pixel and EnergyImage 10 times, the others twice, and less often if they are slow.
 type Engine interface {
 	// Status must not wait for the finder. It is called up to 100 times a second.
 	Status() Status
@@ -33,8 +33,10 @@ type Engine interface {
 	Frame(ctx context.Context) (Frame, error)
 	// Sums names the results that the page shows, each as a feed. They do not change.
 	Sums() []string
-	// Sum returns one of them, as uint64 counts since ResetSums: a spectrum or an image.
+	// Sum returns one of them, as counts since ResetSums: a spectrum or an image.
 	Sum(name string) (*result.Result, error)
+	// EnergyImage is a hit map of the clusters in a window of the spectrum, which its Windows has as it was taken.
+	EnergyImage(window [2]float64) (*result.Result, error)
 	// NoiseMap is in ADU.
 	NoiseMap() (Image, error)
 	// Pixel is the histogram of column x and row y, of values less the pedestal.
@@ -97,6 +99,9 @@ type Status struct {
 	Cols        int     `json:"cols"`
 	ClusterSize int     `json:"size"`
 	NSigma      float64 `json:"n_sigma"`
+	// Sums names the feeds of results. EnergyImages says that /energy-image answers.
+	Sums         []string `json:"sums"`
+	EnergyImages bool     `json:"energy_images"`
 
 	// While Training, DarkFrames of DarkFramesWanted have come.
 	DarkFrames       int `json:"dark_frames"`

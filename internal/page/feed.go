@@ -3,10 +3,7 @@ package page
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"hash/maphash"
 	"maps"
 	"math"
@@ -18,7 +15,6 @@ import (
 	"time"
 
 	"github.com/photonflow/photonflow/cluster"
-	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/table"
 )
 
@@ -65,6 +61,7 @@ type answer struct {
 	body     []byte
 	tag      string
 	spectrum cluster.Spectrum // in the spectrum's feed, for the CSV
+	unit     string           // likewise
 	err      error
 }
 
@@ -139,70 +136,21 @@ func (s *Server) newFeeds() map[string]*feed {
 	feeds := map[string]*feed{
 		"frame": {
 			turn: newTurn(), period: framePeriod,
-			build:    func(ctx context.Context) answer { return encodeImage(s.engine.Frame(ctx)) },
+			build: func(ctx context.Context) answer {
+				latest, err := s.engine.Frame(ctx)
+				return encodeImage(latest, nil, err)
+			},
 			progress: func() uint64 { return s.currentStatus().Frames.Processed },
 		},
 		"noise-map": slow(func() answer {
 			noise, err := s.engine.NoiseMap()
-			return encodeImage(Frame{Image: noise}, err)
+			return encodeImage(Frame{Image: noise}, nil, err)
 		}),
 	}
 	for _, name := range s.engine.Sums() {
 		feeds[name] = slow(func() answer { return encodeSum(s.engine.Sum(name)) })
 	}
 	return feeds
-}
-
-// encodeSum sends a result with one axis as counts, and one with two as an image.
-func encodeSum(r *result.Result, err error) answer {
-	if err != nil {
-		return answer{err: err}
-	}
-	counts, err := result.Data[uint64](r)
-	if len(r.Axes) == 1 {
-		return encodeCounts(cluster.Spectrum{Lo: r.Axes[0].Lo, Hi: r.Axes[0].Hi, Counts: counts, Below: r.Below, Above: r.Above}, err)
-	}
-	return encodeImage(Frame{Image: NewImage(counts, r.Axes[0].Bins, r.Axes[1].Bins, r.Mask)}, err)
-}
-
-// begin starts a message: the length of a JSON header as uint32, and the header, padded so that arrays are aligned.
-func begin(header map[string]any, payload int) ([]byte, error) {
-	text, err := json.Marshal(header)
-	for (4+len(text))%8 != 0 {
-		text = append(text, ' ')
-	}
-	b := binary.LittleEndian.AppendUint32(make([]byte, 0, 4+len(text)+payload), uint32(len(text)))
-	return append(b, text...), err
-}
-
-func encodeImage(f Frame, err error) answer {
-	if err != nil {
-		return answer{err: err}
-	}
-	if len(f.Values) != f.Rows*f.Cols {
-		return answer{err: fmt.Errorf("an image of %d×%d pixels has %d values", f.Rows, f.Cols, len(f.Values))}
-	}
-	// JavaScript would round a number of 64 bits.
-	header := map[string]any{"rows": f.Rows, "cols": f.Cols, "clusters": len(f.Centres), "number": strconv.FormatUint(f.Number, 10)}
-	b, err := begin(header, 4*len(f.Values)+4*len(f.Centres))
-	for _, v := range f.Values {
-		b = binary.LittleEndian.AppendUint32(b, math.Float32bits(v))
-	}
-	for _, c := range f.Centres {
-		b = binary.LittleEndian.AppendUint32(b, uint32(c[0])|uint32(c[1])<<16)
-	}
-	return answer{body: b, err: err}
-}
-
-func encodeCounts(s cluster.Spectrum, err error) answer {
-	if err != nil {
-		return answer{err: err}
-	}
-	b, err := begin(map[string]any{"lo": s.Lo, "hi": s.Hi, "bins": len(s.Counts), "below": s.Below, "above": s.Above}, 8*len(s.Counts))
-	for _, n := range s.Counts {
-		b = binary.LittleEndian.AppendUint64(b, math.Float64bits(float64(n)))
-	}
-	return answer{body: b, spectrum: s, err: err}
 }
 
 func (s *Server) serveFeed(w http.ResponseWriter, r *http.Request) error {
@@ -242,25 +190,44 @@ func (s *Server) servePixel(w http.ResponseWriter, r *http.Request) error {
 	if errX != nil || errY != nil || x < 0 || x >= status.Cols || y < 0 || y >= status.Rows {
 		return refuse(http.StatusBadRequest, "x must be a column from 0 to %d, and y a row from 0 to %d", status.Cols-1, status.Rows-1)
 	}
+	return s.serveInTurn(w, r, &s.pixels, func() answer {
+		counts, err := s.engine.Pixel(x, y)
+		return encodeCounts(counts, nil, err)
+	})
+}
+
+func (s *Server) serveEnergyImage(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	lo, errLo := strconv.ParseFloat(query.Get("lo"), 64)
+	hi, errHi := strconv.ParseFloat(query.Get("hi"), 64)
+	if errLo != nil || errHi != nil || !(lo < hi) || math.IsInf(hi-lo, 0) {
+		return refuse(http.StatusBadRequest, "lo and hi must be finite numbers in the spectrum's unit, with lo below hi")
+	}
+	return s.serveInTurn(w, r, &s.energies, func() answer { return encodeSum(s.engine.EnergyImage([2]float64{lo, hi})) })
+}
+
+// serveInTurn makes browsers take turns, since each may want another answer.
+func (s *Server) serveInTurn(w http.ResponseWriter, r *http.Request, t *turn, build func() answer) error {
 	s.engine.Watch()
-	a := s.pixel(r.Context(), x, y)
+	a := t.do(r.Context(), build)
 	if a.err == nil {
 		send(w, "application/octet-stream", a.body)
 	}
 	return a.err
 }
 
-// pixel makes browsers take turns, since each may want another pixel.
-func (s *Server) pixel(ctx context.Context, x, y int) answer {
-	if err := s.pixels.take(ctx); err != nil {
+func (t *turn) do(ctx context.Context, build func() answer) answer {
+	if err := t.take(ctx); err != nil {
 		return answer{err: err}
 	}
-	defer s.pixels.give()
-	if err := sleepUntil(ctx, s.pixels.due); err != nil {
+	defer t.give()
+	if err := sleepUntil(ctx, t.due); err != nil {
 		return answer{err: err}
 	}
-	defer s.pixels.rest(time.Now(), pixelPeriod, 0)
-	return encodeCounts(s.engine.Pixel(x, y))
+	began := time.Now()
+	a := build()
+	t.rest(began, pixelPeriod, len(a.body))
+	return a
 }
 
 func (s *Server) serveCSV(w http.ResponseWriter, r *http.Request) error {
@@ -276,7 +243,7 @@ func (s *Server) serveCSV(w http.ResponseWriter, r *http.Request) error {
 		return a.err
 	}
 	var text bytes.Buffer
-	if err := table.WriteSpectrum(&text, a.spectrum); err != nil {
+	if err := table.WriteSpectrum(&text, a.spectrum, a.unit); err != nil {
 		return err
 	}
 	w.Header().Set("Content-Disposition", `attachment; filename="spectrum.csv"`)

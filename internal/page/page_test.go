@@ -72,6 +72,12 @@ func (*fakeEngine) Watch()         {}
 func (*fakeEngine) Survey()        {}
 func (*fakeEngine) Sums() []string { return []string{"spectrum", "hitmap"} }
 
+func (e *fakeEngine) EnergyImage(window [2]float64) (*result.Result, error) {
+	hits := result.Of(nil, []uint64{6, 5, 4, 3, 2, 1}, result.PixelAxes(2, 3)...)
+	hits.Windows = [][2]float64{window}
+	return hits, e.err
+}
+
 func (e *fakeEngine) NoiseMap() (Image, error) {
 	defer e.call("noise-map")()
 	return e.frame.Image, e.err
@@ -84,7 +90,7 @@ func (e *fakeEngine) Sum(name string) (*result.Result, error) {
 		hits.Mask = []uint8{0, 0, 1, 0, 0, 0}
 		return hits, e.err
 	}
-	spectrum := result.Of(nil, e.counts, result.Axis{Bins: len(e.counts), Lo: -1, Hi: 2})
+	spectrum := result.Of(nil, e.counts, result.Axis{Bins: len(e.counts), Lo: -1, Hi: 2, Unit: "ADU"})
 	spectrum.Below, spectrum.Above = 3, 4
 	return spectrum, e.err
 }
@@ -154,7 +160,8 @@ func TestFeedsCarryTheValues(t *testing.T) {
 	}{
 		{"/feed/frame", `{"clusters":1,"cols":3,"number":"9223372036854775809","rows":2}`, packed(e.frame.Values, []uint16{2, 1})},
 		{"/feed/hitmap", `{"clusters":0,"cols":3,"number":"0","rows":2}`, packed([]float32{1, 2, float32(math.NaN()), 4, 5, 6})},
-		{"/feed/spectrum", `{"above":4,"below":3,"bins":2,"hi":2,"lo":-1}`, packed([]float64{7, 1 << 40})},
+		{"/feed/spectrum", `{"above":4,"below":3,"bins":2,"hi":2,"lo":-1,"unit":"ADU"}`, packed([]float64{7, 1 << 40})},
+		{"/energy-image?lo=7&hi=9.5", `{"clusters":0,"cols":3,"number":"0","rows":2,"windows":[[7,9.5]]}`, packed([]float32{6, 5, 4, 3, 2, 1})},
 		{"/pixel?x=2&y=1", `{"above":0,"below":0,"bins":2,"hi":2,"lo":0}`, packed([]float64{2, 1})},
 	} {
 		if header, payload := unpack(t, ask(s, "GET "+c.path, "")); header != c.header || !slices.Equal(payload, c.payload) {

@@ -49,17 +49,17 @@ type Server struct {
 	status    turn
 	lastKnown Status
 
-	feeds   map[string]*feed
-	pixels  turn
-	readers chan struct{} // a place for each feed being sent
-	control sync.Mutex
+	feeds            map[string]*feed
+	pixels, energies turn
+	readers          chan struct{} // a place for each feed being sent
+	control          sync.Mutex
 }
 
 // New returns the page of engine, for those whom policy admits.
 func New(engine Engine, policy guard.Policy) *Server {
 	s := &Server{
 		engine: engine, policy: policy, routes: http.NewServeMux(), started: time.Now(),
-		status: newTurn(), pixels: newTurn(), readers: make(chan struct{}, maxReaders),
+		status: newTurn(), pixels: newTurn(), energies: newTurn(), readers: make(chan struct{}, maxReaders),
 	}
 	s.feeds = s.newFeeds()
 	for pattern, h := range map[string]handler{
@@ -68,6 +68,7 @@ func New(engine Engine, policy guard.Policy) *Server {
 		"GET /history":          func(w http.ResponseWriter, _ *http.Request) error { return writeJSON(w, s.history.all()) },
 		"GET /feed/{name}":      s.serveFeed,
 		"GET /pixel":            s.servePixel,
+		"GET /energy-image":     s.serveEnergyImage,
 		"GET /spectrum.csv":     s.serveCSV,
 		"POST /reset-sums":      s.controlled(func(*http.Request) error { return s.apply(engine.ResetSums) }),
 		"POST /retake-pedestal": s.controlled(func(*http.Request) error { return s.apply(engine.RetakePedestal) }),

@@ -3,6 +3,7 @@ package result
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/axis"
@@ -31,6 +32,28 @@ func fullCounts[C axis.Count](counts []byte) (full int) {
 }
 
 func mostCount(t frame.DType) uint64 { return math.MaxUint64 >> (64 - 8*t.Size()) }
+
+// Combine returns a + factor·b, for two results of uint32 or uint64 counts in memory. The counts wrap around, so one
+// below zero is right again once enough is added to it.
+func Combine(a *Result, factor int, b *Result) *Result {
+	combined := *a
+	if a.DType == frame.Uint32 {
+		combined.Values = combine(a, uint32(factor), b)
+	} else {
+		combined.Values = combine(a, uint64(factor), b)
+	}
+	combined.Below += uint64(factor) * b.Below
+	combined.Above += uint64(factor) * b.Above
+	return &combined
+}
+
+func combine[C uint32 | uint64](a *Result, factor C, b *Result) Memory {
+	counts := slices.Clone(raw.As[C](a.Values.(Memory)))
+	for i, n := range raw.As[C](b.Values.(Memory)) {
+		counts[i] += factor * n
+	}
+	return raw.Bytes(counts)
+}
 
 // IsCount reports whether counts can have this type.
 func IsCount(t frame.DType) bool { return countOps[t].add != nil }

@@ -44,10 +44,12 @@ func Open(path string, kinds []*Kind) (*Result, error) {
 		}
 	}
 	if f.Extension == ".npy" {
-		return nil, fmt.Errorf("%s is %v %v: a histogram has the shape (rows, cols, bins), and a hit map is uint64 (rows, cols)",
+		return nil, fmt.Errorf("%s is %v %v: a histogram has the shape (rows, cols, bins), an image has %[1]s.json beside it, "+
+			"and a hit map is uint64 (rows, cols)",
 			path, f.Header.DType, f.Header.Shape)
 	}
-	return nil, fmt.Errorf("%s: the name of an input must end in .npy or .csv", path)
+	return nil, fmt.Errorf("%s cannot be added: want a histogram or a hit map (.npy), a spectrum (.csv), "+
+		"an image with its sidecar (.npy or .tif), or an eta table (.npz)", path)
 }
 
 func (f *File) readHeader() error {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
@@ -27,12 +28,16 @@ type Kind struct {
 	Form, Help string
 	// ScanFile is its name in the folder of a scan's run, or "" if a scan leaves it out.
 	ScanFile string
+	// ScanSwitch, if set, is the setting that asks a scan for it.
+	ScanSwitch setting.Name
 
 	// Formats write it, by the extension of the file. A kind with none is streamed: its analysis writes the files
 	// during the run.
 	Formats map[string]WriteFunc
-	// Sidecar, if set, writes the JSON file that goes beside each of its files, after them.
+	// Sidecar, if set, writes the JSON file that goes beside each of its files but a picture, after them.
 	Sidecar WriteFunc
+	// Archive, if set, returns all the arrays of its .npz file. Python gets them too, and can pass them back.
+	Archive func(*Result) (map[string]frame.Array, error)
 	// StreamsSidecar says that each file of a streamed kind has a sidecar.
 	StreamsSidecar bool
 	// Small says that it is small enough to be handed to Go, to Python and to the page.
@@ -45,12 +50,20 @@ type Kind struct {
 	MustAgree []string
 	// Compare, if set, warns of differences between two results that can be added nevertheless.
 	Compare func(a, b *Result) []frame.Warning
-	// Describe, if set, gives its part of a summary: the JSON under the kind's name, and lines of text.
-	Describe func(*Result) (any, report.Lines)
+	// Describe, if set, gives its part of a summary: keys of the JSON, and lines of text.
+	Describe func(*Result) (map[string]any, report.Lines)
 }
 
 // A WriteFunc writes a result in one format.
 type WriteFunc func(io.Writer, *Result) error
+
+// One returns the noun with its article, as in "an image".
+func (k *Kind) One() string {
+	if strings.ContainsAny(k.Noun[:1], "aeiou") {
+		return "an " + k.Noun
+	}
+	return "a " + k.Noun
+}
 
 // Streamed reports whether the kind's analysis writes its files.
 func (k *Kind) Streamed() bool { return k.Formats == nil }
@@ -58,11 +71,19 @@ func (k *Kind) Streamed() bool { return k.Formats == nil }
 // Extensions returns those that its files may have. With none, any name will do.
 func (k *Kind) Extensions() []string { return slices.Sorted(maps.Keys(k.Formats)) }
 
+// IsPicture reports whether a file only shows a result, which cannot be read back from it.
+func IsPicture(path string) bool { return setting.Extension(path) == ".png" }
+
+// HasSidecar reports whether a file of this kind with that name has one.
+func (k *Kind) HasSidecar(path string) bool {
+	return k.StreamsSidecar || k.Sidecar != nil && !IsPicture(path)
+}
+
 // Files returns the paths, each followed by that of its sidecar if the kind has one.
 func (k *Kind) Files(paths ...string) (files []string) {
 	for _, path := range paths {
 		files = append(files, path)
-		if k.Sidecar != nil || k.StreamsSidecar {
+		if k.HasSidecar(path) {
 			files = append(files, path+output.SidecarSuffix)
 		}
 	}
@@ -102,6 +123,8 @@ type Result struct {
 	Outside
 	// Mask, for an image of the frames' shape, is nil or marks the pixels that were ignored.
 	Mask []uint8
+	// Windows are the ranges of energy that select its clusters, or that a picture of a spectrum marks.
+	Windows [][2]float64
 
 	// The rest is known only for some kinds.
 
@@ -148,6 +171,9 @@ func PixelAxes(rows, cols int) []Axis {
 }
 
 func (a Axis) String() string {
+	if a.Unit == "keV" {
+		return fmt.Sprintf("%d bins over %v:%v keV", a.Bins, a.Lo, a.Hi)
+	}
 	if a.DType == frame.Float32 {
 		return fmt.Sprintf("%d bins over %v:%v in float32", a.Bins, float32(a.Lo), float32(a.Hi))
 	}

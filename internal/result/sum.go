@@ -70,7 +70,7 @@ func (s *Sum) start(r *Result) {
 	s.size, _ = frame.ByteSize(r.DType, r.Shape()...) // Open has read or checked that many
 	s.inherited, s.holders = map[frame.Warning]bool{}, map[[2]string][]holder{}
 	s.total = Result{
-		Kind: r.Kind, Label: r.Label, DType: r.DType, Axes: r.Axes,
+		Kind: r.Kind, Label: r.Label, Windows: r.Windows, DType: r.DType, Axes: r.Axes,
 		Settings: map[string]any{}, Inputs: map[string]string{}, Stretches: []Stretch{}, Warnings: []frame.Warning{},
 	}
 	maps.Copy(s.total.Settings, r.Settings)
@@ -90,7 +90,7 @@ func (r *Result) Agrees(other *Result, key string) bool {
 func (s *Sum) check(r *Result) error {
 	a := s.first
 	if a.Kind != r.Kind {
-		return fmt.Errorf("different kinds: %s is a %s, and %s is a %s", a.Path, a.Kind.Noun, r.Path, r.Kind.Noun)
+		return fmt.Errorf("different kinds: %s is %s, and %s is %s", a.Path, a.Kind.One(), r.Path, r.Kind.One())
 	}
 	for _, key := range a.Kind.MustAgree {
 		if !a.Agrees(r, key) {

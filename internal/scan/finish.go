@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
 	"slices"
 	"time"
@@ -153,7 +154,8 @@ func (s *Summary) MarshalJSON() ([]byte, error) {
 	keys := map[string]any{}
 	for _, sum := range s.Sums {
 		if sum.Kind.Describe != nil {
-			keys[sum.Kind.Name], _ = sum.Kind.Describe(sum)
+			described, _ := sum.Kind.Describe(sum)
+			maps.Copy(keys, described)
 		}
 	}
 	return report.JoinJSON((*fields)(s), keys)

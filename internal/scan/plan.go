@@ -32,7 +32,7 @@ func Plan(spec *Spec, runs []string, dir string) ([]Entry, error) {
 	if spec.Carry {
 		return nil, setting.Usagef("%v needs the runs one after another, so it is for scan alone", setting.Name("carry_pedestal"))
 	}
-	if err := spec.check(); err != nil {
+	if err := spec.check(runs...); err != nil {
 		return nil, err
 	}
 	table, err := prepare(spec, entries, dir)

@@ -31,6 +31,11 @@ type Entry struct {
 
 // describe looks at the run's files. It reads only their names, their sizes and a few bytes.
 func (e *Entry) describe(reading job.Reading) {
+	if source.HoldsClusters(e.Run) {
+		e.meta.Frames = 1 // for the progress, which then counts files
+		e.stamp, e.err = stampClusters(e.Run)
+		return
+	}
 	if e.meta, e.err = detector.Describe(e.Run, detector.Options{Rows: reading.Rows, Cols: reading.Cols}); e.err == nil {
 		e.stamp, e.err = stampRun(e.meta)
 	}

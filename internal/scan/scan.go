@@ -17,7 +17,7 @@ func Run(ctx context.Context, spec *Spec, names []string, dir string, hooks job.
 	started, observer := time.Now(), hooks.Observer
 	var bar wholeProgress
 	hooks.OnProgress = bar.ofRun
-	w, err := newWorker(spec, hooks)
+	w, err := newWorker(spec, hooks, names...)
 	if err != nil {
 		return nil, err
 	}
@@ -40,6 +40,7 @@ func Run(ctx context.Context, spec *Spec, names []string, dir string, hooks job.
 	var outcomes []Outcome
 	for i := range entries {
 		e := &entries[i]
+		bar.present = e.positions(spec.Reading)
 		outcome, err := w.do(ctx, e)
 		switch {
 		case ctx.Err() != nil && (err != nil || i+1 < len(entries)):
@@ -51,7 +52,7 @@ func Run(ctx context.Context, spec *Spec, names []string, dir string, hooks job.
 			observer.Note("%s failed, and the scan goes on: %v", e.Run, err)
 		}
 		outcomes = append(outcomes, outcome)
-		bar.pass(e.positions(spec.Reading))
+		bar.pass()
 	}
 	observer.Progress("", 0, 0)
 	if err := w.wait(); err != nil {
@@ -64,16 +65,17 @@ func Run(ctx context.Context, spec *Spec, names []string, dir string, hooks job.
 type wholeProgress struct {
 	observer    report.Observer
 	done, total int // positions, of the runs that are through and of all
+	present     int // of the run under way
 }
 
 func (p *wholeProgress) ofRun(step string, done, _ int) {
 	if step == "pedestal" || step == "" {
 		return
 	}
-	p.observer.Progress("scan", p.done+done, p.total)
+	p.observer.Progress("scan", p.done+min(done, p.present), p.total)
 }
 
-func (p *wholeProgress) pass(positions int) {
-	p.done += positions
+func (p *wholeProgress) pass() {
+	p.done += p.present
 	p.observer.Progress("scan", p.done, p.total)
 }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/photonflow/photonflow/internal/analysis/clusterfile"
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/setting"
@@ -20,15 +19,22 @@ import (
 // not write.
 type Spec struct {
 	*job.Spec
-	Clusters bool // write each run's .clust file
+	// Switched says which results are asked for by their ScanSwitch.
+	Switched map[*result.Kind]*bool
 }
 
 // NewSpec returns the defaults of a scan with the job of that name: find or hist.
 func NewSpec(name string) *Spec {
+	s := &Spec{Spec: job.NewFind(), Switched: map[*result.Kind]*bool{}}
 	if name == "hist" {
-		return &Spec{Spec: job.NewHist()}
+		s.Spec = job.NewHist()
 	}
-	return &Spec{Spec: job.NewFind()}
+	for _, kind := range s.Kinds() {
+		if kind.ScanSwitch != "" {
+			s.Switched[kind] = new(false)
+		}
+	}
+	return s
 }
 
 // Settings describes it for the front ends.
@@ -39,12 +45,32 @@ func (s *Spec) Settings() setting.List {
 		return list
 	}
 	list.Lookup("dark_frames").Help = "train on the first N complete frames of each run, or with --carry-pedestal of the first run"
-	clusters := setting.New("clusters", setting.Switch(&s.Clusters), "write the clusters of each run")
-	return append(setting.List{s.CarrySetting(), clusters}, list...)
+	return slices.Concat(setting.List{s.CarrySetting()}, s.switches(), list)
 }
 
-// check refuses settings that are wrong whatever the files hold.
-func (s *Spec) check() error {
+func (s *Spec) switches() (list setting.List) {
+	for _, kind := range s.Kinds() {
+		if on := s.Switched[kind]; on != nil {
+			list = append(list, setting.New(kind.ScanSwitch, setting.Switch(on), "write each run's "+kind.ScanFile))
+		}
+	}
+	return list
+}
+
+// written returns the kinds of result that each run's folder gets.
+func (s *Spec) written() []*result.Kind {
+	implied := s.Implied()
+	return slices.DeleteFunc(s.Kinds(), func(kind *result.Kind) bool {
+		on := s.Switched[kind]
+		return kind.ScanFile == "" || !slices.Contains(implied, kind) && (on == nil || !*on)
+	})
+}
+
+// check refuses settings that are wrong for runs of these names, whatever the files hold.
+func (s *Spec) check(runs ...string) error {
+	if err := s.TakeData(runs...); err != nil {
+		return err
+	}
 	if h := s.Histogram; !h.Alone && h.Bins == 0 && h.Range != [2]float64{} { // find would name --hist, which a scan lacks
 		return setting.Usagef("%v needs %v", setting.Name("hist_range"), setting.Name("hist_bins"))
 	}
@@ -55,15 +81,9 @@ const pedestalFile = "pedestal.npz"
 
 // outputs returns those of a run, in its folder.
 func (s *Spec) outputs(folder string) job.Outputs {
-	kinds := s.Implied()
-	if s.Clusters {
-		kinds = append(kinds, clusterfile.Clusters)
-	}
 	outputs := job.Outputs{}
-	for _, kind := range kinds {
-		if kind.ScanFile != "" {
-			outputs[kind] = []string{filepath.Join(folder, kind.ScanFile)}
-		}
+	for _, kind := range s.written() {
+		outputs[kind] = []string{filepath.Join(folder, kind.ScanFile)}
 	}
 	return outputs
 }
@@ -79,7 +99,7 @@ func (s *Spec) files(folder string) []string {
 
 // summed returns the kinds of result that are added over the runs.
 func (s *Spec) summed() []*result.Kind {
-	return slices.DeleteFunc(s.Implied(), func(kind *result.Kind) bool { return kind.ScanFile == "" || kind.Read == nil })
+	return slices.DeleteFunc(s.written(), func(kind *result.Kind) bool { return kind.Read == nil })
 }
 
 // forRunner returns the job of each run. It may replace files, since a folder is claimed before anything is written in it.
@@ -92,6 +112,7 @@ func (s *Spec) forRunner() *job.Spec {
 // decisive returns the settings that decide a run's results, where they are not the default. The files that they name
 // are left out: those are known by their stamps, wherever they lie.
 func (s *Spec) decisive() map[setting.Name]string {
+	// The other switches count: with one of them, the spectrum is made of the rounded records.
 	list := s.Settings().Without("device", "threads", "batch", "force", "clusters")
 	list = list.Without(slices.Collect(maps.Keys(s.Reads()))...)
 	return list.Changed(NewSpec(s.Name()).Settings())

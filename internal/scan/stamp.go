@@ -12,6 +12,7 @@ import (
 
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/internal/input"
+	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/setting"
 )
 
@@ -71,6 +72,13 @@ func stampRun(meta detector.Metadata) (stamp, error) {
 		files = append(files, meta.Master)
 	}
 	return stampOf(files...)
+}
+
+func stampClusters(path string) (stamp, error) {
+	if _, err := os.Stat(path + output.SidecarSuffix); err == nil {
+		return stampOf(path, path+output.SidecarSuffix)
+	}
+	return stampOf(path)
 }
 
 // stampInputs returns the stamps of the files that the settings name, by setting.

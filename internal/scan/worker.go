@@ -27,7 +27,7 @@ type Outcome struct {
 // One does a run of a plan, unless it is finished. It also returns the settings that the run has chosen, which the
 // other runs need to be added to it.
 func One(ctx context.Context, spec *Spec, e Entry, hooks job.Hooks) (Outcome, setting.Values, error) {
-	w, err := newWorker(spec, hooks)
+	w, err := newWorker(spec, hooks, e.Run)
 	if err != nil {
 		return Outcome{}, nil, err
 	}
@@ -57,8 +57,8 @@ type fatalError struct{ error }
 
 func (e fatalError) Unwrap() error { return e.error }
 
-func newWorker(spec *Spec, hooks job.Hooks) (*worker, error) {
-	if err := spec.check(); err != nil {
+func newWorker(spec *Spec, hooks job.Hooks, runs ...string) (*worker, error) {
+	if err := spec.check(runs...); err != nil {
 		return nil, err
 	}
 	inputs, err := stampInputs(spec)

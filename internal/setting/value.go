@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"image"
 	"math"
 	"path/filepath"
 	"slices"
@@ -96,7 +97,9 @@ func (v *Value) decodeOne(given any) error {
 func join(parts []any, joint string) string {
 	texts := make([]string, len(parts))
 	for i, part := range parts {
-		if part != nil {
+		if inner, isList := part.([]any); isList {
+			texts[i] = join(inner, joint)
+		} else if part != nil {
 			texts[i] = fmt.Sprint(part)
 		}
 	}
@@ -231,6 +234,41 @@ func Range(p *[2]float64) *Value {
 			return errors.New("want finite numbers LO:HI with LO below HI")
 		}
 		*p = [2]float64{lo, hi}
+		return nil
+	}}
+}
+
+// Ranges is Range for a value that may repeat.
+func Ranges(p *[][2]float64) *Value {
+	var one [2]float64
+	v := Range(&one)
+	parseOne := v.parse
+	v.repeats, v.get = true, At(p)
+	v.parse = func(text string) error {
+		if err := parseOne(text); err != nil {
+			return err
+		}
+		*p = append(*p, one)
+		return nil
+	}
+	return v
+}
+
+// Region is a rectangle of pixels, with half-open limits. As a list it is x0, x1, y0, y1, flat or in two pairs.
+func Region(p *image.Rectangle) *Value {
+	return &Value{form: "X0:X1,Y0:Y1", joint: ",", get: At(p), parse: func(text string) error {
+		words := strings.Split(strings.ReplaceAll(text, ":", ","), ",")
+		var limits [4]int
+		valid := len(words) == len(limits)
+		for i := 0; valid && i < len(limits); i++ {
+			var err error
+			limits[i], err = strconv.Atoi(strings.TrimSpace(words[i]))
+			valid = err == nil && limits[i] >= 0
+		}
+		if !valid || limits[0] >= limits[1] || limits[2] >= limits[3] {
+			return errors.New("want columns and rows X0:X1,Y0:Y1 with 0 <= X0 < X1 and 0 <= Y0 < Y1, such as 100:200,0:400")
+		}
+		*p = image.Rect(limits[0], limits[2], limits[1], limits[3])
 		return nil
 	}}
 }

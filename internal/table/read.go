@@ -21,42 +21,54 @@ import (
 const MaxSpectrumBins = 1 << 20
 
 // ReadSpectrum reads what WriteSpectrum wrote, also after a spreadsheet has saved it.
-func ReadSpectrum(path string) (cluster.Spectrum, error) {
+func ReadSpectrum(path string) (s cluster.Spectrum, unit string, err error) {
 	const mostBytes = 256 << 20
 	text, err := input.ReadText(path, mostBytes)
 	if err != nil {
-		return cluster.Spectrum{}, err
+		return s, "", err
 	}
-	s, err := parseSpectrum(text)
-	if err != nil {
-		return s, fmt.Errorf("%s: %w", path, err)
+	if s, unit, err = parseSpectrum(text); err != nil {
+		return s, "", fmt.Errorf("%s: %w", path, err)
 	}
-	return s, nil
+	return s, unit, nil
 }
 
-// spectrumTable returns a reader that is past the header, and the place of each of spectrumColumns. It forgives
+func parseSpectrum(text []byte) (s cluster.Spectrum, unit string, err error) {
+	for _, unit := range []string{ADU, KeV} {
+		columns := spectrumColumns(unit)
+		if r, places := spectrumTable(text, columns); r != nil {
+			s, err = parseRows(r, columns, places)
+			return s, unit, err
+		}
+	}
+	return s, "", fmt.Errorf("not a spectrum: none of its first %d lines has the columns %s, or those with kev for adu",
+		mostTitleLines, strings.Join(spectrumColumns(ADU), ","))
+}
+
+const mostTitleLines = 20
+
+// spectrumTable returns a reader that is past the header, and the place of each column, or else nil. It forgives
 // what a spreadsheet does: another separator or line ending, quotes, lines above the header, and moved columns.
-func spectrumTable(text []byte) (r *csv.Reader, places []int, err error) {
+func spectrumTable(text []byte, columns []string) (r *csv.Reader, places []int) {
 	if !bytes.Contains(text, []byte("\n")) {
 		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
-	const mostLines = 20
 	for _, comma := range ",;\t|" {
 		r = csv.NewReader(bytes.NewReader(text))
 		r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = comma, -1, comma != '\t'
-		for range mostLines {
+		for range mostTitleLines {
 			names, _ := r.Read() // a line that does not parse is not the header
 			places = places[:0]
-			for _, column := range spectrumColumns {
+			for _, column := range columns {
 				places = append(places, slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(strings.TrimSpace(name), column) }))
 			}
 			if !slices.Contains(places, -1) {
 				r.FieldsPerRecord, r.ReuseRecord = len(names), true
-				return r, places, nil
+				return r, places
 			}
 		}
 	}
-	return nil, nil, fmt.Errorf("not a spectrum: none of its first %d lines has the columns %s", mostLines, strings.Join(spectrumColumns, ","))
+	return nil, nil
 }
 
 // A spectrumRow has the edges of one bin.
@@ -65,11 +77,7 @@ type spectrumRow struct {
 	lo, hi float64
 }
 
-func parseSpectrum(text []byte) (s cluster.Spectrum, err error) {
-	r, places, err := spectrumTable(text)
-	if err != nil {
-		return s, err
-	}
+func parseRows(r *csv.Reader, columns []string, places []int) (s cluster.Spectrum, err error) {
 	var rows []spectrumRow
 	for {
 		cells, err := r.Read()
@@ -94,7 +102,7 @@ func parseSpectrum(text []byte) (s cluster.Spectrum, err error) {
 				counts[i-len(edges)], err = parseCount(cell)
 			}
 			if err != nil {
-				return s, fmt.Errorf("line %d: %s is %.40q: %w", line, spectrumColumns[i], cell, err)
+				return s, fmt.Errorf("line %d: %s is %.40q: %w", line, columns[i], cell, err)
 			}
 		}
 		rows, s.Counts = append(rows, spectrumRow{line, edges[0], edges[1]}), append(s.Counts, counts[0])

@@ -21,7 +21,7 @@ func TestSpectrumFromASpreadsheet(t *testing.T) {
 		"\xff\xfe" + strings.Join(strings.Split(cleanSpectrum, ""), "\x00") + "\x00",
 		"note,Count,above,below,hi_adu,lo_adu\nx,1200,0,7,1,-0.5\n,0,0,0,2.5,1\n,3,9,0,4,2.5",
 	} {
-		if got, err := parseSpectrum(input.DecodeText([]byte(text))); err != nil || !reflect.DeepEqual(got, want) {
+		if got, _, err := parseSpectrum(input.DecodeText([]byte(text))); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
@@ -31,7 +31,7 @@ func TestSpectrumFromASpreadsheet(t *testing.T) {
 		edit("2.5", "3"): "equal bins", edit("-0.5", "nan"): "line 2: lo_adu", edit(",above", ""): "not a spectrum", "": "not a spectrum",
 		"lo_adu,hi_adu,count,below,above\n": "no bins",
 	} {
-		if _, err := parseSpectrum([]byte(text)); err == nil || !strings.Contains(err.Error(), cause) {
+		if _, _, err := parseSpectrum([]byte(text)); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q: got %v, want %q", text, err, cause)
 		}
 	}
@@ -40,17 +40,18 @@ func TestSpectrumFromASpreadsheet(t *testing.T) {
 // What is accepted must survive being written and read again.
 func FuzzSpectrum(f *testing.F) {
 	f.Add([]byte(cleanSpectrum))
+	f.Add([]byte(strings.ReplaceAll(cleanSpectrum, "adu", "kev")))
 	f.Add([]byte(strings.NewReplacer(",", ";", ".", ",", "\n", "\r\n").Replace(cleanSpectrum)))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		s, err := parseSpectrum(input.DecodeText(text))
+		s, unit, err := parseSpectrum(input.DecodeText(text))
 		if err != nil {
 			return
 		}
 		var b bytes.Buffer
-		if err := WriteSpectrum(&b, s); err != nil {
+		if err := WriteSpectrum(&b, s, unit); err != nil {
 			t.Fatal(err)
 		}
-		if again, err := parseSpectrum(b.Bytes()); err != nil || !reflect.DeepEqual(again, s) {
+		if again, _, err := parseSpectrum(b.Bytes()); err != nil || !reflect.DeepEqual(again, s) {
 			t.Errorf("%v became %v, %v", s, again, err)
 		}
 	})

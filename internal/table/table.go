@@ -9,14 +9,23 @@ import (
 	"github.com/photonflow/photonflow/cluster"
 )
 
-// spectrumColumns are the names in a spectrum's first line.
-var spectrumColumns = []string{"lo_adu", "hi_adu", "count", "below", "above"}
+// The units of a spectrum.
+const (
+	ADU = "ADU"
+	KeV = "keV"
+)
+
+// spectrumColumns returns the names in a spectrum's first line.
+func spectrumColumns(unit string) []string {
+	unit = strings.ToLower(unit)
+	return []string{"lo_" + unit, "hi_" + unit, "count", "below", "above"}
+}
 
 // WriteSpectrum writes a table that is plain and rectangular, for any reader: its edges parse back to the same
 // float64, and the totals outside the range have columns of their own, so every column of counts adds.
-func WriteSpectrum(w io.Writer, s cluster.Spectrum) error {
+func WriteSpectrum(w io.Writer, s cluster.Spectrum, unit string) error {
 	edges := s.Edges()
-	_, err := io.WriteString(w, strings.Join(spectrumColumns, ",")+"\n")
+	_, err := io.WriteString(w, strings.Join(spectrumColumns(unit), ",")+"\n")
 	var line []byte
 	for i := 0; i < len(s.Counts) && err == nil; i++ {
 		var below, above uint64

@@ -7,6 +7,7 @@ from photonflow._cluster_file import ROI, ClusterFile
 from photonflow._file import DetectorType, File
 from photonflow._find import find
 from photonflow._finder import ClusterFinder, ClusterFinderCUDA, find_cluster_views_batched_iter
+from photonflow._flat import Calibration, EtaTables, calibrate, eta
 from photonflow._histogram import (
     PedestalTrackingPixelHistogram,
     PixelHistogram,
@@ -19,7 +20,7 @@ from photonflow._histogram import (
     PixelHistogramCUDA,
 )
 from photonflow._native import DataWarning, Error
-from photonflow._results import FindResult, HitMap, Spectrum
+from photonflow._results import FindResult, HitMap, Image, Spectrum
 from photonflow._scan import scan
 from photonflow._simulate import simulate
 from photonflow._vector import ClusterVector, hitmap
@@ -29,6 +30,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BatchToken",
     "BatchView",
+    "Calibration",
     "ClusterFile",
     "ClusterFinder",
     "ClusterFinderCUDA",
@@ -37,9 +39,11 @@ __all__ = [
     "DetectorType",
     "DeviceArray",
     "Error",
+    "EtaTables",
     "File",
     "FindResult",
     "HitMap",
+    "Image",
     "PedestalTrackingPixelHistogram",
     "PixelHistogram",
     "PixelHistogramCUDA",
@@ -51,6 +55,8 @@ __all__ = [
     "PixelHistogram_u8",
     "ROI",
     "Spectrum",
+    "calibrate",
+    "eta",
     "find",
     "find_cluster_views_batched_iter",
     "hitmap",

@@ -1,15 +1,13 @@
 """`find`: the command of that name, for paths, arrays and datasets."""
 
-import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from photonflow import _job
-from photonflow._arrays import lend_mask
-from photonflow._frames import Frames
-from photonflow._job import Path, is_path
+from photonflow._job import Path
 from photonflow._results import FindResult, adopt
 from photonflow._vector import ClusterVector, record_dtype
 
@@ -31,6 +29,12 @@ def find(
     track_noise: bool = False,
     spectrum_bins: int | None = None,
     spectrum_range: tuple[float, float] | None = None,
+    gain: Any = None,
+    energy: tuple[float, float] | Sequence[tuple[float, float]] | None = None,
+    roi: Any = None,
+    isolated: bool = False,
+    eta: Any = None,
+    zoom: int | None = None,
     frames: int | slice | tuple[int | None, int | None] | None = None,
     shape: tuple[int, int] | None = None,
     detector: str | None = None,
@@ -39,6 +43,9 @@ def find(
     hitmap: Path | None = None,
     write_mask: Path | None = None,
     save_pedestal: Path | None = None,
+    image: Path | None = None,
+    photons: Path | None = None,
+    write_eta: Path | None = None,
     hist: Path | None = None,
     hist_bins: int | None = None,
     hist_range: tuple[float, float] | None = None,
@@ -52,8 +59,14 @@ def find(
     """Find the photon clusters in a run, with the pedestal from one of `dark`, `dark_frames` and `pedestal`.
 
     `data` and `dark` are each a path, an array of shape (frames, rows, cols) on the host or a GPU, or an h5py
-    dataset. `mask` is a path or an image. The other settings are the flags of `photonflow find`, and None is the
-    command's default; `output`, `spectrum`, `hitmap`, `write_mask`, `save_pedestal` and `hist` name files to write.
+    dataset. `data` may also be the path of a .clust file, which needs no pedestal. `mask` is a path or an image.
+
+    `gain` is a map in ADU/keV: a path, an image or a result of `calibrate`. `energy` is a window (lo, hi) or a list of
+    them, and `roi` is (x0, x1, y0, y1). `eta` is a path or a result of `eta`. With `eta`, `zoom` or `energy` the
+    result has an `image`.
+
+    The other settings are the flags of `photonflow find`, and None is the command's default. Those from `output` to
+    `hist` name files to write.
 
     With `keep_clusters=False`, memory does not grow with the run. `progress` forces the bar on or off; by default it
     shows in a terminal or a notebook.
@@ -62,30 +75,17 @@ def find(
     for name in ("data", "keep_clusters", "progress"):
         del settings[name]
 
-    runs: dict[str, Frames] = {}
-
-    def named(name: str, run: Any) -> str:
-        if is_path(run):
-            return os.fsdecode(run)
-        runs[f"<{name}>"] = Frames(name, run)
-        return f"<{name}>"
-
-    source, images = named("data", data), {}
-    if dark is not None:
-        settings["dark"] = named("dark", dark)
-    if mask is not None and not is_path(mask):
-        settings["mask"], images["<mask>"] = "<mask>", lend_mask(mask)
-    if device == "auto" and source in runs and runs[source].gpu >= 0:
-        settings["device"] = f"cuda:{runs[source].gpu}"
-
+    inputs = _job.Inputs()
+    source = inputs.run("data", data)
+    inputs.take(settings, source)
     records = bytearray() if keep_clusters else None
-    found = _job.run("find", settings, data=[source], lent=runs, images=images, records=records, progress=progress)
+    found = _job.run("find", settings, data=[source], inputs=inputs, records=records, progress=progress)
     summary, results, kept = found["summary"], adopt(found["results"]), None
     if records is not None:
         used = summary["settings"]
         clusters = np.frombuffer(records, record_dtype((used["size"], used["size"]), used["dtype"]))
         kept = ClusterVector._over(clusters), found["numbers"], found["counts"]
-    bad_pixels = results["mask"] & ~np.uint8(_ALREADY_MASKED)
-    return FindResult(
-        results["spectrum"], results["hitmap"], bad_pixels, summary, _job.warn(summary["warnings"], 1), kept
-    )
+    flags = results.get("mask", np.zeros(results["hitmap"].values().shape, np.uint8))  # stored clusters have none
+    bad_pixels = flags & ~np.uint8(_ALREADY_MASKED)
+    warned = _job.warn(summary["warnings"], 1)
+    return FindResult(results["spectrum"], results["hitmap"], bad_pixels, summary, warned, kept, results.get("image"))

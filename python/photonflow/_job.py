@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from photonflow._arrays import lend, lend_mask
 from photonflow._frames import Frames
 from photonflow._native import DataWarning, Handle, Lent, call
 from photonflow._progress import Bar
@@ -35,6 +36,8 @@ def _plain(name: str, value: Any) -> Any:
         value = list(value)
     if isinstance(value, np.floating):  # a float32 is the number that it prints
         value = float(str(value))
+    if name == "roi" and hasattr(value, "xmin"):
+        value = value.xmin, value.xmax, value.ymin, value.ymax
     if isinstance(value, (np.generic, np.ndarray)):
         value = value.tolist()
     if isinstance(value, (tuple, list)):
@@ -42,6 +45,41 @@ def _plain(name: str, value: Any) -> Any:
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     return str(value)
+
+
+class Inputs:
+    """What stands in for the files of one job: Python's runs and arrays, by the names that the settings give them."""
+
+    def __init__(self) -> None:
+        self.runs: dict[str, Frames] = {}
+        self.arrays: dict[str, Lent] = {}
+
+    def run(self, role: str, run: Any) -> str:
+        """Return the name of a run, which is a path or frames."""
+        if is_path(run):
+            return os.fsdecode(run)
+        self.runs[f"<{role}>"] = Frames(role, run)
+        return f"<{role}>"
+
+    def take(self, settings: dict[str, Any], data: str) -> None:
+        """Replace the settings that are given in memory by names. The default device is the GPU that has `data`."""
+        given = {name: value for name, value in settings.items() if value is not None and not is_path(value)}
+        if "dark" in given:
+            settings["dark"] = self.run("dark", given["dark"])
+        if "mask" in given:
+            settings["mask"], self.arrays["<mask>"] = "<mask>", lend_mask(given["mask"])
+        if "gain" in given:
+            gain = np.ma.filled(np.ma.asanyarray(getattr(given["gain"], "gain", given["gain"]), np.float64), np.nan)
+            settings["gain"], self.arrays["<gain>"] = "<gain>", lend("gain", gain, np.float64)
+        if "eta" in given:
+            archive = getattr(given["eta"], "_archive", None)
+            if archive is None:
+                raise TypeError(f"eta is a {type(given['eta']).__name__}, and must be a path or a result of eta")
+            settings["eta"] = "<eta>"
+            for name in ("description", "counts"):
+                self.arrays[f"<eta>/{name}"] = lend("eta", archive[name], archive[name].dtype)
+        if settings.get("device", "auto") == "auto" and data in self.runs and self.runs[data].gpu >= 0:
+            settings["device"] = f"cuda:{self.runs[data].gpu}"
 
 
 def warn(found: Iterable[Mapping[str, str]], stacklevel: int) -> tuple[DataWarning, ...]:
@@ -57,15 +95,15 @@ def run(
     settings: Mapping[str, Any],
     /,
     *,
-    lent: Mapping[str, Frames] | None = None,
-    images: Mapping[str, Lent] | None = None,
+    inputs: Inputs | None = None,
     records: bytearray | None = None,
     progress: bool | None = False,
     **args: Any,
 ) -> dict[str, Any]:
-    """Run a task to its end. `lent` and `images` stand in for the files of those names. `records` gets the clusters."""
-    lent, bar, notes = lent or {}, Bar(progress), list[str]()
-    args |= images or {}
+    """Run a task to its end. `records` gets the clusters."""
+    inputs = inputs or Inputs()
+    lent, bar, notes = inputs.runs, Bar(progress), list[str]()
+    args |= inputs.arrays
     running: Handle = call(
         "job.start",
         task=task,

@@ -1,8 +1,8 @@
 """What `find` returns, and its plots."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,20 +12,42 @@ from photonflow._uhi import Axis, Counts, pixel_axes
 from photonflow._vector import ClusterVector
 
 
-def _pyplot() -> Any:
+def pyplot() -> Any:
     try:
-        from matplotlib import pyplot
+        import matplotlib.pyplot
     except ImportError as error:
         raise ImportError("plotting needs matplotlib: pip install matplotlib") from error
-    return pyplot
+    return matplotlib.pyplot
+
+
+class Line(NamedTuple):
+    """A peak of a spectrum, in the spectrum's unit."""
+
+    position: float
+    fwhm: float
 
 
 class Spectrum(Counts):
-    """Clusters counted by their total, in ADU. `below` and `above` are those outside the axis."""
+    """Clusters counted by their total, in ADU or keV. `below` and `above` are those outside the axis.
 
-    def __init__(self, counts: NDArray[np.uint64], lo: float, hi: float, below: int = 0, above: int = 0) -> None:
-        super().__init__(counts, (Axis(len(counts), float(lo), float(hi), "Cluster total (ADU)"),))
+    `line` is its main line, or None if it has none. `windows` selected the clusters of the other results.
+    """
+
+    def __init__(
+        self,
+        counts: NDArray[np.uint64],
+        lo: float,
+        hi: float,
+        below: int = 0,
+        above: int = 0,
+        *,
+        unit: str = "ADU",
+        line: Line | None = None,
+        windows: Sequence[tuple[float, float]] = (),
+    ) -> None:
+        super().__init__(counts, (Axis(len(counts), float(lo), float(hi), f"Cluster total ({unit})"),))
         self.below, self.above = below, above
+        self.unit, self.line, self.windows = unit, line, tuple(windows)
 
     @property
     def edges(self) -> NDArray[np.float64]:
@@ -33,18 +55,28 @@ class Spectrum(Counts):
 
     def plot(self, ax: Any = None, **style: Any) -> Any:
         """Draw on a logarithmic scale, up to the last bin in use, and return the axes. `style` goes to `stairs`."""
-        ax = _pyplot().gca() if ax is None else ax
+        ax = pyplot().gca() if ax is None else ax
         axis, used = self.axes[0], np.flatnonzero(self.values())
         earlier = ax.get_xlim()[1] if ax.has_data() else -np.inf
         ax.stairs(self.values(), self.edges, **style)
-        ax.set(xlabel=axis.label, ylabel=f"Clusters per {(axis.hi - axis.lo) / axis.bins:.4g} ADU")
+        ax.set(xlabel=axis.label, ylabel=f"Clusters per {(axis.hi - axis.lo) / axis.bins:.4g} {self.unit}")
         if len(used):
             ax.set_yscale("log")
             ax.set_xlim(axis.lo, max(earlier, self.edges[min(int(1.05 * used[-1]) + 1, axis.bins)]))
         if self.below or self.above:
             outside = f"off the axis: {self.below} below, {self.above} above"
             ax.text(0.98, 0.98, outside, transform=ax.transAxes, ha="right", va="top", fontsize="small")
+        self._mark(ax)
         return ax
+
+    def _mark(self, ax: Any) -> None:
+        for lo, hi in self.windows:
+            ax.axvspan(lo, hi, color="tab:orange", alpha=0.15, linewidth=0)
+        if self.line:
+            ax.axvline(self.line.position, color="0.4", linewidth=0.8, linestyle=":")
+            text = f"line at {self.line.position:.4g} {self.unit}, FWHM {self.line.fwhm:.3g} {self.unit}"
+            row = len(ax.lines) - 1  # below that of an earlier spectrum
+            ax.text(0.02, 0.98 - 0.05 * row, text, transform=ax.transAxes, va="top", fontsize="small")
 
 
 class HitMap(Counts):
@@ -55,31 +87,67 @@ class HitMap(Counts):
 
     def plot(self, ax: Any = None, **style: Any) -> Any:
         """Draw with row 0 at the top, and return the axes. `style` goes to `imshow`."""
-        ax = _pyplot().gca() if ax is None else ax
-        hits = self.values()
-        if not style.keys() & {"vmin", "vmax", "norm"}:  # a few hot pixels must not hide the rest
-            top = np.percentile(hits[hits > 0], 99.9, method="lower") if hits.any() else 1
-            style |= {"vmin": 0, "vmax": top}
-        image = ax.imshow(hits, **style)
-        clipped = hits.max() > image.get_clim()[1]
-        ax.figure.colorbar(image, ax=ax, label="Clusters", extend="max" if clipped else "neither")
-        ax.set(xlabel="Column (x)", ylabel="Row (y)")
+        return _draw_counts(self.values(), "Clusters", ax, style)
+
+
+class Image(Counts):
+    """Photons counted by their position, of shape (rows·zoom, cols·zoom). Several `windows` give it a leading axis."""
+
+    def __init__(
+        self, counts: NDArray[np.uint32], zoom: int, windows: Sequence[tuple[float, float]] = (), unit: str = "ADU"
+    ) -> None:
+        *leading, rows, cols = counts.shape
+        axes = (Axis(rows, 0.0, rows / zoom, "Row (y)"), Axis(cols, 0.0, cols / zoom, "Column (x)"))
+        super().__init__(counts, (*(Axis(n, 0.0, float(n), "Window") for n in leading), *axes))
+        self.zoom, self.windows, self.unit = zoom, tuple(windows), unit
+
+    def plot(self, ax: Any = None, window: int | None = None, **style: Any) -> Any:
+        """Draw one window, or else the sum of all, with its axes in the detector's pixels. `style` goes to `imshow`."""
+        counts = self.values()
+        planes = counts.reshape(-1, *counts.shape[-2:])
+        shown = planes.sum(0) if window is None else planes[window]
+        extent = (0, shown.shape[1] / self.zoom, shown.shape[0] / self.zoom, 0)
+        ax = _draw_counts(shown, "Photons", ax, {"extent": extent} | style)
+        windows = self.windows if window is None or not self.windows else [self.windows[window]]
+        ax.set_title(", ".join([f"Zoom {self.zoom}", *(f"{lo:g} to {hi:g} {self.unit}" for lo, hi in windows)]))
         return ax
 
 
+def _draw_counts(counts: NDArray[Any], label: str, ax: Any, style: dict[str, Any]) -> Any:
+    ax = pyplot().gca() if ax is None else ax
+    if not style.keys() & {"vmin", "vmax", "norm"}:  # a few hot pixels must not hide the rest
+        top = np.percentile(counts[counts > 0], 99.9, method="lower") if counts.any() else 1
+        style |= {"vmin": 0, "vmax": top}
+    image = ax.imshow(counts, **style)
+    clipped = counts.max() > image.get_clim()[1]
+    ax.figure.colorbar(image, ax=ax, label=label, extend="max" if clipped else "neither")
+    ax.set(xlabel="Column (x)", ylabel="Row (y)")
+    return ax
+
+
 def adopt(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """Return the library's results by name, each in its class, or else as a plain array."""
-    classes: dict[str, Callable[[dict[str, Any]], Any]] = {
-        "spectrum": lambda r: Spectrum(r["values"], r["axes"][0]["lo"], r["axes"][0]["hi"], r["below"], r["above"]),
-        "hitmap": lambda r: HitMap(r["values"]),
-    }
-    return {name: classes[name](r) if name in classes else r["values"] for name, r in results.items()}
+    """Return the library's results by name, each in its class, or else as its array or its archive of arrays."""
+    return {name: _adopt(name, result) for name, result in results.items()}
 
 
-def plot_both(spectrum: Spectrum, hitmap: HitMap, title: str) -> Any:
-    figure, (left, right) = _pyplot().subplots(1, 2, figsize=(11, 4.4), layout="constrained")
+def _adopt(name: str, result: dict[str, Any]) -> Any:
+    values, last = result["arrays"].get("values"), result["axes"][-1]
+    windows = [(lo, hi) for lo, hi in result["windows"] or ()]
+    if values is None:
+        return result["arrays"]
+    if len(result["axes"]) == 1:
+        line = Line(*result["line"]) if "line" in result else None
+        outside = result["below"], result["above"]
+        return Spectrum(values, last["lo"], last["hi"], *outside, unit=last["unit"], line=line, windows=windows)
+    if name == "image":
+        return Image(values, result["settings"]["zoom"], windows, result["settings"]["unit"])
+    return HitMap(values) if name == "hitmap" else values
+
+
+def plot_both(spectrum: Spectrum, picture: HitMap | Image, title: str) -> Any:
+    figure, (left, right) = pyplot().subplots(1, 2, figsize=(11, 4.4), layout="constrained")
     spectrum.plot(left)
-    hitmap.plot(right)
+    picture.plot(right)
     figure.suptitle(title)
     return left, right  # a notebook would show a returned figure twice
 
@@ -96,6 +164,8 @@ class FindResult:
     """The summary that `photonflow find --json` prints."""
     warnings: tuple[DataWarning, ...]
     _kept: tuple[ClusterVector, NDArray[np.uint64], NDArray[np.int64]] | None = field(repr=False)
+    image: Image | None = None
+    """The photons counted by their position, if `eta`, `zoom`, `energy` or `image` was given."""
 
     def _need_kept(self) -> tuple[ClusterVector, NDArray[np.uint64], NDArray[np.int64]]:
         if self._kept is None:
@@ -118,8 +188,8 @@ class FindResult:
         return self._need_kept()[2]
 
     def plot(self) -> Any:
-        """Draw the spectrum and the hit map, and return their two axes."""
-        return plot_both(self.spectrum, self.hitmap, self._title())
+        """Draw the spectrum and the image, or else the hit map, and return their two axes."""
+        return plot_both(self.spectrum, self.hitmap if self.image is None else self.image, self._title())
 
     def _title(self) -> str:
         return f"{self.stats['clusters']} clusters in {self.stats['frames']} frames"

@@ -8,10 +8,10 @@ from typing import Any
 
 from photonflow import _job
 from photonflow._native import DataWarning, Error
-from photonflow._results import HitMap, Spectrum, adopt, plot_both
+from photonflow._results import HitMap, Image, Spectrum, adopt, plot_both
 
 _OUTPUTS = ("output", "spectrum", "hitmap", "hist", "write_mask", "save_pedestal", "plot")
-INPUTS = ("dark", "pedestal", "mask", "range_from")
+INPUTS = ("dark", "pedestal", "mask", "range_from", "gain", "eta")
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,15 @@ class Merged:
     warnings: tuple[DataWarning, ...]
     table: Path | None = None
     """The CSV file with a row for each run."""
+    image: Image | None = None
 
     def plot(self) -> Any:
-        """Draw the spectrum and the hit map, and return their two axes."""
+        """Draw the spectrum and the image, or else the hit map, and return their two axes."""
         if self.spectrum is None or self.hitmap is None:
             raise Error("hist makes no spectrum and no hit map")
         runs = sum(run.error is None for run in self.runs)
-        return plot_both(self.spectrum, self.hitmap, f"{self.hitmap.values().sum()} clusters in {runs} runs")
+        picture = self.hitmap if self.image is None else self.image
+        return plot_both(self.spectrum, picture, f"{self.hitmap.values().sum()} clusters in {runs} runs")
 
 
 def scan(
@@ -60,6 +62,7 @@ def scan(
 
     `runs` are paths of runs, or of folders whose masters are taken; the dark run is left out. `settings` are those of
     `find`, with paths for inputs. `hist_bins` adds pixel histograms, and `clusters` writes each run's .clust file.
+    `image`, `photons` and `write_eta` are switches here, and each gives every run that file.
     `carry_pedestal` starts each run from the pedestal that the one before it has reached.
 
     A run that is finished in `folder` is skipped, unless its settings, inputs or outputs have changed, or `force` is
@@ -101,4 +104,5 @@ def merged(done: dict[str, Any], folder: Path, stacklevel: int) -> Merged:
     )
     histogram = folder / "hist.npy" if "histogram" in summary else None
     warned = _job.warn(summary["warnings"], stacklevel)
-    return Merged(runs, sums.get("spectrum"), sums.get("hitmap"), histogram, warned, folder / "table.csv")
+    table = folder / "table.csv"
+    return Merged(runs, sums.get("spectrum"), sums.get("hitmap"), histogram, warned, table, sums.get("image"))

@@ -15,7 +15,7 @@ import (
 
 // Clusters is its result, which exists only as files.
 var Clusters = &result.Kind{
-	Name: "clusters", Noun: "cluster file", ScanFile: "clusters.clust", StreamsSidecar: true,
+	Name: "clusters", Noun: "cluster file", ScanFile: "clusters.clust", ScanSwitch: "clusters", StreamsSidecar: true,
 	Setting: "output", Form: "OUT.clust", Help: "write the clusters, and OUT.clust.json beside them",
 }
 
@@ -83,12 +83,12 @@ func (f *files) Update(run *analysis.Run) error {
 	return nil
 }
 
-func (f *files) Commit(run *analysis.Run, warnings []frame.Warning) (names []string, own []frame.Warning, err error) {
+func (f *files) Commit(run *analysis.Run) (names []string, own []frame.Warning, err error) {
 	if err := f.Update(run); err != nil {
 		return nil, nil, err
 	}
 	for i, w := range f.writers {
-		if err := w.Commit(!run.Unfinished, warnings...); err != nil {
+		if err := w.Commit(!run.Unfinished, run.ClusterWarnings...); err != nil {
 			return nil, nil, err
 		}
 		names = append(names, Clusters.Files(f.paths[i])...)

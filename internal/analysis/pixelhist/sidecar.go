@@ -11,6 +11,7 @@ import (
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/histogram"
+	"github.com/photonflow/photonflow/internal/analysis"
 	"github.com/photonflow/photonflow/internal/axis"
 	"github.com/photonflow/photonflow/internal/input"
 	"github.com/photonflow/photonflow/internal/output"
@@ -59,13 +60,13 @@ func contentsOf(r *result.Result) contents {
 	}
 }
 
-func describe(r *result.Result) (any, report.Lines) {
+func describe(r *result.Result) (map[string]any, report.Lines) {
 	c := contentsOf(r)
 	var lines report.Lines
 	lines.AddIf(r.Merged != nil, "frames", "%d", c.Frames)
 	lines.Add("histogram", "%d×%d pixels, %v, %v counts", c.Rows, c.Cols, c.Axis, c.CountType)
 	lines.Add("in no bin", "%d values below the range, %d above, %d NaN", c.Below, c.Above, c.NaN)
-	return c, lines
+	return map[string]any{"histogram": c}, lines
 }
 
 // sidecar is OUT.npy.json.
@@ -116,12 +117,7 @@ func compare(a, b *result.Result) (warnings []frame.Warning) {
 		warnings = append(warnings, report.Warningf("mixed_pedestals",
 			"one of %s and %s holds raw values, and the other values less a pedestal; check that both belong in the sum", a.Path, b.Path))
 	}
-	if bothHave("mask_hash") && !a.Agrees(b, "mask_hash") {
-		warnings = append(warnings, report.Warningf("mixed_masks",
-			"%s and %s were made with different masks, so some pixels of the sum lack the frames of one; "+
-				"make both with one mask, or ignore those pixels", a.Path, b.Path))
-	}
-	return warnings
+	return append(warnings, analysis.CompareMasks(a, b)...)
 }
 
 // readSidecar takes the name of the counts.

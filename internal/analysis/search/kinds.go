@@ -5,6 +5,7 @@ import (
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/line"
 	"github.com/photonflow/photonflow/internal/plot"
 	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/report"
@@ -39,10 +40,24 @@ var (
 	}
 )
 
-func spectrumResult(kind *result.Kind, s cluster.Spectrum) *result.Result {
-	totals := result.Axis{Label: "Cluster total", Unit: "ADU", Bins: len(s.Counts), Lo: s.Lo, Hi: s.Hi, DType: frame.Float64}
-	r := result.Of(kind, s.Counts, totals)
+// SpectrumResult returns a spectrum in that unit as a result.
+func SpectrumResult(s cluster.Spectrum, unit string) *result.Result {
+	r := spectrumValues(s, unit)
+	r.Kind = Spectrum
+	return r
+}
+
+func spectrumValues(s cluster.Spectrum, unit string) *result.Result {
+	totals := result.Axis{Label: "Cluster total", Unit: unit, Bins: len(s.Counts), Lo: s.Lo, Hi: s.Hi, DType: frame.Float64}
+	r := result.Of(nil, s.Counts, totals)
 	r.Below, r.Above = s.Below, s.Above
+	return r
+}
+
+// HitMapResult returns a hit map of frames like those of info as a result.
+func HitMapResult(hits []uint64, info frame.Info) *result.Result {
+	r := result.Of(HitMap, hits, result.PixelAxes(info.Rows, info.Cols)...)
+	r.Label, r.Mask = "clusters", info.Mask
 	return r
 }
 
@@ -57,7 +72,7 @@ func writeSpectrum(w io.Writer, r *result.Result) error {
 	if err != nil {
 		return err
 	}
-	return table.WriteSpectrum(w, s)
+	return table.WriteSpectrum(w, s, r.Axes[0].Unit)
 }
 
 func drawSpectrum(w io.Writer, r *result.Result) error {
@@ -65,30 +80,48 @@ func drawSpectrum(w io.Writer, r *result.Result) error {
 	if err != nil {
 		return err
 	}
-	return plot.Spectrum(w, r.Title, s.Edges(), s.Counts)
+	marks := plot.Marks{Line: MainLine(r), Windows: r.Windows}
+	return plot.MarkedSpectrum(w, r.Title, r.Axes[0].Unit, s.Edges(), s.Counts, marks)
 }
 
 func readSpectrum(f *result.File) (*result.Result, error) {
 	if f.Extension != ".csv" {
 		return nil, nil
 	}
-	s, err := table.ReadSpectrum(f.Path)
+	s, unit, err := table.ReadSpectrum(f.Path)
 	if err != nil {
 		return nil, err
 	}
-	return spectrumResult(nil, s), nil
+	return spectrumValues(s, unit), nil
 }
 
-func describeSpectrum(r *result.Result) (any, report.Lines) {
+// MainLine returns that of a spectrum, or nil if it has none.
+func MainLine(r *result.Result) *line.Line {
+	counts, err := result.Data[uint64](r)
+	if main, found := line.Main(counts, r.Axes[0].Lo, r.Axes[0].Hi); err == nil && found {
+		return &main
+	}
+	return nil
+}
+
+func describeSpectrum(r *result.Result) (map[string]any, report.Lines) {
 	a := r.Axes[0]
+	keys := map[string]any{
+		"spectrum": map[string]any{"bins": a.Bins, "lo": a.Lo, "hi": a.Hi, "unit": a.Unit, "below": r.Below, "above": r.Above},
+		"line":     nil,
+	}
 	var lines report.Lines
+	if main := MainLine(r); main != nil {
+		keys["line"] = map[string]any{"position": main.Position, "fwhm": main.FWHM, "unit": a.Unit}
+		lines.Add("main line", "at %.4g %s, with a FWHM of %.3g %[2]s", main.Position, a.Unit, main.FWHM)
+	}
 	switch {
 	case r.Merged != nil:
-		lines.Add("spectrum", "%d bins over %v:%v, and %d clusters below and %d above", a.Bins, a.Lo, a.Hi, r.Below, r.Above)
+		lines.Add("spectrum", "%d bins over %v:%v %s, and %d clusters below and %d above", a.Bins, a.Lo, a.Hi, a.Unit, r.Below, r.Above)
 	case r.Below+r.Above > 0:
-		lines.Add("spectrum", "leaves out %d clusters below %v ADU, and %d at %v or above", r.Below, a.Lo, r.Above, a.Hi)
+		lines.Add("spectrum", "leaves out %d clusters below %v %s, and %d at %v or above", r.Below, a.Lo, a.Unit, r.Above, a.Hi)
 	}
-	return map[string]any{"bins": a.Bins, "lo": a.Lo, "hi": a.Hi, "below": r.Below, "above": r.Above}, lines
+	return keys, lines
 }
 
 func readHitMap(f *result.File) (*result.Result, error) {

@@ -2,7 +2,7 @@ package search
 
 import (
 	"context"
-	"fmt"
+	"maps"
 	"sync/atomic"
 
 	"github.com/photonflow/photonflow/cluster"
@@ -10,6 +10,7 @@ import (
 	"github.com/photonflow/photonflow/internal/analysis"
 	"github.com/photonflow/photonflow/internal/pipeline"
 	"github.com/photonflow/photonflow/internal/result"
+	"github.com/photonflow/photonflow/internal/table"
 	"github.com/photonflow/photonflow/pedestal"
 )
 
@@ -31,25 +32,19 @@ func (s *Search) reserve() error {
 	}
 	const pixelsPerCluster, mostBytes = 64, 32 << 20
 	pixels, batch := s.env.Info.Rows*s.env.Info.Cols, s.env.Pipeline.Batch()
-	return s.finder.Reserve(batch, min(pixels/pixelsPerCluster, mostBytes/s.format().RecordSize()/batch))
-}
-
-func (s *Search) format() cluster.Format {
-	opt := s.finder.Options()
-	return cluster.Format{Size: opt.Size, DType: opt.DType}
+	return s.finder.Reserve(batch, min(pixels/pixelsPerCluster, mostBytes/s.env.Format.RecordSize()/batch))
 }
 
 // Finder is for the controls and the checks of a live run.
 func (s *Search) Finder() *cluster.Finder { return s.finder }
 
-// Describe puts the settings that are now in force into run.
+// Describe implements analysis.Describer.
 func (s *Search) Describe(run *analysis.Run) {
 	opt := s.finder.Options()
-	run.Format = s.format()
-	run.Search = map[string]any{
+	maps.Copy(run.Search, map[string]any{
 		"size": opt.Size, "dtype": opt.DType, "n_sigma": opt.NSigma, "track_noise": opt.TrackNoise,
 		"epoch": max(opt.Epoch, 0), "pedestal_window": opt.PedestalWindow, "rows": s.env.Info.Rows, "cols": s.env.Info.Cols,
-	}
+	})
 }
 
 // Rewind does now what the next Start would have to do, for a run that starts from p.
@@ -101,9 +96,8 @@ func (s *Search) Finish() (analysis.Report, error) {
 	s.final.Store(&stats)
 	r := analysis.Report{
 		Frames: stats.Frames, Backend: s.finder.Backend(), Threads: s.env.Pipeline.Threads(), Warnings: stats.Warnings,
-		Keys: map[string]any{"clusters": stats.Clusters, "stats": stats, "settings": s.run.ClusterSettings()},
+		Clusters: &stats.Clusters, Keys: map[string]any{"stats": stats},
 	}
-	r.Lines.Add("clusters", "%d, %.1f a frame", stats.Clusters, float64(stats.Clusters)/float64(stats.Frames))
 	r.Lines.Add("pedestal", "%d dark frames, noise %.1f ADU, drift %+.1f ADU", stats.Pedestal.Frames, stats.Pedestal.MedianNoise, stats.Drift)
 	return r, nil
 }
@@ -120,8 +114,7 @@ func (s *Search) Stats() (cluster.Stats, error) {
 func (s *Search) Result(kind *result.Kind) (*result.Result, error) {
 	r, err := s.read(kind)
 	if stats := s.final.Load(); stats != nil && err == nil {
-		size := s.run.Format.Size
-		r.Title = fmt.Sprintf("%s: %d clusters of %d×%d in %d frames", s.run.ShortName(), stats.Clusters, size, size, stats.Frames)
+		r.Title = s.run.Title(stats.Clusters, stats.Frames)
 	}
 	return r, err
 }
@@ -131,12 +124,10 @@ func (s *Search) read(kind *result.Kind) (*result.Result, error) {
 	switch kind {
 	case Spectrum:
 		spectrum, err := s.finder.Spectrum()
-		return spectrumResult(Spectrum, spectrum), err
+		return SpectrumResult(spectrum, table.ADU), err
 	case HitMap:
 		hits, err := s.finder.HitMap()
-		r := result.Of(HitMap, hits, result.PixelAxes(info.Rows, info.Cols)...)
-		r.Label, r.Mask = "clusters", info.Mask
-		return r, err
+		return HitMapResult(hits, info), err
 	case Mask:
 		stats, err := s.Stats()
 		return MaskResult(stats.BadPixels, info), err

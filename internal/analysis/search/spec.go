@@ -3,6 +3,8 @@
 package search
 
 import (
+	"cmp"
+
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis"
@@ -25,7 +27,12 @@ type Spec struct {
 
 // Default has the finder's defaults written out, so that the help can show them.
 func Default() *Spec {
-	return &Spec{Size: 3, DType: frame.Int32, NSigma: 5, SpectrumBins: 2048, SpectrumRange: [2]float64{0, 8192}}
+	return &Spec{Size: 3, DType: frame.Int32, NSigma: 5, SpectrumBins: 2048}
+}
+
+// Format returns the layout of the records.
+func (s *Spec) Format() cluster.Format {
+	return cluster.Format{Size: cmp.Or(s.Size, 3), DType: cmp.Or(s.DType, frame.Int32)}
 }
 
 // RecordType is a setting's value for the type of a record's values.
@@ -41,7 +48,7 @@ func (s *Spec) Settings() setting.List {
 		setting.New("dtype", RecordType(&s.DType), "type of the values in a record"),
 		setting.New("track_noise", setting.Switch(&s.TrackNoise), "track the noise too, to heal a pedestal trained on lit frames"),
 		setting.New("spectrum_bins", setting.Int(&s.SpectrumBins, 1, table.MaxSpectrumBins), "bins in the spectrum"),
-		setting.New("spectrum_range", setting.Range(&s.SpectrumRange), "range of the spectrum, in ADU"),
+		setting.New("spectrum_range", setting.Range(&s.SpectrumRange), "range of the spectrum (default 0:8192 ADU, or with --gain 0:40.96 keV)"),
 	}
 }
 
@@ -52,7 +59,7 @@ func (*Spec) Kinds() []*result.Kind { return []*result.Kind{Spectrum, HitMap, Ma
 func (*Spec) Check(analysis.Asked) error { return nil }
 
 // Implies implements analysis.Spec.
-func (*Spec) Implies(kind *result.Kind) bool { return kind == Spectrum || kind == HitMap }
+func (*Spec) Implies(kind *result.Kind) bool { return kind != Pedestal }
 
 // Takes implements analysis.Spec. The summary needs the search, whatever else is asked for.
 func (*Spec) Takes(analysis.Asked) analysis.Input { return analysis.Frames }

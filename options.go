@@ -1,20 +1,17 @@
-// Package photonflow finds the photons in a run of X-ray detector frames, in one call. It does what the find command
-// does, with the same results and the same warnings.
-//
-// The packages below it are the steps of that job, for programs that put them together in another way.
 package photonflow
 
 import (
-	"context"
 	"errors"
+	"image"
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis"
-	"github.com/photonflow/photonflow/internal/analysis/clusterfile"
+	"github.com/photonflow/photonflow/internal/analysis/imaging"
 	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/source"
 	"github.com/photonflow/photonflow/pedestal"
 )
@@ -25,14 +22,14 @@ type Input struct {
 	source frame.Source
 }
 
-// Path is an slsReceiver master or data file, a JUNGFRAU .dat file, a .npy file, or ring://NAME.
+// Path is an slsReceiver master or data file, a JUNGFRAU .dat file, a .npy file, a .clust file, or ring://NAME.
 func Path(path string) Input { return Input{path: path} }
 
 // Frames is the uint16 frames that src has yet to give. Find does not close it.
 func Frames(src frame.Source) Input { return Input{source: src} }
 
-// Options are the settings of Find. Exactly one of Dark, DarkFrames and Pedestal must be set. Any other field that is
-// left at zero takes its default.
+// Options are the settings of Find, Calibrate and Eta. For frames, exactly one of Dark, DarkFrames and Pedestal must be
+// set, and for a .clust file none. Any other field that is left at zero takes its default.
 type Options struct {
 	Dark       Input              // a run to train the pedestal on
 	DarkFrames int                // or the complete frames at the start of the data to train on, which are not searched
@@ -58,7 +55,18 @@ type Options struct {
 	SpectrumBins   int
 	SpectrumRange  [2]float64
 
-	// Output, if set, is the .clust file to write. Force lets it replace one.
+	// These turn clusters into photons, as the command's flags do. docs/imaging.md has them.
+
+	Gain     string          // the path of a gain map in ADU/keV; the spectrum and Energy are then in keV
+	Energy   [][2]float64    // windows that select the clusters of all but the spectrum
+	ROI      image.Rectangle // selects the clusters by their centre
+	Isolated bool            // selects the clusters whose window no other's overlaps
+	Eta      string          // the path of the tables that place a photon within its pixel
+	Zoom     int             // of the image; default 8 with Eta, and otherwise 1
+	Photons  string          // if set, the .npy file that lists each photon's frame, x, y and energy
+
+	// Output, if set, is the file to write: the .clust file of Find, or the .npz file of Calibrate or Eta.
+	// Force lets it replace one.
 	Output string
 	Force  bool
 	// OnClusters, if set, gets the clusters in order, on the host. It must not keep a batch: Clone copies one. If
@@ -72,54 +80,6 @@ type Options struct {
 	Batch   int            // frames that are worked on together; default about 20 MB of them, or 40 MB on a GPU
 }
 
-// Result is what Find has found.
-type Result struct {
-	Rows, Cols int
-	Spectrum   cluster.Spectrum
-	HitMap     []uint64 // how often each pixel was a centre, row by row
-	// Pedestal is the tracked one at the end, from which a next run can go on.
-	Pedestal *pedestal.Pedestal
-	// Stats has the counts of frames and clusters, and Source those of the frames that were skipped or lost.
-	Stats  cluster.Stats
-	Source frame.SourceStats
-	// Warnings are all the signs that the result may be wrong. Clean data gives none.
-	Warnings []frame.Warning
-}
-
-// Find trains a pedestal, searches the data, and checks both.
-//
-// If ctx ends, or a ring's writer is lost, after some frames were searched, it returns their result together with that
-// error. Output then holds them, and is marked unfinished.
-func Find(ctx context.Context, data Input, opt Options) (*Result, error) {
-	spec, hooks, err := opt.job()
-	if err != nil {
-		return nil, err
-	}
-	name := data.name("data", hooks)
-	if name == "" {
-		return nil, errors.New("photonflow: no data is given")
-	}
-	runner, err := job.Open(ctx, spec, hooks)
-	if err != nil {
-		return nil, err
-	}
-	defer runner.Close()
-	summary, err := runner.Run(ctx, name, spec.Outputs)
-	if err != nil {
-		return nil, err
-	}
-	finder, info := runner.Finder(), runner.Info()
-	r := &Result{Rows: info.Rows, Cols: info.Cols, Stats: summary.Stats(), Source: summary.Source, Warnings: summary.Warnings}
-	var errs [3]error
-	r.Spectrum, errs[0] = finder.Spectrum()
-	r.HitMap, errs[1] = finder.HitMap()
-	r.Pedestal, errs[2] = finder.TrackedPedestal()
-	if err := errors.Join(errs[:]...); err != nil {
-		return nil, err
-	}
-	return r, summary.Stop
-}
-
 // name returns the name by which the job opens the input. A source is put among the hooks, under its role.
 func (in Input) name(role string, hooks job.Hooks) string {
 	if in.source == nil {
@@ -130,8 +90,8 @@ func (in Input) name(role string, hooks job.Hooks) string {
 	return name
 }
 
-// job returns the options as the job layer takes them.
-func (opt Options) job() (*job.Spec, job.Hooks, error) {
+// fill puts the options, but for Output, into a spec as the job layer takes them.
+func (opt Options) fill(spec *job.Spec) job.Hooks {
 	hooks := job.Hooks{Sources: source.Opener{}, OnClusters: opt.OnClusters}
 	if opt.OnClusters != nil {
 		hooks.Records = analysis.HostRecords
@@ -139,17 +99,16 @@ func (opt Options) job() (*job.Spec, job.Hooks, error) {
 	if opt.Device != nil {
 		hooks.OpenDevice = func(string) (*device.Device, error) { return opt.Device, nil }
 	}
-	spec := job.NewFind()
-	spec.Keep, spec.Force = true, opt.Force
+	spec.Force = opt.Force
 	spec.Threads, spec.Batch = opt.Threads, opt.Batch
 	spec.Reading = job.Reading{Rows: opt.Rows, Cols: opt.Cols, From: opt.From, To: opt.To, Detector: opt.Detector}
 	spec.Training = job.Training{Dark: opt.Dark.name("dark", hooks), DarkFrames: opt.DarkFrames, Window: opt.PedestalWindow, Epoch: opt.Epoch}
-	spec.Search = &search.Spec{
+	*spec.Search = search.Spec{
 		Size: opt.Size, DType: opt.DType, NSigma: opt.NSigma, TrackNoise: opt.TrackNoise,
 		SpectrumBins: opt.SpectrumBins, SpectrumRange: opt.SpectrumRange,
 	}
-	if opt.Output != "" {
-		spec.Outputs[clusterfile.Clusters] = []string{opt.Output}
+	*spec.Imaging = imaging.Spec{
+		Gain: opt.Gain, Windows: opt.Energy, ROI: opt.ROI, Isolated: opt.Isolated, Eta: opt.Eta, Zoom: opt.Zoom, Search: spec.Search,
 	}
 	if opt.Pedestal != nil {
 		spec.Pedestal = "<pedestal>"
@@ -157,10 +116,25 @@ func (opt Options) job() (*job.Spec, job.Hooks, error) {
 	}
 	if opt.Mask.DType() != 0 {
 		spec.Mask = "<mask>"
-		hooks.Images = map[string]frame.Array{spec.Mask: opt.Mask}
+		hooks.Arrays = map[string]frame.Array{spec.Mask: opt.Mask}
 	}
-	if spec.Origins() != 1 {
-		return nil, hooks, errors.New("photonflow: set exactly one of Dark, DarkFrames and Pedestal")
+	return hooks
+}
+
+// add asks for a file of one kind, unless its path is empty.
+func add(outputs job.Outputs, kind *result.Kind, path string) {
+	if path != "" {
+		outputs[kind] = []string{path}
 	}
-	return spec, hooks, nil
+}
+
+// checkPedestal refuses, in the words of Options, a spec for frames that has no pedestal or several.
+func checkPedestal(spec *job.Spec, names ...string) error {
+	if err := spec.TakeData(names...); err != nil {
+		return err
+	}
+	if !spec.Stored() && spec.Origins() != 1 {
+		return errors.New("photonflow: set exactly one of Dark, DarkFrames and Pedestal")
+	}
+	return nil
 }
