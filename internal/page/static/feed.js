@@ -35,10 +35,11 @@ export async function decode(response) {
   return { ...header, values, centres: new Uint16Array(buffer, start + values.byteLength, 2 * header.clusters) };
 }
 
-// Calls show whenever the feed has something new.
-export function follow(name, period, show, failed) {
+// Calls show whenever the feed has something new. It asks only while the server has that feed.
+export function follow(name, period, show, failed, exists = () => true) {
   let tag = null;
   poll(period, async () => {
+    if (!exists()) return;
     const response = await request(`feed/${name}`, { headers: tag ? { "If-None-Match": tag } : {} });
     if (response.status === 304) return;
     show(await decode(response));

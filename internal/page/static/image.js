@@ -16,7 +16,10 @@ export class ImagePanel {
   // style has colours, unit, decimals, peaks, and limits(image), which gives the automatic ones.
   constructor(root, style) {
     Object.assign(this, { root, style, image: null, pointer: null, limits: [0, 1] });
+    root.append(document.getElementById("image-panel").content.cloneNode(true));
+    if (!style.peaks) root.querySelector("[name=marks]").parentElement.remove();
     this.canvas = root.querySelector("canvas");
+    root.querySelector("h2").textContent = this.canvas.ariaLabel = root.dataset.title;
     this.dots = document.createElement("canvas");
     this.inputs = Object.fromEntries([...root.querySelectorAll("input")].map((input) => [input.name, input]));
     panels.push(this);
@@ -25,9 +28,16 @@ export class ImagePanel {
     this.listenToPointer();
   }
 
-  show(image, note = "") {
+  // Without an image, the panel shows the text `instead`.
+  show(image, note = "", instead = "No data yet") {
     this.image = image;
+    if (image) {
+      // An image may have several values along a pixel's side. The axes and the view count the detector's pixels.
+      this.fine = image.zoom ?? 1;
+      this.shape = { rows: image.rows / this.fine, cols: image.cols / this.fine };
+    }
     this.root.querySelector(".empty").hidden = image !== null;
+    setText(this.root.querySelector(".empty"), instead);
     setText(this.root.querySelector(".note"), note);
     this.autoLimits();
     this.redraw();
@@ -79,7 +89,7 @@ export class ImagePanel {
         const [dx, dy] = [e.offsetX - drag.from[0], e.offsetY - drag.from[1]];
         drag.moved ||= Math.hypot(dx, dy) > 3;
         const { scale } = this.geometry();
-        if (drag.moved) this.moveTo(drag.x - dx / scale / this.image.cols, drag.y - dy / scale / this.image.rows);
+        if (drag.moved) this.moveTo(drag.x - dx / scale / this.shape.cols, drag.y - dy / scale / this.shape.rows);
       }
       this.readOut();
     };
@@ -106,7 +116,7 @@ export class ImagePanel {
   // Keeps what lies at a point of the canvas in its place.
   zoom(factor, at) {
     if (!this.image) return;
-    const { rows, cols } = this.image;
+    const { rows, cols } = this.shape;
     const before = at && this.position(at);
     view.zoom = clamp(view.zoom * factor, 1, Math.max(rows / 8, cols / 8, 1));
     this.moveTo(view.x, view.y);
@@ -117,7 +127,7 @@ export class ImagePanel {
 
   moveTo(x, y) {
     const { w, h, scale } = this.geometry();
-    const [halfX, halfY] = [w / scale / this.image.cols / 2, h / scale / this.image.rows / 2];
+    const [halfX, halfY] = [w / scale / this.shape.cols / 2, h / scale / this.shape.rows / 2];
     view.x = clamp(x, halfX, 1 - halfX);
     view.y = clamp(y, halfY, 1 - halfY);
     redrawAll();
@@ -125,7 +135,7 @@ export class ImagePanel {
 
   // The image's box on the canvas, the dots for each pixel, and the detector's x and y at the box's corner.
   geometry() {
-    const { rows, cols } = this.image;
+    const { rows, cols } = this.shape;
     const roomX = Math.max(this.canvas.clientWidth - MARGIN.left - MARGIN.right, 1);
     const roomY = Math.max(this.canvas.clientHeight - MARGIN.top - MARGIN.bottom, 1);
     const scale = Math.min(roomX / cols, roomY / rows) * view.zoom;
@@ -143,17 +153,19 @@ export class ImagePanel {
     return { x: g.x + (px - g.left) / g.scale, y: g.y + (py - g.top) / g.scale, inside };
   }
 
-  pixelAt(point) {
+  // The column and the row at a point of the canvas, with `fine` of them to a pixel.
+  pixelAt(point, fine = 1) {
     const p = point && this.image && this.position(point);
-    return p?.inside ? { x: Math.floor(p.x), y: Math.floor(p.y) } : null;
+    return p?.inside ? { x: Math.floor(p.x * fine), y: Math.floor(p.y * fine) } : null;
   }
 
   readOut() {
-    const p = this.pixelAt(this.pointer);
+    const p = this.pixelAt(this.pointer, this.fine);
     let text = "";
     if (p) {
       const v = this.image.values[p.y * this.image.cols + p.x];
-      text = `x ${p.x}, y ${p.y}: ${Number.isFinite(v) ? `${v.toFixed(this.style.decimals)} ${this.style.unit}` : "masked"}`;
+      const [x, y] = [p.x, p.y].map((at) => Number((at / this.fine).toFixed(3)));
+      text = `x ${x}, y ${y}: ${Number.isFinite(v) ? `${v.toFixed(this.style.decimals)} ${this.style.unit}` : "masked"}`;
     }
     setText(this.root.querySelector(".readout"), text);
   }
@@ -177,7 +189,7 @@ export class ImagePanel {
     c.beginPath();
     c.rect(g.left, g.top, g.w, g.h);
     c.clip();
-    this.drawPixels(c, g);
+    this.drawValues(c, { ...g, x: g.x * this.fine, y: g.y * this.fine, scale: g.scale / this.fine });
     this.drawMarks(c, g);
     c.restore();
     c.font = FONT;
@@ -186,7 +198,7 @@ export class ImagePanel {
     this.drawColourBar(c, g);
   }
 
-  drawPixels(c, g) {
+  drawValues(c, g) {
     const { image, style, dots } = this;
     const part = { x: Math.floor(g.x), y: Math.floor(g.y) };
     part.w = Math.min(Math.ceil(g.x + g.w / g.scale), image.cols) - part.x;

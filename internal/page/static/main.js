@@ -5,7 +5,7 @@ import { ImagePanel, redrawAll, view } from "./image.js";
 import { INFERNO, quantiles, VIRIDIS } from "./paint.js";
 import { CountsPanel, RatesPanel } from "./plots.js";
 import { complain, showLost, showRates, showStatus } from "./status.js";
-import { count } from "./text.js";
+import { count, rounded } from "./text.js";
 
 const $ = (id) => document.getElementById(id);
 
@@ -18,17 +18,23 @@ function frameLimits({ values, centres, cols }) {
 }
 
 const frame = new ImagePanel($("frame"), { colours: INFERNO, unit: "ADU", decimals: 1, peaks: true, limits: frameLimits });
-const hitMap = new ImagePanel($("hitmap"), {
-  colours: VIRIDIS, unit: "clusters", decimals: 0, limits: ({ values }) => [0, quantiles(values, [0.999])[0]],
-});
+const counted = (id, unit) => new ImagePanel($(id), { colours: VIRIDIS, unit, decimals: 0, limits: ({ values }) => [0, quantiles(values, [0.999])[0]] });
+const [hitMap, image, energyImage] = [counted("hitmap", "clusters"), counted("image", "photons"), counted("energy-image", "clusters")];
 const noiseMap = new ImagePanel($("noise-map"), {
   colours: VIRIDIS, unit: "ADU", decimals: 2, limits: ({ values }) => quantiles(values, [0.005, 0.995]),
 });
-const spectrum = new CountsPanel($("spectrum"), { x: "Cluster total (ADU)", y: "Clusters per bin", unit: "clusters" }, "#f0b849");
-const pixel = new CountsPanel($("pixel"), { x: "Value − pedestal (ADU)", y: "Frames per bin", unit: "frames" }, "#62b0ff");
+const spectrum = new CountsPanel($("spectrum"), { x: "Cluster total", y: "Clusters per bin", unit: "clusters" }, "#f0b849", {
+  picks: () => status?.energy_images && $("picks").control.checked,
+  onPick(range) {
+    picked = range;
+    updateEnergyImage().catch(failed("Image of one energy"));
+  },
+});
+const pixel = new CountsPanel($("pixel"), { x: "Value − pedestal", y: "Frames per bin", unit: "frames" }, "#62b0ff");
 const rates = new RatesPanel($("rates"));
 
 let status = null;
+let picked = null; // the window that was dragged on the spectrum
 
 async function updateStatus() {
   const before = status;
@@ -37,8 +43,12 @@ async function updateStatus() {
   // What the user is typing stays, unless the cut has changed.
   if (status.n_sigma !== before?.n_sigma) $("n-sigma").value = status.n_sigma;
   view.clusterSize = status.size;
+  $("image").hidden = !status.sums.includes("image");
+  $("energy-image").hidden = $("picks").hidden = !status.energy_images;
+  document.body.dataset.imaging = status.energy_images;
   if (before && ["started", "rows", "cols"].some((key) => status[key] !== before[key])) {
     Object.assign(view, { zoom: 1, chosen: null });
+    picked = null;
     redrawAll();
   }
 }
@@ -48,6 +58,17 @@ async function updatePixel() {
   if (!chosen) return pixel.show(null, { instead: "Click a pixel in any image" });
   const counts = await decode(await request(`pixel?x=${chosen.x}&y=${chosen.y}`));
   if (chosen === view.chosen) pixel.show(counts, { name: `x ${chosen.x}, y ${chosen.y}` });
+}
+
+const windowsText = (windows = []) => windows.map((w) => `${w.map((v) => rounded(v)).join(" to ")} ${spectrum.unit}`).join(", ");
+
+async function updateEnergyImage() {
+  const asked = picked;
+  const hits = asked && (await decode(await request(`energy-image?${new URLSearchParams({ lo: asked[0], hi: asked[1] })}`)));
+  if (asked !== picked) return;
+  // The server moves the window to the edges that it keeps, so the mark shows what the image holds.
+  spectrum.markPicked(hits?.windows[0] ?? null);
+  energyImage.show(hits, windowsText(hits?.windows), "Drag a window on the spectrum");
 }
 
 async function updateHistory() {
@@ -65,10 +86,13 @@ const failed = (what) => (error) => {
 poll(100, updateStatus, showLost);
 poll(1000, updateHistory, failed("Rates"));
 poll(500, updatePixel, failed("Pixel histogram"));
+poll(500, updateEnergyImage, failed("Image of one energy"));
 view.onChoose = () => updatePixel().catch(failed("Pixel histogram"));
 follow("frame", 25, (f) => frame.show(f, f ? `#${f.number} · ${count(f.clusters)} clusters` : ""), failed("Frame"));
-follow("hitmap", 500, (image) => hitMap.show(image, "cluster centres"), failed("Hit map"));
-follow("noise-map", 1000, (image) => noiseMap.show(image, image ? `median ${quantiles(image.values, [0.5])[0].toFixed(1)} ADU` : ""), failed("Noise map"));
+follow("hitmap", 500, (hits) => hitMap.show(hits, "cluster centres"), failed("Hit map"));
+follow("image", 500, (photons) => image.show(photons, photons ? [`zoom ${photons.zoom}`, windowsText(photons.windows)].filter(Boolean).join(" · ") : ""),
+  failed("Image"), () => !$("image").hidden);
+follow("noise-map", 1000, (noise) => noiseMap.show(noise, noise ? `median ${quantiles(noise.values, [0.5])[0].toFixed(1)} ADU` : ""), failed("Noise map"));
 follow("spectrum", 500, (counts) => spectrum.show(counts), failed("Spectrum"));
 
 const control = (path, what, body) =>

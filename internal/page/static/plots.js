@@ -11,8 +11,9 @@ const sizeOf = (box) => ({ width: box.clientWidth, height: box.clientHeight });
 const fromZero = (_, __, max) => [0, Math.max(max ?? 0, 1) * 1.08];
 
 export class CountsPanel {
-  constructor(root, labels, stroke) {
-    Object.assign(this, { root, labels, stroke, counts: null, zoomed: null, data: [[], []] });
+  // While `picks` says so, a drag gives a window to `onPick` and does not zoom.
+  constructor(root, labels, stroke, { picks = () => false, onPick } = {}) {
+    Object.assign(this, { root, labels, stroke, picks, onPick, counts: null, zoomed: null, picked: null, unit: "ADU", data: [[], []] });
     this.box = root.querySelector(".view");
     this.log = root.querySelector("[name=log]");
     this.log.onchange = () => this.build();
@@ -36,20 +37,51 @@ export class CountsPanel {
         x: { time: false, range: () => this.zoomed ?? this.occupied() },
         y: log ? { distr: 3, range: (_, __, max) => [0.5, Math.max(max ?? 0, 5) * 2] } : { range: fromZero },
       },
-      axes: [axis(this.labels.x, { size: 22 }), y],
+      axes: [axis(`${this.labels.x} (${this.unit})`, { size: 22 }), y],
       series: [{}, {
         stroke: this.stroke, fill: `${this.stroke}30`, width: 1.25, points: { show: false },
         paths: uPlot.paths.stepped({ align: 1 }),
       }],
       hooks: {
         setCursor: [() => this.readOut()],
+        draw: [(u) => this.drawMarks(u)],
         setSelect: [(u) => {
           const { left, width } = u.select;
-          if (width > 0) this.zoom([u.posToVal(left, "x"), u.posToVal(left + width, "x")]);
+          const range = [u.posToVal(left, "x"), u.posToVal(left + width, "x")];
+          if (width > 0 && this.picks()) this.onPick(range);
+          else if (width > 0) this.zoom(range);
           u.setSelect({ width: 0, height: 0 }, false);
         }],
       },
     }, this.data, this.box);
+  }
+
+  // Shades the run's windows and the picked one, and marks the main line with its FWHM.
+  drawMarks(u) {
+    const { ctx, bbox } = u;
+    const x = (v) => u.valToPos(v, "x", true);
+    const band = ([lo, hi], fill, height = bbox.height) => {
+      ctx.fillStyle = fill;
+      ctx.fillRect(x(lo), bbox.top, Math.max(x(hi) - x(lo), devicePixelRatio), height);
+    };
+    ctx.save();
+    ctx.beginPath();
+    ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
+    ctx.clip();
+    for (const range of this.counts?.windows ?? []) band(range, `${colour("good")}26`);
+    if (this.picked) band(this.picked, `${colour("busy")}40`);
+    if (this.counts?.line) {
+      const { position, fwhm } = this.counts.line;
+      band([position, position], colour("dim"));
+      band([position - fwhm / 2, position + fwhm / 2], colour("text"), 2 * devicePixelRatio);
+    }
+    ctx.restore();
+  }
+
+  markPicked(range) {
+    if (String(range) === String(this.picked)) return;
+    this.picked = range;
+    this.plot.redraw();
   }
 
   // All bins that have counts, and some room.
@@ -74,12 +106,19 @@ export class CountsPanel {
     setText(part(".empty"), instead);
     let [note, outside] = [name, ""];
     if (counts) {
-      const { lo, hi, bins, below, above } = counts;
+      const { lo, hi, bins, below, above, line, unit = "ADU" } = counts;
+      if (unit !== this.unit) {
+        Object.assign(this, { unit, zoomed: null });
+        this.build();
+      }
       const edges = Array.from({ length: bins + 1 }, (_, i) => lo + ((hi - lo) * i) / bins);
       this.data = [edges, [...counts.counts, counts.counts[bins - 1]]];
       this.plot.setData(this.data);
       note = `${name && `${name} · `}${count(counts.counts.reduce((a, b) => a + b, below + above))} ${this.labels.unit}`;
-      if (below + above > 0) outside = `${count(below)} below, ${count(above)} above`;
+      outside = [
+        line && `line ${rounded(line.position)} ${unit}, FWHM ${rounded(line.fwhm, 3)}`,
+        below + above > 0 && `${count(below)} below, ${count(above)} above`,
+      ].filter(Boolean).join(" · ");
     }
     setText(part(".note"), note);
     setText(part(".outside"), outside);
@@ -92,7 +131,7 @@ export class CountsPanel {
     if (counts && plot.cursor.left >= 0) {
       const [edges] = this.data;
       const i = Math.floor(((plot.posToVal(plot.cursor.left, "x") - counts.lo) / (counts.hi - counts.lo)) * counts.bins);
-      if (i >= 0 && i < counts.bins) text = `${rounded(edges[i], 6)} to ${rounded(edges[i + 1], 6)} ADU: ${count(counts.counts[i])}`;
+      if (i >= 0 && i < counts.bins) text = `${rounded(edges[i], 6)} to ${rounded(edges[i + 1], 6)} ${this.unit}: ${count(counts.counts[i])}`;
     }
     setText(this.root.querySelector(".readout"), text);
   }
