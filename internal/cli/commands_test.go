@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/photonflow/photonflow/internal/demo"
 	"github.com/photonflow/photonflow/pedestal"
 )
 
@@ -135,7 +136,7 @@ func TestDemoRunsTwice(t *testing.T) {
 	}
 	_, err := png.Decode(bytes.NewReader(sh.read(r["outputs"].([]any)[0].(string))))
 	sh.must(err)
-	if left := sh.list("*"); left != demoDir {
+	if left := sh.list("*"); left != demo.Dir {
 		t.Errorf("the demo left %s", left)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/photonflow/photonflow/internal/guard"
+	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/live"
 	"github.com/photonflow/photonflow/internal/report"
 )
@@ -25,7 +26,9 @@ func newLiveCommand() *cobra.Command {
 		"Find photons in a receiver's stream as it comes, and show them on a web page", []string{"SOURCE"},
 		func(cmd *cobra.Command, c *console, args []string) error {
 			spec.Source = args[0]
-			return runLive(cmd.Context(), c, spec, page)
+			hooks, done := c.hooks(&spec.Computing)
+			defer done()
+			return runLive(cmd.Context(), c, spec, page, hooks)
 		})
 	cmd.Long = "Find photons in slsReceiver's ZeroMQ stream, tcp://HOST:PORT, or in ring://NAME, and show them on a web page.\n" +
 		"Each acquisition gets DIR/acq_NNNNNN.clust, and DIR/acq_NNNNNN_NAME for each other output. No file is ever replaced."
@@ -38,7 +41,7 @@ func newLiveCommand() *cobra.Command {
 	return cmd
 }
 
-func runLive(ctx context.Context, c *console, spec *live.Spec, page pageFlags) (err error) {
+func runLive(ctx context.Context, c *console, spec *live.Spec, page pageFlags, hooks job.Hooks) (err error) {
 	if err := spec.Check(); err != nil {
 		return err
 	}
@@ -51,8 +54,6 @@ func runLive(ctx context.Context, c *console, spec *live.Spec, page pageFlags) (
 		return listenError(err)
 	}
 	defer listener.Close()
-	hooks, done := c.hooks(&spec.Computing)
-	defer done()
 
 	summary, err := live.Run(ctx, spec, live.Hooks{OnNote: c.note, OnWarnings: c.warn, OpenDevice: hooks.OpenDevice, Listener: listener, Policy: policy})
 	if summary == nil {
