@@ -22,8 +22,9 @@ type Value struct {
 	parse func(text string) error
 	get   func() any // nil for a value that is not stored
 
-	joint   string // between the two parts of a pair
-	repeats bool   // it may be given several times
+	joint   string                     // between the two parts of a pair
+	respell func(joined string) string // if set, turns a joined list into the text of the flag
+	repeats bool                       // it may be given several times
 }
 
 // Func returns a value that parse checks and stores. Get, which may be nil, returns what is stored.
@@ -84,6 +85,9 @@ func (v *Value) decodeOne(given any) error {
 	switch given := given.(type) {
 	case map[string]any:
 	case []any:
+		if v.respell != nil {
+			return v.Set(v.respell(join(given, v.joint)))
+		}
 		if v.joint != "" {
 			return v.Set(join(given, v.joint))
 		}
@@ -256,10 +260,17 @@ func Ranges(p *[][2]float64) *Value {
 
 // Region is a rectangle of pixels, with half-open limits. As a list it is x0, x1, y0, y1, flat or in two pairs.
 func Region(p *image.Rectangle) *Value {
-	return &Value{form: "X0:X1,Y0:Y1", joint: ",", get: At(p), parse: func(text string) error {
-		words := strings.Split(strings.ReplaceAll(text, ":", ","), ",")
+	respell := func(joined string) string {
+		x0, rest, _ := strings.Cut(joined, ":")
+		return x0 + ":" + strings.Replace(rest, ":", ",", 1)
+	}
+	return &Value{form: "X0:X1,Y0:Y1", joint: ":", respell: respell, get: At(p), parse: func(text string) error {
+		// Other programs write X0,Y0:X1,Y1 or X,Y,W,H, which must not pass for this order.
+		columns, rows, _ := strings.Cut(text, ",")
+		x0, x1, _ := strings.Cut(columns, ":")
+		y0, y1, _ := strings.Cut(rows, ":")
+		words, valid := [4]string{x0, x1, y0, y1}, true
 		var limits [4]int
-		valid := len(words) == len(limits)
 		for i := 0; valid && i < len(limits); i++ {
 			var err error
 			limits[i], err = strconv.Atoi(strings.TrimSpace(words[i]))

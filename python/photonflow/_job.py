@@ -28,6 +28,8 @@ def _plain(name: str, value: Any) -> Any:
         return os.fsdecode(value)
     if name in ("dtype", "count_type"):
         return str(np.dtype(value).name)
+    if name == "roi" and isinstance(value, slice):  # slices index an array, which has its rows first
+        raise TypeError("roi takes no slices; give (x0, x1, y0, y1), with the columns first")
     if isinstance(value, (slice, range)):
         if value.step not in (None, 1):
             raise ValueError(f"{name} cannot have a step")
