@@ -72,13 +72,21 @@ func (c *saturationCounter) Pieces(yield func([]byte) error) error {
 	})
 }
 
-func saturationWarning(bins int, t frame.DType) []frame.Warning {
+func saturationWarning(bins int, t frame.DType, remedy string) []frame.Warning {
 	if bins == 0 {
 		return nil
 	}
 	message := fmt.Sprintf("%d counts stopped at %d, the most that %v holds, and may be too low", bins, mostCount(t), t)
-	if t != frame.Uint64 {
-		message += "; fill the histogram with a larger --count-type"
+	if remedy != "" {
+		message += "; " + remedy
 	}
 	return []frame.Warning{{Code: "saturated_counts", Message: message}}
+}
+
+// largerType returns the remedy for a histogram whose counts are full, if there is one.
+func largerType(t frame.DType) string {
+	if t == frame.Uint64 {
+		return ""
+	}
+	return "fill the histogram with a larger --count-type"
 }

@@ -210,6 +210,8 @@ func Of[T frame.Element](kind *Kind, values []T, axes ...Axis) *Result {
 func (r *Result) Array() (frame.Array, error) {
 	all, inMemory := r.Values.(Memory)
 	if !inMemory {
+		size, _ := frame.ByteSize(r.DType, r.Shape()...)
+		all = aligned(size)[:0]
 		err := r.Values.Pieces(func(piece []byte) error {
 			all = append(all, piece...)
 			return nil

@@ -2,6 +2,7 @@ package result
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,7 +20,7 @@ type Sum struct {
 	total Result
 	size  int // of the values, in bytes
 
-	// Values of one piece are added as they come, and longer ones when the sum is read.
+	// Values that are short or in memory are added as they come, and longer files when the sum is read.
 	counts, scratch []byte
 	parts           []randomAccess
 
@@ -75,15 +76,21 @@ func (s *Sum) start(r *Result) {
 	}
 	maps.Copy(s.total.Settings, r.Settings)
 	delete(s.total.Settings, "frame_range")
-	if s.size <= pieceBytes {
-		s.counts = aligned(s.size)
-	}
 	s.scratch = aligned(min(s.size, pieceBytes))
 }
 
 // Agrees reports whether two results have the same value of a setting.
 func (r *Result) Agrees(other *Result, key string) bool {
 	return fmt.Sprint(r.Settings[key]) == fmt.Sprint(other.Settings[key])
+}
+
+// settingText returns a setting as its sidecar has it.
+func (r *Result) settingText(key string) string {
+	text, err := json.Marshal(r.Settings[key])
+	if err != nil || r.Settings[key] == nil {
+		return "none"
+	}
+	return strings.Trim(string(text), `"`)
 }
 
 // check says why r cannot be added to the first result, if so.
@@ -94,7 +101,7 @@ func (s *Sum) check(r *Result) error {
 	}
 	for _, key := range a.Kind.MustAgree {
 		if !a.Agrees(r, key) {
-			return fmt.Errorf("different settings: %s has the %s %v, and %s has %v", a.Path, key, a.Settings[key], r.Path, r.Settings[key])
+			return fmt.Errorf("different settings: %s has the %s %v, and %s has %v", a.Path, key, a.settingText(key), r.Path, r.settingText(key))
 		}
 	}
 	lastA, lastR := a.Axes[len(a.Axes)-1], r.Axes[len(r.Axes)-1]
@@ -121,11 +128,19 @@ func (r *Result) pixels() string {
 }
 
 func (s *Sum) addValues(part randomAccess) error {
-	if s.counts == nil {
+	if _, inMemory := part.(Memory); !inMemory && s.size > pieceBytes {
 		s.parts = append(s.parts, part)
 		return nil
 	}
-	return s.addPiece(s.counts, part, 0)
+	if s.counts == nil {
+		s.counts = aligned(s.size)
+	}
+	for offset := 0; offset < s.size; offset += pieceBytes {
+		if err := s.addPiece(s.counts[offset:min(offset+pieceBytes, s.size)], part, offset); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Sum) addPiece(sum []byte, part randomAccess, offset int) error {
@@ -144,7 +159,7 @@ func (s *Sum) warn(code, format string, args ...any) {
 // inherit passes on a part's warnings, which hold for the sum too.
 func (s *Sum) inherit(r *Result) {
 	for _, w := range r.Warnings {
-		checkedAgain := w.Code == "unfinished" || w.Code == "saturated_counts"
+		checkedAgain := w.Code == "unfinished" && r.Unfinished || w.Code == "saturated_counts"
 		if !checkedAgain && !s.inherited[w] {
 			s.inherited[w] = true
 			s.warn(w.Code, "%s: %s", r.Path, w.Message)
@@ -181,13 +196,13 @@ func (s *Sum) overlap(r *Result) (earlier string, shared Stretch, found bool) {
 // Result returns the sum, after at least one Add. Reading its values stops when ctx ends.
 func (s *Sum) Result(ctx context.Context) *Result {
 	total := s.total
-	if s.counts == nil {
+	if len(s.parts) > 0 {
 		total.Values = pendingSum{ctx, s}
 		return &total
 	}
 	total.Values = Memory(s.counts)
 	if total.Frames == 0 { // with a count of frames, WriteCounts judges this
-		total.Warnings = append(total.Warnings, saturationWarning(countOps[total.DType].full(s.counts), total.DType)...)
+		total.Warnings = append(total.Warnings, saturationWarning(countOps[total.DType].full(s.counts), total.DType, largerType(total.DType))...)
 	}
 	return &total
 }
@@ -202,6 +217,9 @@ func (p pendingSum) Pieces(yield func([]byte) error) error { return inPieces(p, 
 
 func (p pendingSum) readAt(piece []byte, offset int) error {
 	clear(piece)
+	if p.sum.counts != nil {
+		copy(piece, p.sum.counts[offset:])
+	}
 	for _, part := range p.sum.parts {
 		if err := p.ctx.Err(); err != nil {
 			return err

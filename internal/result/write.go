@@ -24,14 +24,28 @@ func WriteCounts(w io.Writer, r *Result) error {
 	if r.Frames <= mostCount(r.DType) {
 		return WriteNpy(w, r)
 	}
+	return writeWatched(w, r, WriteNpy, largerType(r.DType))
+}
+
+// WatchingSums returns write with a look at each count of a sum. It sets Saturated, and warns of it.
+func WatchingSums(write WriteFunc) WriteFunc {
+	return func(w io.Writer, r *Result) error {
+		if r.Merged == nil {
+			return write(w, r)
+		}
+		return writeWatched(w, r, write, "add fewer at a time")
+	}
+}
+
+func writeWatched(w io.Writer, r *Result, write WriteFunc, remedy string) error {
 	watched := *r
 	counter := &saturationCounter{Values: r.Values, dtype: r.DType}
 	watched.Values = counter
-	if err := WriteNpy(w, &watched); err != nil {
+	if err := write(w, &watched); err != nil {
 		return err
 	}
 	r.Saturated = counter.full
-	r.Warnings = report.JoinWarnings(r.Warnings, saturationWarning(counter.full, r.DType))
+	r.Warnings = report.JoinWarnings(r.Warnings, saturationWarning(counter.full, r.DType, remedy))
 	return nil
 }
 

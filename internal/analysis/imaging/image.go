@@ -23,7 +23,10 @@ import (
 var Image = &result.Kind{
 	Name: "image", Noun: "image", Small: true, ScanFile: "image.npy", ScanSwitch: "image",
 	Setting: "image", Form: "I.npy|I.tif|I.png", Help: "write the photons counted by their position, one image for each window",
-	Formats: map[string]result.WriteFunc{".npy": result.WriteCounts, ".tif": writeTIFF, ".tiff": writeTIFF, ".png": drawImage},
+	Formats: map[string]result.WriteFunc{
+		".npy": result.WatchingSums(result.WriteNpy), ".png": drawImage,
+		".tif": result.WatchingSums(writeTIFF), ".tiff": result.WatchingSums(writeTIFF),
+	},
 	Sidecar: result.WriteDescription,
 	Read:    readImage, MustAgree: slices.Concat(selection, []string{"zoom", "eta_hash"}), Compare: compare, Describe: describeImage,
 }
