@@ -123,7 +123,7 @@ type Selector interface {
 // A Describer is an analysis whose settings decide the clusters.
 type Describer interface {
 	// Describe adds those that are now in force to run.Search.
-	Describe(run *Run)
+	Describe(run *Run) error
 }
 
 // A Flusher is an analysis that holds some of its input back. Flush comes after the last, and counts as work on the frames.

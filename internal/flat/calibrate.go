@@ -12,6 +12,7 @@ import (
 	"github.com/photonflow/photonflow/internal/analysis/imaging"
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/line"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/photon"
 	"github.com/photonflow/photonflow/internal/setting"
 	"github.com/photonflow/photonflow/internal/source"
@@ -140,7 +141,20 @@ func (c *calibration) spectrum(ctx context.Context) (s cluster.Spectrum, peak fl
 func (c *calibration) count(ctx context.Context, options photon.Options) error {
 	c.closeEngine()
 	c.options = options
-	return c.pass(ctx, nil)
+	return c.pass(ctx, c.warnOfCuts)
+}
+
+// warnOfCuts tells, once, of a stored run whose clusters are not all there.
+func (c *calibration) warnOfCuts(run string) error {
+	imager := c.runner.Imager()
+	if c.passes > 0 || imager == nil {
+		return nil
+	}
+	c.Warnings = monitor.AddNew(c.Warnings, imager.Earlier().WarnOfWindows(run))
+	if c.isolated {
+		c.Warnings = monitor.AddNew(c.Warnings, imager.Earlier().WarnOfIsolation(run))
+	}
+	return nil
 }
 
 // add is the job's OnClusters.

@@ -11,6 +11,7 @@ import (
 	"github.com/photonflow/photonflow/internal/input"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/result"
+	"github.com/photonflow/photonflow/internal/source"
 )
 
 // Finish writes the outputs, also of a run that was cut short, and returns the summary.
@@ -61,7 +62,8 @@ func (run *Run) conclude() {
 		end = run.data.Tell()
 	}
 	run.Record("frame_range", [2]int{first, end})
-	known.Unfinished = run.stop != nil
+	file, stored := run.data.(*source.Clusters)
+	known.Unfinished = run.stop != nil || stored && file.Unfinished()
 	known.Stretch = run.stretch(max(first, run.darkFrames))
 	if dark := r.darks.stats(); dark != nil {
 		known.Warnings = dark.Warnings

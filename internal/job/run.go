@@ -144,7 +144,9 @@ func (r *Runner) Begin(ctx context.Context, data source.Sequence, outputs Output
 		return nil, err
 	}
 	run.frames = r.darks.watched(data)
-	run.describe(start.Settings)
+	if err := run.describe(start.Settings); err != nil {
+		return nil, err
+	}
 	if err := run.create(); err != nil {
 		run.Close()
 		return nil, err
@@ -153,7 +155,7 @@ func (r *Runner) Begin(ctx context.Context, data source.Sequence, outputs Output
 }
 
 // describe sets what the analyses know of the run at its start.
-func (run *Run) describe(settings map[string]any) {
+func (run *Run) describe(settings map[string]any) error {
 	r, name := run.runner, run.data.Info().Name
 	run.known = analysis.Run{Name: name, Peek: run.peek, Inputs: map[string]string{"data": name}, Settings: map[string]any{}}
 	for role, path := range r.spec.Reads() {
@@ -174,8 +176,11 @@ func (run *Run) describe(settings map[string]any) {
 		delete(found, "frame_range") // this run has its own, of positions in the file
 	}
 	for d := range each[analysis.Describer](r) {
-		d.Describe(&run.known)
+		if err := d.Describe(&run.known); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
 func (run *Run) create() error {

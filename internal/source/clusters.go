@@ -91,6 +91,14 @@ func (c *Clusters) Format() cluster.Format { return c.reader.Format() }
 // Settings returns those with which the clusters were found, as far as they are known.
 func (c *Clusters) Settings() map[string]any { return c.sidecar.Settings }
 
+// HasSidecar reports whether the format and the shape are known, and not only the user's word.
+func (c *Clusters) HasSidecar() bool { return c.sidecar.FormatVersion > 0 }
+
+// Unfinished reports whether the run that made the file was stopped early, or is still under way.
+func (c *Clusters) Unfinished() bool {
+	return strings.HasSuffix(c.info.Name, output.Suffix) || c.HasSidecar() && !c.sidecar.Finished
+}
+
 // ReadBatch returns the next frames' clusters, as cluster.Reader does, with all 64 bits of their numbers.
 func (c *Clusters) ReadBatch(room *device.Buffer) (*cluster.Batch, error) {
 	for {

@@ -50,7 +50,7 @@ func (m *Imager) Finish() (analysis.Report, error) {
 	if spectrum := final[search.Spectrum]; spectrum != nil {
 		spectrum.Title = m.run.Title(int(cuts.Kept+cuts.Energy), m.frames)
 	}
-	warnings := slices.Concat(m.inherited, m.warnOfCuts(cuts), m.warnOfTables(cuts, final[Image]))
+	warnings := slices.Concat(m.inherited, m.warnOfEarlier(), m.warnOfCuts(cuts), m.warnOfTables(cuts, final[Image]))
 	for _, kind := range []*result.Kind{Image, Eta} {
 		if r := final[kind]; r != nil {
 			m.complete(r, warnings)
@@ -89,10 +89,19 @@ func (m *Imager) lines(cuts Cuts) (lines report.Lines) {
 	add(m.opt.ROI != image.Rectangle{}, cuts.ROI, "outside the region")
 	add(m.opt.Isolated, cuts.Overlapping, "not isolated")
 	add(len(m.windows) > 0, cuts.Energy, "in no window of energy")
+	lines.AddIf(len(m.earlier) > 0, "cut before", "to %v", m.earlier)
 	lines.AddIf(removed != nil, "removed", "of %d found: %s", cuts.Found, strings.Join(removed, ", "))
 	lines.AddIf(cuts.GainMasked > 0, "gain map", "masks %d pixels, whose gain is 0 or NaN", cuts.GainMasked)
 	lines.AddIf(cuts.OffSensor > 0, "off the sensor", "%d photons, which are in no image", cuts.OffSensor)
 	return lines
+}
+
+func (m *Imager) warnOfEarlier() []frame.Warning {
+	warnings := m.earlier.warnOfMissing(m.run.Name, m.cut())
+	if m.spec.Isolated {
+		warnings = append(warnings, m.earlier.WarnOfIsolation(m.run.Name)...)
+	}
+	return warnings
 }
 
 // warnOfCuts tells of windows that miss the spectrum, as those in the wrong unit do.

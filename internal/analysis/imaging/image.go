@@ -32,7 +32,7 @@ var Image = &result.Kind{
 }
 
 // selection names the settings that decide which photons a result has, and their energies.
-var selection = []string{"unit", "gain_hash", "energy", "roi", "isolated", "size"}
+var selection = []string{"unit", "gain_hash", "energy", "roi", "isolated", "size", "earlier_cuts"}
 
 // compare warns of two results whose clusters were found in different ways.
 func compare(a, b *result.Result) []frame.Warning {

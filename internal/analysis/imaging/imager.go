@@ -1,7 +1,9 @@
 package imaging
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"image"
 	"math"
@@ -33,6 +35,7 @@ type Imager struct {
 	inherited         []frame.Warning // from the flat field
 
 	run     *analysis.Run
+	earlier Earlier
 	frames  int
 	lists   photonLists
 	photons []photon.Photon // of the last batch
@@ -43,24 +46,40 @@ type Imager struct {
 }
 
 // Describe implements analysis.Describer. With no cut and no gain it adds nothing, since the clusters are then all there.
-func (m *Imager) Describe(run *analysis.Run) {
-	if !m.selects() && m.gainHash == noHash {
-		return
+func (m *Imager) Describe(run *analysis.Run) (err error) {
+	if m.earlier, err = readEarlier(run.Search); err != nil {
+		return fmt.Errorf("the sidecar of %s: %w", run.Name, err)
 	}
-	// Stored clusters may have been cut before, and both cuts then hold.
-	earlier, _ := run.Search["cuts"].([]any)
-	run.Search["cuts"] = append(slices.Clip(earlier), m.selection())
+	if m.selects() || m.gainHash != noHash {
+		run.Search["cuts"] = append(slices.Clip(m.earlier), m.cut())
+	}
+	return nil
 }
 
-// selection returns the settings that the variable of that name lists.
-func (m *Imager) selection() map[string]any {
-	settings := map[string]any{
-		"unit": m.unit, "gain_hash": m.gainHash, "energy": append([][2]float64{}, m.windows...),
-		"roi": nil, "isolated": m.spec.Isolated, "size": m.env.Format.Size,
+// Earlier returns the cuts that the run's clusters had been through, if they are stored.
+func (m *Imager) Earlier() Earlier { return m.earlier }
+
+// cut returns the one that m makes.
+func (m *Imager) cut() cut {
+	c := cut{
+		Unit: m.unit, GainHash: m.gainHash, Energy: append([][2]float64{}, m.windows...), Isolated: m.spec.Isolated,
+		MaskedPixels: bytes.Count(m.opt.Ignored, []byte{1}),
 	}
 	if r := m.spec.ROI; r != (image.Rectangle{}) {
-		settings["roi"] = [4]int{r.Min.X, r.Max.X, r.Min.Y, r.Max.Y}
+		c.ROI = &[4]int{r.Min.X, r.Max.X, r.Min.Y, r.Max.Y}
 	}
+	return c
+}
+
+// selection returns the settings that the variable of that name lists. They are plain values, as if read from JSON,
+// since that is how results are compared.
+func (m *Imager) selection() (settings map[string]any) {
+	c := m.cut()
+	text, _ := json.Marshal(map[string]any{ // Check has refused what JSON cannot hold
+		"unit": c.Unit, "gain_hash": c.GainHash, "energy": c.Energy, "roi": c.ROI, "isolated": c.Isolated,
+		"size": m.env.Format.Size, "earlier_cuts": m.earlier.beyond(c),
+	})
+	_ = json.Unmarshal(text, &settings)
 	return settings
 }
 

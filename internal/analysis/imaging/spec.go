@@ -8,6 +8,7 @@ package imaging
 import (
 	"fmt"
 	"image"
+	"math"
 
 	"github.com/photonflow/photonflow/internal/analysis"
 	"github.com/photonflow/photonflow/internal/analysis/search"
@@ -81,6 +82,9 @@ func (s *Spec) Check(analysis.Asked) error {
 		return setting.Usagef("%v is %s, which holds no pixel", setting.Name("roi"), regionText(s.ROI))
 	}
 	for i, w := range s.Windows {
+		if math.IsInf(w[0], 0) || math.IsInf(w[1], 0) {
+			return setting.Usagef("%v is %v:%v, and its ends must be finite", energy, w[0], w[1])
+		}
 		if !(float32(w[0]) < float32(w[1])) {
 			return setting.Usagef("%v %v:%v holds no energy", energy, w[0], w[1])
 		}

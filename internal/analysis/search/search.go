@@ -39,12 +39,13 @@ func (s *Search) reserve() error {
 func (s *Search) Finder() *cluster.Finder { return s.finder }
 
 // Describe implements analysis.Describer.
-func (s *Search) Describe(run *analysis.Run) {
+func (s *Search) Describe(run *analysis.Run) error {
 	opt := s.finder.Options()
 	maps.Copy(run.Search, map[string]any{
 		"size": opt.Size, "dtype": opt.DType, "n_sigma": opt.NSigma, "track_noise": opt.TrackNoise,
 		"epoch": max(opt.Epoch, 0), "pedestal_window": opt.PedestalWindow, "rows": s.env.Info.Rows, "cols": s.env.Info.Cols,
 	})
+	return nil
 }
 
 // Rewind does now what the next Start would have to do, for a run that starts from p.
