@@ -130,6 +130,11 @@ func (c *calibration) spectrum(ctx context.Context) (s cluster.Spectrum, peak fl
 	if s, err = c.engine.Spectrum(); err != nil {
 		return s, 0, err
 	}
+	counts, err := c.engine.Counts()
+	if err != nil {
+		return s, 0, err
+	}
+	c.cuts, c.Clusters = imaging.CutsOf(counts), int(counts.Kept)
 	peak, found := photon.Peak(s.Counts, s.Lo, s.Hi)
 	if inside := uint64(c.Clusters) - min(s.Above, uint64(c.Clusters)); !found || s.Above > inside {
 		return s, 0, fmt.Errorf("the flat field has no line between 0 and %d ADU: it has %d clusters, of which %d are above", spectrumEnd, c.Clusters, s.Above)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/photonflow/photonflow/internal/analysis/imaging"
+	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/result"
@@ -32,17 +33,18 @@ func Eta(ctx context.Context, spec *Spec, runs []string, hooks job.Hooks) (*Summ
 		return nil, err
 	}
 	defer f.close()
-	var sum result.Sum
+	var sum, spectra result.Sum
 	var inputs map[string]string
 	err = f.pass(ctx, func(run string) error {
-		counted, err := f.runner.Result(imaging.Eta)
-		if err != nil {
+		counted, errCounted := f.runner.Result(imaging.Eta)
+		spectrum, errSpectrum := f.runner.Result(search.Spectrum)
+		if err := errors.Join(errCounted, errSpectrum); err != nil {
 			return err
 		}
 		part := *counted
 		part.Path, part.Warnings = run, nil // the field has the warnings already
 		inputs = maps.Clone(part.Inputs)
-		return sum.Add(&part)
+		return errors.Join(sum.Add(&part), spectra.Add(spectrum))
 	})
 	if err != nil {
 		return nil, err
@@ -55,7 +57,14 @@ func Eta(ctx context.Context, spec *Spec, runs []string, hooks job.Hooks) (*Summ
 	delete(inputs, "data") // the sources name them all
 	tables.Warnings, tables.Inputs, tables.Merged = f.Warnings, inputs, nil
 	tables.Title = fmt.Sprintf("%d photons of %d frames", f.Clusters, f.Frames)
-	f.Keys, f.lines = imaging.Eta.Describe(tables)
+	f.Keys, f.lines = map[string]any{"cuts": f.cuts}, f.runner.Imager().Lines(f.cuts)
+	spectrum := spectra.Result(ctx)
+	spectrum.Merged = nil // it is told as that of one run
+	for _, r := range []*result.Result{spectrum, tables} {
+		keys, lines := r.Kind.Describe(r)
+		maps.Copy(f.Keys, keys)
+		f.lines = append(f.lines, lines...)
+	}
 	return f.finish(map[*result.Kind]*result.Result{imaging.Eta: tables, imaging.EtaPicture: tables})
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/analysis/imaging"
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/output"
@@ -75,6 +76,7 @@ type field struct {
 	started  time.Time
 	passes   int            // that are over
 	settings map[string]any // with which the clusters were found
+	cuts     imaging.Cuts
 }
 
 // open also creates the outputs, so that a bad name is refused before the long work.
@@ -141,6 +143,8 @@ func (f *field) count(run string, s *job.Summary) {
 	f.Clusters += s.Clusters
 	f.Device = s.Device
 	f.settings, _ = s.Keys["settings"].(map[string]any)
+	cuts, _ := s.Keys["cuts"].(imaging.Cuts)
+	f.cuts = f.cuts.Plus(cuts)
 	named := slices.Clone(s.Warnings)
 	for i := range named {
 		if len(f.Inputs) > 1 {

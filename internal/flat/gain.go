@@ -161,8 +161,10 @@ func (c *calibration) conclude(g *gainMap, spec *Spec) map[*result.Kind]*result.
 	c.Warnings = append(c.Warnings, s.warnings()...)
 	before, after := g.inKeV(g.before), g.inKeV(g.after)
 	c.Keys, _ = search.Spectrum.Describe(after)
-	c.Keys["gain"] = s
+	c.Keys["gain"], c.Keys["cuts"] = s, c.cuts
 	before.Kind, after.Kind = Before, After
+	c.lines.AddIf(c.cuts.Kept < c.cuts.Found, "removed", "of %d found: %d on masked pixels, %d not isolated",
+		c.cuts.Found, c.cuts.Masked, c.cuts.Overlapping)
 	c.lines.Add("gain", "%.4g ADU/keV, with a spread of %.2f %%", s.Mean, 100*s.Spread)
 	c.lines.Add("line", "at %.4g keV, with a FWHM of %.0f eV before and %.0f eV after", s.LineKeV, 1000*s.FWHMBefore, 1000*s.FWHMAfter)
 	c.lines.Add("pixels", "%d calibrated and %d not, with about %d photons each", s.CalibratedPixels, s.UncalibratedPixels, s.MedianPhotons)

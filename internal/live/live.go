@@ -52,6 +52,12 @@ func (s *Summary) Lines() (lines report.Lines) {
 	lines.Add("frames", "%d searched, %d dark, %d incomplete, %d missing, %d dropped",
 		counts.Processed, counts.Dark, counts.Incomplete, counts.Missing, counts.Dropped)
 	lines.Add("clusters", "%d", s.Clusters)
+	if s.Last == nil {
+		return lines
+	}
+	for _, line := range s.Last.Lines() {
+		lines.AddIf(line[0] == "removed" || line[0] == "main line", line[0], "%s, in the last acquisition", line[1])
+	}
 	return lines
 }
 

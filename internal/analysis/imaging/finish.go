@@ -12,6 +12,7 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis"
 	"github.com/photonflow/photonflow/internal/analysis/search"
+	"github.com/photonflow/photonflow/internal/photon"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/result"
 )
@@ -30,13 +31,27 @@ type Cuts struct {
 	GainMasked int `json:"gain_masked_pixels"`
 }
 
+// CutsOf returns an engine's counts under the summary's names.
+func CutsOf(n photon.Counts) Cuts {
+	return Cuts{n.Clusters, n.Ignored, n.OutsideROI, n.Overlapping, n.OutsideWindows, n.Kept, n.OffSensor, 0}
+}
+
+// Plus returns the counts of two runs with the same settings.
+func (c Cuts) Plus(more Cuts) Cuts {
+	return Cuts{
+		c.Found + more.Found, c.Masked + more.Masked, c.ROI + more.ROI, c.Overlapping + more.Overlapping,
+		c.Energy + more.Energy, c.Kept + more.Kept, c.OffSensor + more.OffSensor, more.GainMasked,
+	}
+}
+
 // Finish implements analysis.Analysis.
 func (m *Imager) Finish() (analysis.Report, error) {
 	n, err := m.engine.Counts()
 	if err != nil {
 		return analysis.Report{}, err
 	}
-	cuts := Cuts{n.Clusters, n.Ignored, n.OutsideROI, n.Overlapping, n.OutsideWindows, n.Kept, n.OffSensor, m.gainMasked}
+	cuts := CutsOf(n)
+	cuts.GainMasked = m.gainMasked
 	final := map[*result.Kind]*result.Result{}
 	for _, kind := range []*result.Kind{search.Spectrum, search.HitMap, Image, Eta} {
 		if !m.env.Asked(kind) {
@@ -59,7 +74,7 @@ func (m *Imager) Finish() (analysis.Report, error) {
 	m.setFinal(final)
 	return analysis.Report{
 		Frames: m.frames, Backend: m.engine.Backend(), Threads: m.opt.Threads, Clusters: new(int(cuts.Kept)),
-		Keys: map[string]any{"cuts": cuts}, Lines: m.lines(cuts), Warnings: warnings,
+		Keys: map[string]any{"cuts": cuts}, Lines: m.Lines(cuts), Warnings: warnings,
 	}, nil
 }
 
@@ -78,7 +93,8 @@ func (m *Imager) complete(r *result.Result, own []frame.Warning) {
 	r.Unfinished, r.Warnings = run.Unfinished, report.JoinWarnings(run.ClusterWarnings, own)
 }
 
-func (m *Imager) lines(cuts Cuts) (lines report.Lines) {
+// Lines tells people of the cuts that m makes, which have these counts.
+func (m *Imager) Lines(cuts Cuts) (lines report.Lines) {
 	var removed []string
 	add := func(applies bool, n uint64, why string) {
 		if applies {
