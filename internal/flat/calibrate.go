@@ -40,6 +40,9 @@ const (
 	passes       = rounds + 2
 )
 
+// mostKeV is above any X-ray line, and below any of them in eV that a hybrid detector sees.
+const mostKeV = 250
+
 // A calibration is the state of Calibrate between its passes.
 type calibration struct {
 	*field
@@ -56,6 +59,9 @@ type calibration struct {
 func Calibrate(ctx context.Context, spec *Spec, runs []string, hooks job.Hooks) (*Summary, error) {
 	if !(spec.Line > 0) || math.IsInf(spec.Line, 0) {
 		return nil, setting.Usagef("give %v: the energy of the flat field's main line in keV, or its element", setting.Name("line"))
+	}
+	if spec.Line >= mostKeV {
+		return nil, setting.Usagef("%v is %v, which looks like eV; give it in keV", setting.Name("line"), spec.Line)
 	}
 	if ring := slices.IndexFunc(runs, source.IsRing); ring >= 0 {
 		return nil, setting.Usagef("%s can be read only once, and calibrate reads a flat field %d times; write its clusters with find first", runs[ring], passes)

@@ -242,12 +242,13 @@ func (s *Spec) Kept() []*result.Kind {
 // Check refuses settings that are wrong whatever the files hold.
 func (s *Spec) Check() error {
 	dark, darkFrames, saved := setting.Name("dark"), setting.Name("dark_frames"), setting.Name("pedestal")
-	switch {
-	case s.stored:
+	if s.stored {
 		if err := s.checkStored(); err != nil {
 			return err
 		}
-	case s.Search != nil && s.Origins() != 1:
+	}
+	switch {
+	case s.Search != nil && !s.stored && s.Origins() != 1:
 		return setting.Usagef("give exactly one of %v, %v and %v", dark, darkFrames, saved)
 	case s.Origins() > 1:
 		return setting.Usagef("give at most one of %v, %v and %v", dark, darkFrames, saved)

@@ -13,6 +13,7 @@ import (
 	"github.com/photonflow/photonflow/internal/analysis/pixelhist"
 	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/parallel"
+	"github.com/photonflow/photonflow/internal/photon"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/setting"
@@ -114,7 +115,7 @@ func (run *Run) feedStored(ctx context.Context, file *source.Clusters, step repo
 			if next != nil {
 				next.Release()
 			}
-			return errTake
+			return blameFormat(errTake, file)
 		}
 		step.Advance(file.Stats())
 		batch, err = next, errRead
@@ -123,6 +124,14 @@ func (run *Run) feedStored(ctx context.Context, file *source.Clusters, step repo
 		return nil
 	}
 	return err
+}
+
+// blameFormat names the likely cause of a centre outside the sensor, in a file that the user had to describe.
+func blameFormat(err error, file *source.Clusters) error {
+	if _, stray := errors.AsType[*photon.CentreError](err); !stray || file.HasSidecar() {
+		return err
+	}
+	return setting.Errorf("%w; it has no sidecar, so check %v, %v and %v", err, setting.Name("shape"), setting.Name("size"), setting.Name("dtype"))
 }
 
 // storedBatchBytes is small enough for a core's cache, unless several cores or a GPU share the work.

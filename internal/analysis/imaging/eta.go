@@ -54,14 +54,10 @@ func etaArchive(r *result.Result) (map[string]frame.Array, error) {
 			y = append(y, made.Y[i][:]...)
 		}
 	}
-	limits := []float64{math.Inf(-1), math.Inf(1)}
-	if len(r.Windows) > 0 {
-		limits = raw.As[float64](raw.Bytes(r.Windows))
-	}
 	var errs [4]error
 	windows := r.Axes[0].Bins
 	arrays["counts"], errs[0] = frame.Of(counts, r.Shape()...)
-	arrays["windows"], errs[1] = frame.Of(limits, windows, 2)
+	arrays["windows"], errs[1] = frame.Of(windowLimits(r), windows, 2)
 	arrays["x"], errs[2] = frame.Of(x, windows, offsetSide+1)
 	arrays["y"], errs[3] = frame.Of(y, windows, len(y)/windows/(offsetSide+1), offsetSide+1)
 	return arrays, errors.Join(errs[:]...)
@@ -71,11 +67,24 @@ func readEta(f *result.File) (*result.Result, error) {
 	if f.Extension != ".npz" {
 		return nil, nil
 	}
-	arrays, err := npy.ReadZip(f.Path, "description", "counts")
+	arrays, err := npy.ReadZip(f.Path, "description", "counts", "windows")
 	if err != nil {
 		return nil, err
 	}
-	return parseEta(f.Path, arrays["description"], arrays["counts"])
+	r, err := parseEta(f.Path, arrays["description"], arrays["counts"])
+	// The description decides, so an edit of this array would have no effect.
+	if limits, found := npy.Floats(arrays["windows"]); r != nil && found && !slices.Equal(limits, windowLimits(r)) {
+		return nil, fmt.Errorf("%s: its windows are %v, and its counts were made with %v; make the tables again", f.Path, limits, windowLimits(r))
+	}
+	return r, err
+}
+
+// windowLimits returns the low and the high end of each table's window.
+func windowLimits(r *result.Result) []float64 {
+	if len(r.Windows) == 0 {
+		return []float64{math.Inf(-1), math.Inf(1)}
+	}
+	return raw.As[float64](raw.Bytes(r.Windows))
 }
 
 // openEta takes the arrays that stand in for the file, if there are any.

@@ -65,7 +65,8 @@ func (m *Imager) Finish() (analysis.Report, error) {
 	if spectrum := final[search.Spectrum]; spectrum != nil {
 		spectrum.Title = m.run.Title(int(cuts.Kept+cuts.Energy), m.frames)
 	}
-	warnings := slices.Concat(m.inherited, m.warnOfEarlier(), m.warnOfCuts(cuts), m.warnOfTables(cuts, final[Image]))
+	warnings := slices.Concat(m.inherited, m.warnOfEarlier(), m.warnOfScale(cuts, final[search.Spectrum]),
+		m.warnOfCuts(cuts), m.warnOfTables(cuts, final[Image]))
 	for _, kind := range []*result.Kind{Image, Eta} {
 		if r := final[kind]; r != nil {
 			m.complete(r, warnings)
@@ -120,9 +121,32 @@ func (m *Imager) warnOfEarlier() []frame.Warning {
 	return warnings
 }
 
+// warnOfScale tells of energies that miss the default spectrum, as those of a gain map in another unit do.
+func (m *Imager) warnOfScale(cuts Cuts, spectrum *result.Result) []frame.Warning {
+	if spectrum == nil || m.spec.Search.SpectrumRange != [2]float64{} {
+		return nil
+	}
+	outside, all := spectrum.Below+spectrum.Above, cuts.Kept+cuts.Energy
+	if outside < leastClusters || outside <= all/2 {
+		return nil
+	}
+	remedy := "give a wider --spectrum-range"
+	if m.env.Stored {
+		remedy = "check --dtype if the file has no sidecar, or " + remedy
+	}
+	if m.gainHash != noHash {
+		remedy = "check that the gain map is in ADU/keV, or " + remedy
+	}
+	return []frame.Warning{report.Warningf("outside_spectrum", "%d of %d clusters have an energy outside %s; %s",
+		outside, all, m.windowText(m.opt.SpectrumRange), remedy)}
+}
+
+// leastClusters is how many it takes to judge their energies.
+const leastClusters = 100
+
 // warnOfCuts tells of windows that miss the spectrum, as those in the wrong unit do.
 func (m *Imager) warnOfCuts(cuts Cuts) []frame.Warning {
-	const leastClusters, leastShare = 100, 1e-3
+	const leastShare = 1e-3
 	if cuts.Energy < leastClusters || float64(cuts.Kept) > leastShare*float64(cuts.Energy) {
 		return nil
 	}
@@ -138,12 +162,16 @@ func (m *Imager) warnOfTables(cuts Cuts, made *result.Result) []frame.Warning {
 	}
 	counts, _ := result.Data[uint32](made)
 	rows, cols, _ := plane(made)
+	lit := rows * cols
+	if roi := m.spec.ROI; !roi.Empty() {
+		lit = roi.Dx() * roi.Dy() * m.zoom * m.zoom
+	}
 	for i, flat := range m.flatPhotons {
 		photons := cuts.Kept
 		if len(m.flatPhotons) > 1 {
 			photons = sum(counts[i*rows*cols:][:rows*cols])
 		}
-		noise := math.Sqrt(float64(rows*cols) / float64(max(photons, 1)))
+		noise := math.Sqrt(float64(lit) / float64(max(photons, 1)))
 		if warnings := warnOfRipple(flat, m.zoom, min(mostRipple, noise)); warnings != nil {
 			return warnings
 		}

@@ -54,7 +54,7 @@ func readGain(name string, inMemory map[string]frame.Array, info frame.Info) ([]
 		return nil, fmt.Errorf("the gain map %s is %v; save it as float32 or float64", name, array.DType())
 	}
 	for i, g := range gain {
-		if g < 0 || math.IsInf(g, 0) || g > 0 && math.IsInf(float64(float32(1/g)), 0) {
+		if g < 0 || g > math.MaxFloat32 || g > 0 && math.IsInf(float64(float32(1/g)), 0) {
 			return nil, fmt.Errorf("the gain map %s has %v at row %d, column %d: want ADU/keV above 0, or 0 or NaN to mask the pixel",
 				name, g, i/info.Cols, i%info.Cols)
 		}
