@@ -74,16 +74,33 @@ func drawImage(w io.Writer, r *result.Result) error {
 		return err
 	}
 	rows, cols, zoom := plane(r)
+	// A page has room for far fewer values, and a float64 for each count could take gigabytes.
+	const mostValues = 64 << 20
+	group := 1
+	for group < zoom && (zoom%group != 0 || len(counts)/(group*group) > mostValues) {
+		group++
+	}
 	var panels []plot.Panel
 	for image := range slices.Chunk(counts, rows*cols) {
-		values := make([]float64, len(image))
-		for i, n := range image {
-			values[i] = float64(n)
-		}
 		title := fmt.Sprintf("Zoom %d%s", zoom, inWindow(r, len(panels)))
-		panels = append(panels, plot.Panel{Title: title, Label: r.Label, Values: values, Rows: rows, Cols: cols, Zoom: zoom})
+		panels = append(panels, plot.Panel{
+			Title: title, Label: r.Label,
+			Values: means(image, cols, group), Rows: rows / group, Cols: cols / group, Zoom: zoom / group,
+		})
 	}
 	return plot.Panels(w, r.Title, panels...)
+}
+
+// means returns that of each square of group×group counts.
+func means(counts []uint32, cols, group int) []float64 {
+	values, weight := make([]float64, len(counts)/(group*group)), 1/float64(group*group)
+	for y := range len(counts) / cols {
+		row := values[y/group*(cols/group):]
+		for x, n := range counts[y*cols:][:cols] {
+			row[x/group] += weight * float64(n)
+		}
+	}
+	return values
 }
 
 // readImage knows an image by its sidecar.

@@ -200,17 +200,23 @@ func (m *Imager) orderWindows() {
 	}
 }
 
-// inGivenOrder takes an array with a plane for each of the engine's windows.
+// inGivenOrder takes an array with a plane for each of the engine's windows. It works in place, since the engine has
+// checked the memory for one copy.
 func inGivenOrder[T any](values []T, planes []int) []T {
 	if slices.IsSorted(planes) {
 		return values
 	}
 	size := len(values) / len(planes)
-	ordered := make([]T, 0, len(values))
-	for _, k := range planes {
-		ordered = append(ordered, values[k*size:][:size]...)
+	held := slices.Sorted(slices.Values(planes)) // the engine's plane that each place now has
+	for i, k := range planes {
+		j := slices.Index(held, k)
+		held[i], held[j] = held[j], held[i]
+		a, b := values[i*size:][:size], values[j*size:][:size]
+		for n := range a {
+			a[n], b[n] = b[n], a[n]
+		}
 	}
-	return ordered
+	return values
 }
 
 func sum[T uint32 | uint64](counts []T) (total uint64) {
