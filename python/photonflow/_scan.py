@@ -105,4 +105,6 @@ def merged(done: dict[str, Any], folder: Path, stacklevel: int) -> Merged:
     histogram = folder / "hist.npy" if "histogram" in summary else None
     warned = _job.warn(summary["warnings"], stacklevel)
     table = folder / "table.csv"
+    if "image" in sums:  # a spectrum's file does not have them
+        sums["spectrum"].windows = sums["image"].windows
     return Merged(runs, sums.get("spectrum"), sums.get("hitmap"), histogram, warned, table, sums.get("image"))

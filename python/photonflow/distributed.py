@@ -30,7 +30,7 @@ def find(
     progress: bool | None = None,
     **settings: Any,
 ) -> Merged:
-    """Search each run on a worker of `client`, and add up the spectra and hit maps in `folder`.
+    """Search each run on a worker of `client`, and add up the spectra, hit maps and images in `folder`.
 
     `settings` are those of `photonflow.find`, with paths for inputs. `dark`, `pedestal` and `mask` may be lists, with
     one for each run. `hist_bins` adds pixel histograms, and `write_clusters=False` writes no .clust files. A run that
@@ -111,7 +111,10 @@ def _settings_of_each(settings: dict[str, Any], runs: int) -> list[dict[str, Any
     _scan.refuse_outputs(settings)
     each = {name: [value] * runs for name, value in settings.items() if value is not None}
     for name in each.keys() & _scan.INPUTS:
-        given = settings[name] if isinstance(settings[name], (list, tuple)) else each[name]
+        listed = isinstance(settings[name], (list, tuple))
+        if listed and name in ("gain", "eta"):
+            raise TypeError(f"{name} must be one path, since the results of different ones are not added")
+        given = settings[name] if listed else each[name]
         if len(given) != runs:
             raise ValueError(f"{name} has {len(given)} paths, and there are {runs} runs")
         each[name] = [_input(name, path) for path in given]
