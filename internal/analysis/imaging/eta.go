@@ -163,8 +163,8 @@ func warnOfRipple(photons uint64, zoom int, limit float64) []frame.Warning {
 		return nil
 	}
 	return []frame.Warning{report.Warningf(fewFlatPhotons,
-		"an eta table has only %d photons, which at zoom %d leaves a grid of about %.2g %% in the image; "+
-			"make it from a flat field with %.0f or more, or lower --zoom", photons, zoom, 100*min(ripple, 1), math.Ceil(math.Pow(float64(zoom)/limit, 2)))}
+		"an eta table has only %d photons, which at zoom %d leaves a grid of about %.3g %% in the image; "+
+			"make it from a flat field with %.0f or more, or lower --zoom", photons, zoom, math.Round(1000*min(ripple, 1))/10, math.Ceil(math.Pow(float64(zoom)/limit, 2)))}
 }
 
 func describeEta(r *result.Result) (map[string]any, report.Lines) {
