@@ -35,6 +35,7 @@ func Eta(ctx context.Context, spec *Spec, runs []string, hooks job.Hooks) (*Summ
 	defer f.close()
 	var sum, spectra result.Sum
 	var inputs map[string]string
+	var unfinished bool
 	err = f.pass(ctx, func(run string) error {
 		counted, errCounted := f.runner.Result(imaging.Eta)
 		spectrum, errSpectrum := f.runner.Result(search.Spectrum)
@@ -42,7 +43,8 @@ func Eta(ctx context.Context, spec *Spec, runs []string, hooks job.Hooks) (*Summ
 			return err
 		}
 		part := *counted
-		part.Path, part.Warnings = run, nil // the field has the warnings already
+		unfinished = unfinished || part.Unfinished
+		part.Path, part.Warnings, part.Unfinished = run, nil, false // the field has the warnings already
 		inputs = maps.Clone(part.Inputs)
 		return errors.Join(sum.Add(&part), spectra.Add(spectrum))
 	})
@@ -55,7 +57,7 @@ func Eta(ctx context.Context, spec *Spec, runs []string, hooks job.Hooks) (*Summ
 	}
 	f.Warnings = report.JoinWarnings(f.Warnings, tables.Warnings, imaging.WarnOfTables(tables))
 	delete(inputs, "data") // the sources name them all
-	tables.Warnings, tables.Inputs, tables.Merged = f.Warnings, inputs, nil
+	tables.Warnings, tables.Inputs, tables.Merged, tables.Unfinished = f.Warnings, inputs, nil, unfinished
 	tables.Title = fmt.Sprintf("%d photons of %d frames", f.Clusters, f.Frames)
 	f.Keys, f.lines = map[string]any{"cuts": f.cuts}, f.runner.Imager().Lines(f.cuts)
 	spectrum := spectra.Result(ctx)
