@@ -1,6 +1,6 @@
 """Fixtures for the tests of the command and of the Python package.
 
-PHOTONFLOW names the binary, which `make test` builds. PHOTONFLOW_DEVICE is the --device of find and hist.
+PHOTONFLOW names the binary, which `make test` builds. PHOTONFLOW_DEVICE is the default --device of the commands.
 Tests that need a GPU are skipped without one, or fail if PHOTONFLOW_REQUIRE_GPU is 1.
 """
 
@@ -64,7 +64,7 @@ def photonflow():
     binary = os.environ.get("PHOTONFLOW", Path(__file__).parent.parent / "build" / "photonflow")
 
     def run(*args):
-        if args[0] in ("find", "hist"):
+        if args[0] in ("find", "hist", "calibrate", "eta") and "--device" not in args:
             args += ("--device", os.environ.get("PHOTONFLOW_DEVICE", "auto"))
         done = subprocess.run([binary, *map(str, args), "--json"], capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr
@@ -79,4 +79,16 @@ def small(photonflow, tmp_path_factory):
     folder = tmp_path_factory.mktemp("small")
     shape = ("--rows", 23, "--cols", 37, "--darks", 150, "--frames", 140)
     photonflow("simulate", folder, "--format", "npy", "--drift", 400, *shape)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def lit(photonflow, tmp_path_factory):
+    """A folder with dark.npy, data.npy, flat.npy and the true gain.npy of two lines, and both runs' .clust files."""
+    folder = tmp_path_factory.mktemp("lit")
+    shape = ("--rows", 19, "--cols", 26, "--darks", 300, "--frames", 900, "--flats", 9000)
+    beam = ("--line", "Cu:4", "--line", "Mo:1", "--gain-spread", 0.04)
+    photonflow("simulate", folder, "--format", "npy", *shape, *beam)
+    for run in ("data", "flat"):
+        photonflow("find", folder / f"{run}.npy", "--dark", folder / "dark.npy", "-o", folder / f"{run}.clust")
     return folder

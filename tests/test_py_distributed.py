@@ -10,6 +10,7 @@ import photonflow as pf
 import pytest
 from photonflow import _spread
 from photonflow import distributed as many
+from positions import Photons, Stored
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.filterwarnings("ignore::photonflow.DataWarning")
@@ -139,3 +140,17 @@ def test_each_worker_of_a_host_has_its_own_gpu(monkeypatch):
     monkeypatch.setattr(many, "call", lambda _: [{"id": "cpu"}, {"id": "cuda:0"}, {"id": "cuda:1"}])
     assert [many._device(None, slot) for slot in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
     assert many._device("cpu", 1) == "cpu"
+
+
+def test_images_are_added_and_other_gain_maps_redone(client, lit, tmp_path):
+    runs, gain = [lit / "data.npy", lit / "flat.npy"], np.load(lit / "gain.npy")
+    settings = {"dark": lit / "dark.npy", "gain": tmp_path / "gain.npy", "energy": [(15, 20), (6, 10)]}
+    stored = [Stored.read(run.with_suffix(".clust")) for run in runs]
+    for scale in (1, 1.1):
+        np.save(tmp_path / "gain.npy", scale * gain)
+        merged = many.find(client, runs, tmp_path / "out", write_eta=True, **settings)
+        parts = [Photons(run, gain.shape, scale * gain, settings["energy"]) for run in stored]
+        assert np.array_equal(merged.image, sum(part.image(1) for part in parts))
+        assert np.array_equal(np.load(tmp_path / "out" / "eta.npz")["counts"], sum(part.eta() for part in parts))
+    with pytest.raises(TypeError, match="gain must be one path"):
+        many.find(client, runs, tmp_path / "out", **settings | {"gain": [lit / "gain.npy", tmp_path / "gain.npy"]})
