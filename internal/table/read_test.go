@@ -51,8 +51,8 @@ func FuzzSpectrum(f *testing.F) {
 		if err := WriteSpectrum(&b, s, unit); err != nil {
 			t.Fatal(err)
 		}
-		if again, _, err := parseSpectrum(b.Bytes()); err != nil || !reflect.DeepEqual(again, s) {
-			t.Errorf("%v became %v, %v", s, again, err)
+		if again, its, err := parseSpectrum(b.Bytes()); err != nil || !reflect.DeepEqual(again, s) || its != unit {
+			t.Errorf("%v in %s became %v in %s, %v", s, unit, again, its, err)
 		}
 	})
 }
