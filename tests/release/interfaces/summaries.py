@@ -3,6 +3,7 @@
 import json
 import warnings
 
+import numpy as np
 import photonflow
 
 from release import documents, drive, inputs
@@ -32,6 +33,17 @@ _LINES = {
     "info (refused run)": "info eiger_master_0.json",
     "info (.clust)": "info dark.clust",
     "info (.clust with no sidecar)": "info empty.clust",
+    "simulate --flats": "simulate lit --format npy --rows 12 --cols 12 --darks 200 --frames 300 --flats 4000"
+    " --line Cu --gain-spread 0.04",
+    "calibrate": "calibrate lit/flat.npy --dark lit/dark.npy --line Cu -o gain.npz",
+    "eta": "eta lit/flat.npy --dark lit/dark.npy --gain gain.npz --energy 6:10 -o eta.npz",
+    "find --eta": "find lit/data.npy --dark lit/dark.npy --gain gain.npz --eta eta.npz --roi 1:11,1:11 --isolated"
+    " -o cut.clust --image image.npy --photons photons.npy --spectrum kev.csv --write-eta more.npz",
+    "find (.clust)": "find cut.clust --image recut.npy",
+    "merge (images)": "merge -o images.npy image.npy",
+    "merge (eta tables)": "merge -o tables.npz more.npz",
+    "scan": "scan lit/data.npy lit/flat.npy --dark lit/dark.npy --gain gain.npz --eta eta.npz -o scanned"
+    " --photons --write-eta",
 }
 _SIDECARS = {
     "find --dark": ["dark.clust.json", "find.npy.json"],
@@ -40,7 +52,11 @@ _SIDECARS = {
     "hist --dark": ["tracked.npy.json"],
     "hist --pedestal": ["again.npy.json"],
     "merge (histograms)": ["sum.npy.json"],
+    "find --eta": ["cut.clust.json", "image.npy.json", "photons.npy.json"],
+    "find (.clust)": ["recut.npy.json"],
+    "merge (images)": ["images.npy.json"],
 }
+_ARCHIVES = {"calibrate": "gain.npz", "eta": "eta.npz"}
 # How each further master differs from that of inputs.py.
 _MASTERS = {
     "cut": {"Total Frames": 50, "Frames in File": 50},  # more than there are, which gives a warning
@@ -64,7 +80,15 @@ def describe(folder):
         found |= documents.json_keys(f"{title}:", drive.summary(folder, line))
         for name in _SIDECARS.get(title, ()):
             found |= documents.json_keys(f"{title}, sidecar {name}:", json.loads((folder / name).read_text()))
+    for title, name in _ARCHIVES.items():
+        found |= _archive(f"{title}, archive:", folder / name)
     return found | _rings(folder) | _python_find(folder)
+
+
+def _archive(title, path):
+    with np.load(path) as arrays:
+        found = {f"{title} {name}": {str(array.dtype), f"{array.ndim} axes"} for name, array in arrays.items()}
+        return found | documents.json_keys(f"{title} description", json.loads(arrays["description"].tobytes()))
 
 
 def _write_inputs(folder):
