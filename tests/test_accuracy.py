@@ -83,5 +83,5 @@ def test_gain_error(calibrated):
 def test_the_width_of_the_line(calibrated):
     summary, _, (found, true) = calibrated
     print(f"FWHM: {8040 * found:.0f} eV, and {8040 * true:.0f} eV with the true gains")
-    assert found == pytest.approx(true, rel=0.02)
+    assert found == pytest.approx(true, rel=0.01)  # the noise hides the spread: with no map the line is 2 % wider
     assert summary["gain"]["fwhm_after"] < summary["gain"]["fwhm_before"]
