@@ -56,6 +56,7 @@ gpu-tests:
 # The CPU paths beside aare, in one run.
 bench-aare: build library venv
 	PYTHONPATH=python $(VENV) benchmarks/against_aare.py
+	PYTHONPATH=python $(VENV) benchmarks/whole_job.py
 
 clean:
 	rm -rf build python/photonflow/libphotonflow.*
