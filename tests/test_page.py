@@ -67,9 +67,9 @@ class Beamline:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.receiver = f"127.0.0.1:{free.getsockname()[1]}"
 
-    def start(self, token=""):
+    def start(self, *flags, token=""):
         command = [BINARY, "live", f"tcp://{self.receiver}", "--dark", self.run / "dark.npy", "--epoch", "0"]
-        command += ["--listen", "127.0.0.1:0", "--device", os.environ.get("PHOTONFLOW_DEVICE", "auto")]
+        command += ["--listen", "127.0.0.1:0", "--device", os.environ.get("PHOTONFLOW_DEVICE", "auto"), *flags]
         env = os.environ | {"PHOTONFLOW_TOKEN": token}
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=env)
         said = ""
@@ -90,7 +90,7 @@ class Beamline:
     def press(self, name, within="body"):
         self.page.locator(within).get_by_role("button", name=name, exact=True).click()
 
-    def point(self, panel, across, down):
+    def point(self, panel, across, down, zoom=1):
         """Returns the column, the row and the value that the page gives for a place on a canvas, and its colour."""
         canvas = self.page.locator(f"#{panel} canvas")
         box = canvas.bounding_box()
@@ -107,8 +107,8 @@ class Beamline:
             }""",
             at,
         )
-        x, y, value = re.fullmatch(r"x (\d+), y (\d+): (\S+) \w+", text).groups()
-        return int(x), int(y), float(value), np.reshape(colours, (9, 4))
+        x, y, value = re.fullmatch(r"x ([\d.]+), y ([\d.]+): (\S+) \w+", text).groups()
+        return round(float(x) * zoom), round(float(y) * zoom), float(value), np.reshape(colours, (9, 4))
 
     def assert_clean(self):
         assert self.problems == []
@@ -142,6 +142,7 @@ def test_images_show_the_data(live, run):
     live.shows("#processed", str(FRAMES))
     live.shows("#clusters", spaced(len(records)))
     live.shows("#dropped", "0")
+    expect(live.page.locator("#image")).to_be_hidden()
     live.shows("#frame .note", f"#{found[-1][0]} · {len(found[-1][1])} clusters")
     expect(live.page.locator("#name")).to_contain_text(HOSTILE)
     assert live.page.locator("#name *").count() == 0
@@ -244,3 +245,43 @@ def test_token_and_narrow_window(live, run):
     assert answer.value.status == 204
     assert page.evaluate("document.documentElement.scrollWidth") == 400
     assert live.problems == []
+
+
+def test_image_and_a_dragged_window(live, photonflow, run):
+    gain = np.random.default_rng(3).uniform(140, 160, (ROWS, COLS))
+    np.save(run / "gain.npy", gain)
+    search = (run / "data.npy", "--dark", run / "dark.npy", "--epoch", 0, "--gain", run / "gain.npy")
+    photonflow("eta", *search, "--energy", "6:10", "-o", run / "eta.npz")
+    photonflow("find", *search, "--photons", run / "all.npy")
+    line = photonflow("find", *search, "--eta", run / "eta.npz", "--zoom", 2, "--image", run / "image.npy")["line"]
+    image, photons, page = np.load(run / "image.npy"), np.load(run / "all.npy"), live.page
+
+    page.goto(live.start("--gain", run / "gain.npy", "--eta", run / "eta.npz", "--zoom", "2"))
+    live.replay("data")
+    live.shows("#state", "Acquisition ended")
+    page.reload()  # so that no image is from before the last frame
+    live.shows("#image .note", "zoom 2 · 6 to 10 keV")
+    expect(page.locator("#spectrum .outside")).to_contain_text(f"line {line['position']:.4g} keV")
+    live.shows("#energy-image .empty", "Drag a window on the spectrum")
+
+    box = page.locator("#spectrum .u-over").bounding_box()
+    page.mouse.move(box["x"] + 0.2 * box["width"], box["y"] + 20)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.36 * box["width"], box["y"] + 20)
+    page.mouse.up()
+    live.shows("#energy-image .note", re.compile("keV"))
+    lo, hi = map(float, re.findall(r"[\d.]+", page.text_content("#energy-image .note")))
+    picked = photons[(photons["energy"] >= lo) & (photons["energy"] < hi)]
+    assert 0.1 * len(photons) < len(picked) < 0.9 * len(photons)
+    hits = np.histogram2d(picked["y"], picked["x"], (ROWS, COLS), ((0, ROWS), (0, COLS)))[0]
+
+    for panel, counts, zoom in ("image", image, 2), ("energy-image", hits, 1):
+        page.fill(f"#{panel} [name=lo]", "0.5")
+        page.fill(f"#{panel} [name=hi]", "0.6")
+        for place in np.random.default_rng(7).uniform([0.15, 0.25], [0.8, 0.68], (20, 2)):
+            x, y, value, colours = live.point(panel, *place, zoom)
+            assert value == counts[y, x], (panel, x, y)
+            assert (value > 0) in (colours[:, 1] > 128), (panel, x, y)
+    live.press("Reset sums")
+    assert not any(page.request.get(f"{live.url}energy-image?lo={lo}&hi={hi}").body()[-4 * ROWS * COLS :])
+    live.assert_clean()
