@@ -4,7 +4,7 @@
 #include "textflag.h"
 
 // func centresAVX2(b *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·centresAVX2(SB), NOSPLIT, $0-8
 	MOVQ         b+0(FP), AX
 	MOVQ         block_records+0(AX), DX
@@ -25,9 +25,12 @@ TEXT ·centresAVX2(SB), NOSPLIT, $0-8
 	MOVL         $0xfffffffd, CX
 	VMOVD        CX, X6
 	VPBROADCASTD X6, Y6
+	MOVQ         block_nextRecords+0(AX), R8
 	XORQ         CX, CX
 
 vector:
+	PREFETCHT0   (R8)
+	ADDQ         block_recordsStep+0(AX), R8
 	VPBROADCASTD (DX), Y7
 	VPBROADCASTD (DX)(SI*1), Y8
 	VPBLENDD     $0x02, Y8, Y7, Y7
@@ -78,6 +81,7 @@ vector:
 	ADDQ         $0x00000020, CX
 	CMPQ         CX, $0x00000200
 	JLT          vector
+	MOVQ         R8, block_nextRecords+0(AX)
 	VZEROUPPER
 	RET
 
@@ -96,45 +100,42 @@ TEXT ·columnsInt16AVX2(SB), NOSPLIT, $0-32
 	MOVQ factorOffset+24(FP), CX
 	LEAQ (R9)(CX*4), R9
 	MOVQ block_nextRecords+0(AX), R10
-	MOVQ block_recordsStep+0(AX), R11
 	XORQ CX, CX
 
 vector:
-	MOVL        block_corner+0(AX)(CX*1), R12
-	MOVL        block_corner+16(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y1
+	PREFETCHT0  (R10)
+	ADDQ        block_recordsStep+0(AX), R10
+	MOVL        block_corner+0(AX)(CX*1), R11
+	MOVL        block_corner+16(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y1
 	VMOVQ       (BX), X0
 	VMOVHPS     (SI), X0, X0
 	VPMOVSXWD   X0, Y2
 	VCVTDQ2PS   Y2, Y2
 	VMULPS      Y1, Y2, Y1
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	MOVL        block_corner+4(AX)(CX*1), R12
-	MOVL        block_corner+20(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y2
+	MOVL        block_corner+4(AX)(CX*1), R11
+	MOVL        block_corner+20(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y2
 	VMOVQ       (BX)(DI*1), X0
 	VMOVHPS     (SI)(DI*1), X0, X0
 	VPMOVSXWD   X0, Y3
 	VCVTDQ2PS   Y3, Y3
 	VMULPS      Y2, Y3, Y2
-	MOVL        block_corner+8(AX)(CX*1), R12
-	MOVL        block_corner+24(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y3
+	MOVL        block_corner+8(AX)(CX*1), R11
+	MOVL        block_corner+24(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y3
 	VMOVQ       (BX)(DI*2), X0
 	VMOVHPS     (SI)(DI*2), X0, X0
 	VPMOVSXWD   X0, Y4
 	VCVTDQ2PS   Y4, Y4
 	VMULPS      Y3, Y4, Y3
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	MOVL        block_corner+12(AX)(CX*1), R12
-	MOVL        block_corner+28(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y4
+	MOVL        block_corner+12(AX)(CX*1), R11
+	MOVL        block_corner+28(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y4
 	VMOVQ       (BX)(R8*1), X0
 	VMOVHPS     (SI)(R8*1), X0, X0
 	VPMOVSXWD   X0, Y5
@@ -142,7 +143,6 @@ vector:
 	VMULPS      Y4, Y5, Y4
 	LEAQ        (BX)(DI*8), BX
 	LEAQ        (SI)(DI*8), SI
-	MOVQ        R10, block_nextRecords+0(AX)
 	VUNPCKLPS   Y2, Y1, Y5
 	VUNPCKLPS   Y4, Y3, Y6
 	VUNPCKLPD   Y6, Y5, Y7
@@ -158,6 +158,7 @@ vector:
 	ADDQ        $0x00000020, CX
 	CMPQ        CX, $0x00000200
 	JLT         vector
+	MOVQ        R10, block_nextRecords+0(AX)
 	VZEROUPPER
 	RET
 
@@ -176,49 +177,45 @@ TEXT ·columnsInt32AVX2(SB), NOSPLIT, $0-32
 	MOVQ factorOffset+24(FP), CX
 	LEAQ (R9)(CX*4), R9
 	MOVQ block_nextRecords+0(AX), R10
-	MOVQ block_recordsStep+0(AX), R11
 	XORQ CX, CX
 
 vector:
-	MOVL        block_corner+0(AX)(CX*1), R12
-	MOVL        block_corner+16(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y1
+	PREFETCHT0  (R10)
+	ADDQ        block_recordsStep+0(AX), R10
+	MOVL        block_corner+0(AX)(CX*1), R11
+	MOVL        block_corner+16(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y1
 	VMOVDQU     (BX), X0
 	VINSERTI128 $0x01, (SI), Y0, Y2
 	VCVTDQ2PS   Y2, Y2
 	VMULPS      Y1, Y2, Y1
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	MOVL        block_corner+4(AX)(CX*1), R12
-	MOVL        block_corner+20(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y2
+	MOVL        block_corner+4(AX)(CX*1), R11
+	MOVL        block_corner+20(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y2
 	VMOVDQU     (BX)(DI*1), X0
 	VINSERTI128 $0x01, (SI)(DI*1), Y0, Y3
 	VCVTDQ2PS   Y3, Y3
 	VMULPS      Y2, Y3, Y2
-	MOVL        block_corner+8(AX)(CX*1), R12
-	MOVL        block_corner+24(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y3
+	MOVL        block_corner+8(AX)(CX*1), R11
+	MOVL        block_corner+24(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y3
 	VMOVDQU     (BX)(DI*2), X0
 	VINSERTI128 $0x01, (SI)(DI*2), Y0, Y4
 	VCVTDQ2PS   Y4, Y4
 	VMULPS      Y3, Y4, Y3
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	MOVL        block_corner+12(AX)(CX*1), R12
-	MOVL        block_corner+28(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y4
+	MOVL        block_corner+12(AX)(CX*1), R11
+	MOVL        block_corner+28(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y4
 	VMOVDQU     (BX)(R8*1), X0
 	VINSERTI128 $0x01, (SI)(R8*1), Y0, Y5
 	VCVTDQ2PS   Y5, Y5
 	VMULPS      Y4, Y5, Y4
 	LEAQ        (BX)(DI*8), BX
 	LEAQ        (SI)(DI*8), SI
-	MOVQ        R10, block_nextRecords+0(AX)
 	VUNPCKLPS   Y2, Y1, Y5
 	VUNPCKLPS   Y4, Y3, Y6
 	VUNPCKLPD   Y6, Y5, Y7
@@ -234,6 +231,7 @@ vector:
 	ADDQ        $0x00000020, CX
 	CMPQ        CX, $0x00000200
 	JLT         vector
+	MOVQ        R10, block_nextRecords+0(AX)
 	VZEROUPPER
 	RET
 
@@ -252,45 +250,41 @@ TEXT ·columnsFloat32AVX2(SB), NOSPLIT, $0-32
 	MOVQ factorOffset+24(FP), CX
 	LEAQ (R9)(CX*4), R9
 	MOVQ block_nextRecords+0(AX), R10
-	MOVQ block_recordsStep+0(AX), R11
 	XORQ CX, CX
 
 vector:
-	MOVL        block_corner+0(AX)(CX*1), R12
-	MOVL        block_corner+16(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y1
+	PREFETCHT0  (R10)
+	ADDQ        block_recordsStep+0(AX), R10
+	MOVL        block_corner+0(AX)(CX*1), R11
+	MOVL        block_corner+16(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y1
 	VMOVDQU     (BX), X0
 	VINSERTI128 $0x01, (SI), Y0, Y2
 	VMULPS      Y1, Y2, Y1
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	MOVL        block_corner+4(AX)(CX*1), R12
-	MOVL        block_corner+20(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y2
+	MOVL        block_corner+4(AX)(CX*1), R11
+	MOVL        block_corner+20(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y2
 	VMOVDQU     (BX)(DI*1), X0
 	VINSERTI128 $0x01, (SI)(DI*1), Y0, Y3
 	VMULPS      Y2, Y3, Y2
-	MOVL        block_corner+8(AX)(CX*1), R12
-	MOVL        block_corner+24(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y3
+	MOVL        block_corner+8(AX)(CX*1), R11
+	MOVL        block_corner+24(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y3
 	VMOVDQU     (BX)(DI*2), X0
 	VINSERTI128 $0x01, (SI)(DI*2), Y0, Y4
 	VMULPS      Y3, Y4, Y3
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	MOVL        block_corner+12(AX)(CX*1), R12
-	MOVL        block_corner+28(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y4
+	MOVL        block_corner+12(AX)(CX*1), R11
+	MOVL        block_corner+28(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y4
 	VMOVDQU     (BX)(R8*1), X0
 	VINSERTI128 $0x01, (SI)(R8*1), Y0, Y5
 	VMULPS      Y4, Y5, Y4
 	LEAQ        (BX)(DI*8), BX
 	LEAQ        (SI)(DI*8), SI
-	MOVQ        R10, block_nextRecords+0(AX)
 	VUNPCKLPS   Y2, Y1, Y5
 	VUNPCKLPS   Y4, Y3, Y6
 	VUNPCKLPD   Y6, Y5, Y7
@@ -306,6 +300,7 @@ vector:
 	ADDQ        $0x00000020, CX
 	CMPQ        CX, $0x00000200
 	JLT         vector
+	MOVQ        R10, block_nextRecords+0(AX)
 	VZEROUPPER
 	RET
 
@@ -324,49 +319,45 @@ TEXT ·columnsFloat64AVX2(SB), NOSPLIT, $0-32
 	MOVQ factorOffset+24(FP), CX
 	LEAQ (R9)(CX*4), R9
 	MOVQ block_nextRecords+0(AX), R10
-	MOVQ block_recordsStep+0(AX), R11
 	XORQ CX, CX
 
 vector:
-	MOVL        block_corner+0(AX)(CX*1), R12
-	MOVL        block_corner+16(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y1
+	PREFETCHT0  (R10)
+	ADDQ        block_recordsStep+0(AX), R10
+	MOVL        block_corner+0(AX)(CX*1), R11
+	MOVL        block_corner+16(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y1
 	VCVTPD2PSY  (SI), X2
 	VCVTPD2PSY  (BX), X0
 	VINSERTI128 $0x01, X2, Y0, Y2
 	VMULPS      Y1, Y2, Y1
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	MOVL        block_corner+4(AX)(CX*1), R12
-	MOVL        block_corner+20(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y2
+	MOVL        block_corner+4(AX)(CX*1), R11
+	MOVL        block_corner+20(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y2
 	VCVTPD2PSY  (SI)(DI*1), X3
 	VCVTPD2PSY  (BX)(DI*1), X0
 	VINSERTI128 $0x01, X3, Y0, Y3
 	VMULPS      Y2, Y3, Y2
-	MOVL        block_corner+8(AX)(CX*1), R12
-	MOVL        block_corner+24(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y3
+	MOVL        block_corner+8(AX)(CX*1), R11
+	MOVL        block_corner+24(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y3
 	VCVTPD2PSY  (SI)(DI*2), X4
 	VCVTPD2PSY  (BX)(DI*2), X0
 	VINSERTI128 $0x01, X4, Y0, Y4
 	VMULPS      Y3, Y4, Y3
-	PREFETCHT0  (R10)
-	ADDQ        R11, R10
-	MOVL        block_corner+12(AX)(CX*1), R12
-	MOVL        block_corner+28(AX)(CX*1), R13
-	VMOVDQU     (R9)(R12*4), X0
-	VINSERTI128 $0x01, (R9)(R13*4), Y0, Y4
+	MOVL        block_corner+12(AX)(CX*1), R11
+	MOVL        block_corner+28(AX)(CX*1), R12
+	VMOVDQU     (R9)(R11*4), X0
+	VINSERTI128 $0x01, (R9)(R12*4), Y0, Y4
 	VCVTPD2PSY  (SI)(R8*1), X5
 	VCVTPD2PSY  (BX)(R8*1), X0
 	VINSERTI128 $0x01, X5, Y0, Y5
 	VMULPS      Y4, Y5, Y4
 	LEAQ        (BX)(DI*8), BX
 	LEAQ        (SI)(DI*8), SI
-	MOVQ        R10, block_nextRecords+0(AX)
 	VUNPCKLPS   Y2, Y1, Y5
 	VUNPCKLPS   Y4, Y3, Y6
 	VUNPCKLPD   Y6, Y5, Y7
@@ -382,50 +373,54 @@ vector:
 	ADDQ        $0x00000020, CX
 	CMPQ        CX, $0x00000200
 	JLT         vector
+	MOVQ        R10, block_nextRecords+0(AX)
 	VZEROUPPER
 	RET
 
 // func energiesAVX2(b *struct{}, size int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·energiesAVX2(SB), NOSPLIT, $0-16
 	MOVQ         b+0(FP), AX
 	MOVQ         size+8(FP), DX
 	MOVL         $0x00000000, CX
 	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
+	MOVQ         block_nextRecords+0(AX), BX
 	XORQ         CX, CX
 
 vector:
-	VMOVDQU Y0, Y1
-	VMOVDQU Y0, Y2
-	VMOVDQU Y0, Y3
-	VMOVDQU Y0, Y4
-	MOVQ    DX, SI
-	LEAQ    block_values+512(AX)(CX*1), BX
+	PREFETCHT0 (BX)
+	ADDQ       block_recordsStep+0(AX), BX
+	VMOVDQU    Y0, Y1
+	VMOVDQU    Y0, Y2
+	VMOVDQU    Y0, Y3
+	VMOVDQU    Y0, Y4
+	MOVQ       DX, DI
+	LEAQ       block_values+512(AX)(CX*1), SI
 
 row:
-	MOVQ    BX, DI
-	MOVQ    DX, R8
-	VMOVDQU (DI), Y5
-	VMOVDQU 32(DI), Y6
-	VMOVDQU 64(DI), Y7
-	VMOVDQU 96(DI), Y8
-	DECQ    R8
+	MOVQ    SI, R8
+	MOVQ    DX, R9
+	VMOVDQU (R8), Y5
+	VMOVDQU 32(R8), Y6
+	VMOVDQU 64(R8), Y7
+	VMOVDQU 96(R8), Y8
+	DECQ    R9
 
 column:
-	ADDQ    $0x00000200, DI
-	VADDPS  (DI), Y5, Y5
-	VADDPS  32(DI), Y6, Y6
-	VADDPS  64(DI), Y7, Y7
-	VADDPS  96(DI), Y8, Y8
-	DECQ    R8
+	ADDQ    $0x00000200, R8
+	VADDPS  (R8), Y5, Y5
+	VADDPS  32(R8), Y6, Y6
+	VADDPS  64(R8), Y7, Y7
+	VADDPS  96(R8), Y8, Y8
+	DECQ    R9
 	JNZ     column
 	VADDPS  Y5, Y1, Y1
 	VADDPS  Y6, Y2, Y2
 	VADDPS  Y7, Y3, Y3
 	VADDPS  Y8, Y4, Y4
-	ADDQ    $0x00001400, BX
-	DECQ    SI
+	ADDQ    $0x00001400, SI
+	DECQ    DI
 	JNZ     row
 	VMOVDQU Y1, block_energy+0(AX)(CX*1)
 	VMOVDQU Y2, block_energy+32(AX)(CX*1)
@@ -434,6 +429,7 @@ column:
 	ADDQ    $0x00000080, CX
 	CMPQ    CX, $0x00000200
 	JLT     vector
+	MOVQ    BX, block_nextRecords+0(AX)
 	VZEROUPPER
 	RET
 
@@ -489,7 +485,7 @@ TEXT ·countAVX2(SB), NOSPLIT, $0-24
 	RET
 
 // func slotsAVX2(b *struct{}, bins *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·slotsAVX2(SB), NOSPLIT, $0-16
 	MOVQ         b+0(FP), AX
 	MOVQ         bins+8(FP), CX
@@ -519,9 +515,12 @@ TEXT ·slotsAVX2(SB), NOSPLIT, $0-16
 	VPBROADCASTD X5, Y7
 	VPBROADCASTD binning_bins+0(CX), Y8
 	VPADDD       Y7, Y8, Y7
+	MOVQ         block_nextRecords+0(AX), DX
 	XORQ         CX, CX
 
 vector:
+	PREFETCHT0  (DX)
+	ADDQ        block_recordsStep+0(AX), DX
 	VCVTPS2PD   block_energy+16(AX)(CX*1), Y8
 	VSUBPD      Y0, Y8, Y9
 	VMULPD      Y2, Y9, Y9
@@ -547,11 +546,12 @@ vector:
 	ADDQ        $0x00000020, CX
 	CMPQ        CX, $0x00000200
 	JLT         vector
+	MOVQ        DX, block_nextRecords+0(AX)
 	VZEROUPPER
 	RET
 
 // func windowsAVX2(b *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·windowsAVX2(SB), NOSPLIT, $0-8
 	MOVQ         b+0(FP), AX
 	MOVQ         block_blockSettings+blockSettings_ranges+0(AX), DX
@@ -559,27 +559,30 @@ TEXT ·windowsAVX2(SB), NOSPLIT, $0-8
 	MOVL         $0xffffffff, CX
 	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
+	MOVQ         block_nextRecords+0(AX), SI
 	XORQ         CX, CX
 
 vector:
-	VMOVDQU block_fate+0(AX)(CX*1), Y1
-	TESTQ   BX, BX
-	JZ      list
-	VMOVDQU block_energy+0(AX)(CX*1), Y2
-	VMOVDQU Y0, Y3
-	VMOVDQU Y0, Y4
-	XORQ    SI, SI
+	PREFETCHT0 (SI)
+	ADDQ       block_recordsStep+0(AX), SI
+	VMOVDQU    block_fate+0(AX)(CX*1), Y1
+	TESTQ      BX, BX
+	JZ         list
+	VMOVDQU    block_energy+0(AX)(CX*1), Y2
+	VMOVDQU    Y0, Y3
+	VMOVDQU    Y0, Y4
+	XORQ       DI, DI
 
 window:
 	VPSUBD       Y0, Y4, Y4
-	VPBROADCASTD (DX)(SI*8), Y5
+	VPBROADCASTD (DX)(DI*8), Y5
 	VCMPPS       $0x1d, Y5, Y2, Y5
-	VPBROADCASTD 4(DX)(SI*8), Y6
+	VPBROADCASTD 4(DX)(DI*8), Y6
 	VCMPPS       $0x11, Y6, Y2, Y6
 	VPAND        Y5, Y6, Y5
 	VBLENDVPS    Y5, Y4, Y3, Y3
-	INCQ         SI
-	CMPQ         SI, BX
+	INCQ         DI
+	CMPQ         DI, BX
 	JLT          window
 	VBLENDVPS    Y1, Y1, Y3, Y1
 	VMOVDQU      Y1, block_fate+0(AX)(CX*1)
@@ -591,6 +594,7 @@ list:
 	ADDQ    $0x00000020, CX
 	CMPQ    CX, $0x00000200
 	JLT     vector
+	MOVQ    SI, block_nextRecords+0(AX)
 	VZEROUPPER
 	RET
 
@@ -613,39 +617,42 @@ TEXT ·sharesAVX2(SB), NOSPLIT, $0-24
 	XCHGQ  R8, R9
 
 ready:
-	MOVL         $0x00000000, AX
-	VMOVD        AX, X0
+	MOVL         $0x00000000, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
-	MOVL         $0xbe800000, AX
-	VMOVD        AX, X1
+	MOVL         $0xbe800000, CX
+	VMOVD        CX, X1
 	VPBROADCASTD X1, Y1
-	MOVL         $0x40000000, AX
-	VMOVD        AX, X2
+	MOVL         $0x40000000, CX
+	VMOVD        CX, X2
 	VPBROADCASTD X2, Y2
-	XORQ         AX, AX
+	MOVQ         block_nextRecords+0(AX), R10
+	XORQ         CX, CX
 
 vector:
+	PREFETCHT0 (R10)
+	ADDQ       block_recordsStep+0(AX), R10
 	TESTQ      BX, BX
 	JZ         fetched0
-	MOVLQSX    (SI)(AX*1), CX
-	PREFETCHT1 (BX)(CX*1)
+	MOVLQSX    (SI)(CX*1), R11
+	PREFETCHT1 (BX)(R11*1)
 
 fetched0:
-	LEAQ       (DI)(AX*1), CX
-	VMOVDQU    (CX), Y3
-	VMOVDQU    (CX)(R9*1), Y4
-	VMOVDQU    (CX)(R9*2), Y5
-	ADDQ       R8, CX
+	LEAQ       (DI)(CX*1), R11
+	VMOVDQU    (R11), Y3
+	VMOVDQU    (R11)(R9*1), Y4
+	VMOVDQU    (R11)(R9*2), Y5
+	ADDQ       R8, R11
 	VADDPS     Y4, Y3, Y6
 	VADDPS     Y5, Y6, Y6
 	VMAXPS     Y6, Y0, Y6
 	VMULPS     Y3, Y6, Y3
 	VMULPS     Y4, Y6, Y4
 	VMULPS     Y5, Y6, Y5
-	VMOVDQU    (CX), Y6
-	VMOVDQU    (CX)(R9*1), Y7
-	VMOVDQU    (CX)(R9*2), Y8
-	ADDQ       R8, CX
+	VMOVDQU    (R11), Y6
+	VMOVDQU    (R11)(R9*1), Y7
+	VMOVDQU    (R11)(R9*2), Y8
+	ADDQ       R8, R11
 	VADDPS     Y7, Y6, Y9
 	VADDPS     Y8, Y9, Y9
 	VMAXPS     Y9, Y0, Y9
@@ -655,10 +662,10 @@ fetched0:
 	VADDPS     Y6, Y4, Y4
 	VMULPS     Y8, Y9, Y6
 	VADDPS     Y6, Y5, Y5
-	VMOVDQU    (CX), Y6
-	VMOVDQU    (CX)(R9*1), Y7
-	VMOVDQU    (CX)(R9*2), Y8
-	ADDQ       R8, CX
+	VMOVDQU    (R11), Y6
+	VMOVDQU    (R11)(R9*1), Y7
+	VMOVDQU    (R11)(R9*2), Y8
+	ADDQ       R8, R11
 	VADDPS     Y7, Y6, Y9
 	VADDPS     Y8, Y9, Y9
 	VMAXPS     Y9, Y0, Y9
@@ -670,8 +677,8 @@ fetched0:
 	VADDPS     Y6, Y5, Y5
 	TESTQ      BX, BX
 	JZ         fetched1
-	MOVLQSX    4(SI)(AX*1), CX
-	PREFETCHT1 (BX)(CX*1)
+	MOVLQSX    4(SI)(CX*1), R11
+	PREFETCHT1 (BX)(R11*1)
 
 fetched1:
 	VCMPPS  $0x1e, Y0, Y4, Y6
@@ -679,15 +686,16 @@ fetched1:
 	VMAXPS  Y1, Y3, Y3
 	VMINPS  Y2, Y3, Y3
 	VPAND   Y6, Y3, Y3
-	VMOVDQU Y3, block_low+0(DX)(AX*1)
+	VMOVDQU Y3, block_low+0(DX)(CX*1)
 	VDIVPS  Y4, Y5, Y3
 	VMAXPS  Y1, Y3, Y3
 	VMINPS  Y2, Y3, Y3
 	VPAND   Y6, Y3, Y3
-	VMOVDQU Y3, block_high+0(DX)(AX*1)
-	ADDQ    $0x00000020, AX
-	CMPQ    AX, $0x00000200
+	VMOVDQU Y3, block_high+0(DX)(CX*1)
+	ADDQ    $0x00000020, CX
+	CMPQ    CX, $0x00000200
 	JLT     vector
+	MOVQ    R10, block_nextRecords+0(AX)
 	VZEROUPPER
 	RET
 
@@ -696,46 +704,49 @@ fetched1:
 TEXT ·offsetsAVX2(SB), NOSPLIT, $0-16
 	MOVQ         b+0(FP), AX
 	MOVQ         axis+8(FP), CX
-	MOVQ         CX, DX
-	XORQ         $0x01, DX
-	IMUL3Q       $0x00000200, CX, BX
-	ADDQ         AX, BX
-	IMUL3Q       $0x00000200, DX, DX
+	MOVQ         CX, BX
+	XORQ         $0x01, BX
+	IMUL3Q       $0x00000200, CX, DX
 	ADDQ         AX, DX
+	IMUL3Q       $0x00000200, BX, BX
+	ADDQ         AX, BX
 	MOVQ         block_lastImage+0(AX), SI
-	LEAQ         block_image+16(AX)(CX*8), CX
-	MOVL         $0x00000000, AX
-	VMOVD        AX, X0
+	LEAQ         block_image+16(AX)(CX*8), DI
+	MOVL         $0x00000000, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
-	MOVL         $0x3e000000, AX
-	VMOVD        AX, X1
+	MOVL         $0x3e000000, CX
+	VMOVD        CX, X1
 	VPBROADCASTD X1, Y1
-	MOVL         $0x3f800000, AX
-	VMOVD        AX, X2
+	MOVL         $0x3f800000, CX
+	VMOVD        CX, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x40800000, AX
-	VMOVD        AX, X3
+	MOVL         $0x40800000, CX
+	VMOVD        CX, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x41800000, AX
-	VMOVD        AX, X4
+	MOVL         $0x41800000, CX
+	VMOVD        CX, X4
 	VPBROADCASTD X4, Y4
-	MOVL         $0x47800000, AX
-	VMOVD        AX, X5
+	MOVL         $0x47800000, CX
+	VMOVD        CX, X5
 	VPBROADCASTD X5, Y5
-	MOVL         $0x00008000, AX
-	VMOVD        AX, X6
+	MOVL         $0x00008000, CX
+	VMOVD        CX, X6
 	VPBROADCASTD X6, Y6
-	XORQ         AX, AX
+	MOVQ         block_nextRecords+0(AX), R8
+	XORQ         CX, CX
 
 vector:
+	PREFETCHT0 (R8)
+	ADDQ       block_recordsStep+0(AX), R8
 	TESTQ      SI, SI
 	JZ         fetched0
-	MOVLQSX    (CX)(AX*1), DI
-	PREFETCHT1 (SI)(DI*1)
+	MOVLQSX    (DI)(CX*1), R9
+	PREFETCHT1 (SI)(R9*1)
 
 fetched0:
-	VMOVDQU    block_low+0(BX)(AX*1), Y7
-	VMOVDQU    block_high+0(BX)(AX*1), Y8
+	VMOVDQU    block_low+0(DX)(CX*1), Y7
+	VMOVDQU    block_high+0(DX)(CX*1), Y8
 	VMAXPS     Y7, Y8, Y9
 	VMINPS     Y7, Y8, Y10
 	VCMPPS     $0x1d, Y8, Y7, Y7
@@ -745,8 +756,8 @@ fetched0:
 	VMULPS     Y10, Y11, Y11
 	VADDPS     Y8, Y11, Y8
 	VADDPS     Y10, Y10, Y10
-	VMOVDQU    block_low+0(DX)(AX*1), Y11
-	VADDPS     block_high+0(DX)(AX*1), Y11, Y11
+	VMOVDQU    block_low+0(BX)(CX*1), Y11
+	VADDPS     block_high+0(BX)(CX*1), Y11, Y11
 	VADDPS     Y10, Y11, Y10
 	VMAXPS     Y0, Y10, Y10
 	VMINPS     Y1, Y10, Y10
@@ -764,46 +775,51 @@ fetched0:
 	VCVTTPS2DQ Y8, Y8
 	TESTQ      SI, SI
 	JZ         fetched1
-	MOVLQSX    4(CX)(AX*1), DI
-	PREFETCHT1 (SI)(DI*1)
+	MOVLQSX    4(DI)(CX*1), R9
+	PREFETCHT1 (SI)(R9*1)
 
 fetched1:
 	VPXOR   Y7, Y8, Y7
 	VPADDD  Y6, Y7, Y7
-	VMOVDQU Y7, block_position+0(BX)(AX*1)
-	ADDQ    $0x00000020, AX
-	CMPQ    AX, $0x00000200
+	VMOVDQU Y7, block_position+0(DX)(CX*1)
+	ADDQ    $0x00000020, CX
+	CMPQ    CX, $0x00000200
 	JLT     vector
+	MOVQ    R8, block_nextRecords+0(AX)
 	VZEROUPPER
 	RET
 
 // func offsetElementsAVX2(b *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·offsetElementsAVX2(SB), NOSPLIT, $0-8
 	MOVQ b+0(FP), AX
+	MOVQ block_nextRecords+0(AX), DX
 	XORQ CX, CX
 
 vector:
-	VMOVDQU block_fate+0(AX)(CX*1), Y0
-	VMOVDQU block_position+0(AX)(CX*1), Y1
-	VPSLLD  $0x10, Y1, Y1
-	VPSRLD  $0x17, Y1, Y1
-	VPSLLD  $0x09, Y0, Y0
-	VPOR    Y1, Y0, Y0
-	VMOVDQU block_position+512(AX)(CX*1), Y1
-	VPSLLD  $0x10, Y1, Y1
-	VPSRLD  $0x17, Y1, Y1
-	VPSLLD  $0x09, Y0, Y0
-	VPOR    Y1, Y0, Y0
-	VMOVDQU Y0, block_offset+0(AX)(CX*1)
-	ADDQ    $0x00000020, CX
-	CMPQ    CX, $0x00000200
-	JLT     vector
+	PREFETCHT0 (DX)
+	ADDQ       block_recordsStep+0(AX), DX
+	VMOVDQU    block_fate+0(AX)(CX*1), Y0
+	VMOVDQU    block_position+0(AX)(CX*1), Y1
+	VPSLLD     $0x10, Y1, Y1
+	VPSRLD     $0x17, Y1, Y1
+	VPSLLD     $0x09, Y0, Y0
+	VPOR       Y1, Y0, Y0
+	VMOVDQU    block_position+512(AX)(CX*1), Y1
+	VPSLLD     $0x10, Y1, Y1
+	VPSRLD     $0x17, Y1, Y1
+	VPSLLD     $0x09, Y0, Y0
+	VPOR       Y1, Y0, Y0
+	VMOVDQU    Y0, block_offset+0(AX)(CX*1)
+	ADDQ       $0x00000020, CX
+	CMPQ       CX, $0x00000200
+	JLT        vector
+	MOVQ       DX, block_nextRecords+0(AX)
 	VZEROUPPER
 	RET
 
 // func locateAVX2(b *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·locateAVX2(SB), NOSPLIT, $0-8
 	MOVQ         b+0(FP), AX
 	MOVQ         block_blockSettings+blockSettings_tables+0(AX), DX
@@ -816,9 +832,12 @@ TEXT ·locateAVX2(SB), NOSPLIT, $0-8
 	MOVL         $0x00000201, CX
 	VMOVD        CX, X2
 	VPBROADCASTD X2, Y2
+	MOVQ         block_nextRecords+0(AX), BX
 	XORQ         CX, CX
 
 findX:
+	PREFETCHT0   (BX)
+	ADDQ         block_recordsStep+0(AX), BX
 	VPMAXSD      block_fate+0(AX)(CX*1), Y0, Y3
 	VPMADDWD     Y1, Y3, Y3
 	VMOVDQU      block_position+0(AX)(CX*1), Y4
@@ -829,6 +848,7 @@ findX:
 	ADDQ         $0x00000020, CX
 	CMPQ         CX, $0x00000200
 	JLT          findX
+	MOVQ         BX, block_nextRecords+0(AX)
 	MOVL         $0x0000ffff, CX
 	VMOVD        CX, X3
 	VPBROADCASTD X3, Y3
@@ -838,31 +858,34 @@ findX:
 	MOVL         $0x00000001, CX
 	VMOVD        CX, X5
 	VPBROADCASTD X5, Y5
+	MOVQ         block_nextRecords+0(AX), BX
 	XORQ         CX, CX
 
 placeX:
-	MOVL         block_edge+0(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y6
-	MOVL         block_edge+4(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y7
+	PREFETCHT0   (BX)
+	ADDQ         block_recordsStep+0(AX), BX
+	MOVL         block_edge+0(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y6
+	MOVL         block_edge+4(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y7
 	VPBLENDD     $0x02, Y7, Y6, Y6
-	MOVL         block_edge+8(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y7
+	MOVL         block_edge+8(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y7
 	VPBLENDD     $0x04, Y7, Y6, Y6
-	MOVL         block_edge+12(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y7
+	MOVL         block_edge+12(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y7
 	VPBLENDD     $0x08, Y7, Y6, Y6
-	MOVL         block_edge+16(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y7
+	MOVL         block_edge+16(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y7
 	VPBLENDD     $0x10, Y7, Y6, Y6
-	MOVL         block_edge+20(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y7
+	MOVL         block_edge+20(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y7
 	VPBLENDD     $0x20, Y7, Y6, Y6
-	MOVL         block_edge+24(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y7
+	MOVL         block_edge+24(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y7
 	VPBLENDD     $0x40, Y7, Y6, Y6
-	MOVL         block_edge+28(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y7
+	MOVL         block_edge+28(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y7
 	VPBLENDD     $0x80, Y7, Y6, Y6
 	VPAND        Y3, Y6, Y7
 	VPSRLD       $0x10, Y6, Y6
@@ -892,31 +915,35 @@ placeX:
 	ADDQ         $0x00000020, CX
 	CMPQ         CX, $0x00000200
 	JLT          placeX
+	MOVQ         BX, block_nextRecords+0(AX)
+	MOVQ         block_nextRecords+0(AX), BX
 	XORQ         CX, CX
 
 placeY:
-	MOVL         block_edge+0(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y0
-	MOVL         block_edge+4(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y1
+	PREFETCHT0   (BX)
+	ADDQ         block_recordsStep+0(AX), BX
+	MOVL         block_edge+0(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y0
+	MOVL         block_edge+4(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y1
 	VPBLENDD     $0x02, Y1, Y0, Y0
-	MOVL         block_edge+8(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y1
+	MOVL         block_edge+8(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y1
 	VPBLENDD     $0x04, Y1, Y0, Y0
-	MOVL         block_edge+12(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y1
+	MOVL         block_edge+12(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y1
 	VPBLENDD     $0x08, Y1, Y0, Y0
-	MOVL         block_edge+16(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y1
+	MOVL         block_edge+16(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y1
 	VPBLENDD     $0x10, Y1, Y0, Y0
-	MOVL         block_edge+20(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y1
+	MOVL         block_edge+20(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y1
 	VPBLENDD     $0x20, Y1, Y0, Y0
-	MOVL         block_edge+24(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y1
+	MOVL         block_edge+24(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y1
 	VPBLENDD     $0x40, Y1, Y0, Y0
-	MOVL         block_edge+28(AX)(CX*1), BX
-	VPBROADCASTD (DX)(BX*2), Y1
+	MOVL         block_edge+28(AX)(CX*1), SI
+	VPBROADCASTD (DX)(SI*2), Y1
 	VPBLENDD     $0x80, Y1, Y0, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLD       $0x10, Y0, Y0
@@ -934,6 +961,7 @@ placeY:
 	ADDQ         $0x00000020, CX
 	CMPQ         CX, $0x00000200
 	JLT          placeY
+	MOVQ         BX, block_nextRecords+0(AX)
 	VPBROADCASTD block_blockSettings+blockSettings_zoom+0(AX), Y0
 	MOVL         $0xfffffffe, CX
 	VMOVD        CX, X1
@@ -942,34 +970,38 @@ placeY:
 	VPMULLD      Y2, Y0, Y2
 	VPBROADCASTD block_blockSettings+blockSettings_cols+0(AX), Y3
 	VPMULLD      Y3, Y0, Y3
+	MOVQ         block_nextRecords+0(AX), DX
 	XORQ         CX, CX
 
 vector:
-	VPMULLD   block_position+0(AX)(CX*1), Y0, Y4
-	VPSRAD    $0x10, Y4, Y4
-	VPMADDWD  block_x+0(AX)(CX*1), Y0, Y5
-	VPADDD    Y4, Y5, Y4
-	VPMULLD   block_position+512(AX)(CX*1), Y0, Y5
-	VPSRAD    $0x10, Y5, Y5
-	VPMADDWD  block_y+0(AX)(CX*1), Y0, Y6
-	VPADDD    Y5, Y6, Y5
-	VMOVDQU   block_fate+0(AX)(CX*1), Y6
-	VPCMPGTD  Y4, Y3, Y7
-	VPCMPGTD  Y5, Y2, Y8
-	VPAND     Y7, Y8, Y7
-	VPOR      Y4, Y5, Y8
-	VPANDN    Y7, Y8, Y7
-	VPMULLD   Y6, Y2, Y8
-	VPADDD    Y5, Y8, Y5
-	VPMULLD   Y3, Y5, Y5
-	VPADDD    Y4, Y5, Y4
-	VPSRAD    $0x1f, Y6, Y5
-	VBLENDVPS Y7, Y4, Y1, Y4
-	VPOR      Y5, Y4, Y4
-	VMOVDQU   Y4, block_image+0(AX)(CX*1)
-	ADDQ      $0x00000020, CX
-	CMPQ      CX, $0x00000200
-	JLT       vector
+	PREFETCHT0 (DX)
+	ADDQ       block_recordsStep+0(AX), DX
+	VPMULLD    block_position+0(AX)(CX*1), Y0, Y4
+	VPSRAD     $0x10, Y4, Y4
+	VPMADDWD   block_x+0(AX)(CX*1), Y0, Y5
+	VPADDD     Y4, Y5, Y4
+	VPMULLD    block_position+512(AX)(CX*1), Y0, Y5
+	VPSRAD     $0x10, Y5, Y5
+	VPMADDWD   block_y+0(AX)(CX*1), Y0, Y6
+	VPADDD     Y5, Y6, Y5
+	VMOVDQU    block_fate+0(AX)(CX*1), Y6
+	VPCMPGTD   Y4, Y3, Y7
+	VPCMPGTD   Y5, Y2, Y8
+	VPAND      Y7, Y8, Y7
+	VPOR       Y4, Y5, Y8
+	VPANDN     Y7, Y8, Y7
+	VPMULLD    Y6, Y2, Y8
+	VPADDD     Y5, Y8, Y5
+	VPMULLD    Y3, Y5, Y5
+	VPADDD     Y4, Y5, Y4
+	VPSRAD     $0x1f, Y6, Y5
+	VBLENDVPS  Y7, Y4, Y1, Y4
+	VPOR       Y5, Y4, Y4
+	VMOVDQU    Y4, block_image+0(AX)(CX*1)
+	ADDQ       $0x00000020, CX
+	CMPQ       CX, $0x00000200
+	JLT        vector
+	MOVQ       DX, block_nextRecords+0(AX)
 	VZEROUPPER
 	RET
 

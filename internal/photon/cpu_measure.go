@@ -1,8 +1,6 @@
 package photon
 
-import (
-	"unsafe"
-)
+import "unsafe"
 
 // A cpuWorker is the memory of one thread.
 type cpuWorker struct {
@@ -44,7 +42,7 @@ func newWorker(b *cpuBackend, settings blockSettings) *cpuWorker {
 	w.blockSettings = settings
 	w.planLoads()
 	w.planOutputs()
-	w.recordsStep = uintptr(w.recordSize*lanes/(2*len(w.loads)) + 1)
+	w.recordsStep = 1 // measure sets it after the first block
 	if b.Isolated {
 		w.centres = newCentreMap(b.config)
 	}
@@ -78,13 +76,19 @@ func (w *cpuWorker) measure(all span, blocks []int32, threads int) {
 	}
 	for i := range min(len(blocks), jobBlocks) {
 		next := int(blocks[min(i+1, len(blocks)-1)])
-		w.nextRecords = address(all.records[next*blockSize*all.recordSize:])
+		start := address(all.records[next*blockSize*all.recordSize:])
+		w.nextRecords = start
 		part := all.part(int(blocks[i])*blockSize, blockSize)
 		w.load(part)
 		w.cut(part)
 		w.place(part.photons != nil)
 		w.list(blocks[i]*blockSize, threads)
 		w.fillPhotons(part.photons)
+
+		// The kernels will take as many steps through the next block. Let those steps cover exactly one block's records.
+		if steps := (w.nextRecords - start) / w.recordsStep; steps > 0 {
+			w.recordsStep = uintptr(len(w.tail))/steps + 1
+		}
 	}
 	w.records = nil
 }

@@ -100,14 +100,18 @@ func (b block) setting(name string) Mem {
 // plane is the current vector of a plane.
 func (b block) plane(name string) Mem { return b.field(name).Idx(b.at, 1) }
 
-// loop runs body for every step bytes of the planes.
+// loop runs body for every step bytes of the planes. Each turn prefetches a little of the next block's records.
 func (b block) loop(label string, step int, body func()) {
+	next := get(b.field("nextRecords"))
 	XORQ(b.at, b.at)
 	Label(label)
+	PREFETCHT0(Mem{Base: next})
+	ADDQ(b.field("recordsStep"), next)
 	body()
 	ADDQ(U32(step), b.at)
 	CMPQ(b.at, U32(planeBytes))
 	JLT(LabelRef(label))
+	MOVQ(next, b.field("nextRecords"))
 }
 
 // each is a routine's last loop.

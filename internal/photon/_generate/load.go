@@ -87,18 +87,12 @@ func columns(t valueType) {
 	factors := func(lane int) Mem {
 		return Mem{Base: factor, Index: get32(b.plane("corner").Offset(4 * lane)), Scale: 4}
 	}
-	next, step := get(b.field("nextRecords")), get(b.field("recordsStep"))
 	b.each(4*lanes, func() {
 		var v [4]VecVirtual
 		for i := range v {
 			v[i] = do(VMULPS, join(factors(i), factors(i+4)), t.load(r.at(i), r.at(i+4)))
-			if i%2 == 0 {
-				PREFETCHT0(Mem{Base: next})
-				ADDQ(step, next)
-			}
 		}
 		r.advance()
-		MOVQ(next, b.field("nextRecords"))
 		for i, interleave := range []func(...Op){VUNPCKLPS, VUNPCKHPS} {
 			first, last := do(interleave, v[1], v[0]), do(interleave, v[3], v[2])
 			plane := Mem{Base: planes, Index: b.at, Scale: 1, Disp: 2 * i * planeBytes}
