@@ -17,6 +17,7 @@ type backend interface {
 	read(s sum, dst []byte) (finishRead, error)
 	// sumSlices starts to add up slices from to to-1 in dst, which is all zeros.
 	sumSlices(from, to int, dst []uint64) (finishRead, error)
+	// clear zeroes a sum. The image and the hit map are always cleared together.
 	clear(s sum) error
 	close()
 }

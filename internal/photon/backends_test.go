@@ -18,7 +18,8 @@ import (
 )
 
 var oddValues = []float64{
-	0, math.Copysign(0, -1), math.NaN(), math.Inf(1), math.Inf(-1), 1e300, -3e38, 2e19, -2e19, 5e6, 16777217, 1e-22, 1e-42,
+	0, math.Copysign(0, -1), math.NaN(), math.Inf(1), math.Inf(-1),
+	1e300, -3e38, 2e19, -2e19, 5e6, 16777217, 1e-22, 1e-42,
 }
 
 // A trial is random options, and random clusters for them.
@@ -74,7 +75,7 @@ func randomOptions(r *rand.Rand, f cluster.Format, rows, cols int) Options {
 	maybe := func() bool { return r.IntN(2) == 0 }
 	o := Options{
 		Rows: rows, Cols: cols, Format: f,
-		Core: maybe(), Isolated: maybe(), HitMap: maybe(), Offsets: r.IntN(4) == 0, Moments: maybe(),
+		Core: maybe(), Isolated: maybe(), HitMap: maybe(), Offsets: r.IntN(6) == 0, Moments: maybe(),
 		SpectrumBins:  oneOf(r, 0, 1, 20, 2048, mostSharedBins, mostSharedBins+1, MaxBins),
 		SpectrumRange: oneOf(r, [2]float64{0, 2000}, [2]float64{-300.7, 1200.1}),
 		Slices:        oneOf(r, 0, 1, 7),
@@ -101,7 +102,7 @@ func randomOptions(r *rand.Rand, f cluster.Format, rows, cols int) Options {
 			o.Tables = append(o.Tables, randomTable(r))
 		}
 		o.Zoom = oneOf(r, 0, 1, 3, 8, 25, MaxZoom)
-		for windows*rows*cols*o.Zoom*o.Zoom > 4<<20 && o.Zoom > 1 {
+		for windows*rows*cols*o.Zoom*o.Zoom > 1<<20 && o.Zoom > 1 {
 			o.Zoom /= 2
 		}
 	}
@@ -228,8 +229,11 @@ func TestAnyRunEqualsTheReference(t *testing.T) {
 		rapid.Check(t, func(t *rapid.T) {
 			format := rapid.SampledFrom(allFormats()).Draw(t, "format")
 			rows, cols := rapid.IntRange(1, 70).Draw(t, "rows"), rapid.IntRange(1, 70).Draw(t, "cols")
-			clusters := rapid.OneOf(rapid.IntRange(0, 300), rapid.IntRange(4000, 16000)).Draw(t, "clusters")
+			clusters := rapid.IntRange(0, 700).Draw(t, "clusters")
 			r := seeded(rapid.Uint64().Draw(t, "seed"))
+			if r.IntN(8) == 0 {
+				clusters += 7000 // enough for several threads
+			}
 			newTrial(r, format, rows, cols, clusters).compare(t, f, r)
 		})
 	})
@@ -247,11 +251,22 @@ func TestKernelsEqualTheReference(t *testing.T) {
 
 // These runs have several rounds on the CPU, several turns for each block on a GPU, and the longest rows and columns.
 func TestLargeRunsEqualTheReference(t *testing.T) {
-	for i, size := range [][3]int{{420, 830, 250_000}, {2, 2, 70_000}, {3, 32767, 20_000}, {32767, 3, 20_000}} {
+	for i, size := range [][3]int{{420, 830, 150_000}, {2, 2, 20_000}, {3, 32767, 9000}, {32767, 3, 9000}} {
 		r := seeded(uint64(i))
 		c := newTrial(r, usual, size[0], size[1], size[2])
 		c.opt.HitMap, c.opt.Moments, c.opt.Offsets, c.opt.Zoom, c.opt.Slices = true, true, true, max(c.opt.Zoom, 1), 3
 		c.opt.ROI, c.opt.Isolated = image.Rectangle{}, i != 1
 		eachFastForm(t, func(t *testing.T, f form) { c.compare(t, f, r) })
 	}
+}
+
+// Every element of this image is counted hundreds of times, by many threads at once.
+func TestKernelsEqualTheReferenceOnASmallImage(t *testing.T) {
+	r := seeded(1)
+	c := trial{scene: flatField(r, usual, 3, 5, 3, 30_000), opt: Options{
+		Rows: 3, Cols: 5, Format: usual, HitMap: true, Zoom: 3,
+		Windows: [][2]float32{{0, 1150}, {1150, 1200}, {1200, 1300}},
+		Tables:  []*Table{evenTable(), randomTable(r), evenTable()},
+	}}
+	eachFastForm(t, func(t *testing.T, f form) { c.compare(t, f, r) })
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/gputest"
+	"github.com/photonflow/photonflow/internal/stage"
 )
 
 // The workload is MOENCH's. Its 95 MB of records are more than any cache keeps.
@@ -41,7 +42,9 @@ var benchPasses = sync.OnceValue(func() []pass {
 	picture.Tables, picture.Zoom, picture.HitMap = []*Table{train(benchScene(), benchSide, benchSide)}, 8, true
 	isolated := picture
 	isolated.Isolated, offsets.Offsets, moments.Moments = true, true, true
-	return []pass{{"image", picture}, {"isolated", isolated}, {"offsets", offsets}, {"moments", moments}, {"spectrum", base}}
+	return []pass{
+		{"image", picture}, {"isolated", isolated}, {"offsets", offsets}, {"moments", moments}, {"spectrum", base},
+	}
 })
 
 func reportRate(b *testing.B, framesEach int) {
@@ -65,6 +68,23 @@ func benchAdd(b *testing.B, f form, opt Options, batchFrames int) {
 		ok(b, e.Add(batches[i%len(batches)], s.counts[:batchFrames], nil))
 	}
 	reportRate(b, batchFrames)
+	if gpu, onGPU := e.backend.(*cudaBackend); onGPU {
+		b.ReportMetric(gpuTime(b, gpu, batches, s.counts[:batchFrames])/float64(batchFrames), "GPU-µs/frame")
+	}
+}
+
+// gpuTime returns how many µs the GPU is busy with a batch: the time of Add, less the launch and the wait for its end.
+func gpuTime(b *testing.B, gpu *cudaBackend, batches []frame.Array, counts []int) float64 {
+	const launches = 200
+	start, end := must(gpu.dev.NewTimingEvent()), must(gpu.dev.NewTimingEvent())
+	defer start.Close()
+	defer end.Close()
+	ok(b, gpu.stream.Record(start))
+	for i := range launches {
+		ok(b, gpu.queue(batches[i%len(batches)], counts, nil))
+	}
+	ok(b, errors.Join(gpu.stream.Record(end), gpu.stream.Synchronize()))
+	return must(end.Since(start)).Seconds() * 1e6 / launches
 }
 
 // eachCPUPass runs bench for each pass, on 1, 2, 4 and more threads.
@@ -102,8 +122,7 @@ func BenchmarkFile(b *testing.B) {
 	}
 	ok(b, w.Commit(true))
 	eachCPUPass(b, func(b *testing.B, opt Options) {
-		// Records that were just read are still in the cache, if a batch is small.
-		room := must(device.CPU().Alloc(opt.Threads * roomKB << 10))
+		room := must(device.CPU().Alloc(stage.BatchBytes))
 		e := form{dev: device.CPU()}.open(b, opt)
 		for b.Loop() {
 			addFile(b, e, path, room)
@@ -111,8 +130,6 @@ func BenchmarkFile(b *testing.B) {
 		reportRate(b, benchFrames)
 	})
 }
-
-const roomKB = 256
 
 func addFile(b *testing.B, e *Engine, path string, room *device.Buffer) {
 	r := must(cluster.Open(path, usual))

@@ -13,7 +13,10 @@ import (
 func TestPeakFindsTheStrongestLine(t *testing.T) {
 	counts := make([]uint64, 2048)
 	for bin := range counts {
-		line := func(at, height float64) float64 { return height * math.Exp(-math.Pow((4*float64(bin)+2-at)/40, 2)/2) }
+		line := func(at, height float64) float64 {
+			z := (4*float64(bin) + 2 - at) / 40
+			return height * math.Exp(-z*z/2)
+		}
 		counts[bin] = uint64(line(100, 5e6) + line(1201, 1e6) + line(2402, 1e5)) // noise, the line and its pile-up
 	}
 	for _, axis := range [][3]float64{{0, 8192, 1201}, {0, 8192.0 / 150, 1201.0 / 150}, {-40, 8152, 1161}} {

@@ -177,4 +177,4 @@ func (b *cpuBackend) clear(s sum) error {
 	return b.hostSums.clear(s)
 }
 
-func (b *cpuBackend) close() { *b = cpuBackend{kernels: b.kernels} }
+func (b *cpuBackend) close() { *b = cpuBackend{} }

@@ -34,10 +34,10 @@ func fastestKernels(t frame.DType) cpuKernels {
 // setBits has, for each byte, the positions of its set bits: the permutation that packs those lanes together.
 //
 //nolint:unused // the assembly reads it
-var setBits = func() (table [256][lanes]uint8) {
+var setBits = func() (table [256][8]uint8) {
 	for mask := range table {
 		positions := table[mask][:0]
-		for i := range uint8(lanes) {
+		for i := range uint8(8) {
 			if mask>>i&1 != 0 {
 				positions = append(positions, i)
 			}

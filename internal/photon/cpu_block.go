@@ -45,7 +45,9 @@ type block struct {
 	position    [2]intPlane // the raw offsets along x and y, and then the positions
 	hit, offset intPlane    // the elements of the hit map and of the offsets
 	image       intPlane    // the element of the image
-	edge        intPlane    // where the vector code reads the tables
+
+	// Edge is where the vector code reads the tables.
+	edge intPlane //nolint:unused // only the assembly needs it
 
 	blockSettings
 	records []byte

@@ -9,9 +9,6 @@ import (
 	"github.com/photonflow/photonflow/internal/raw"
 )
 
-// lanes is how many clusters the vector code takes in one instruction.
-const lanes = 8
-
 type element = cluster.Element
 
 // cpuKernels are the inner loops of the CPU back end. Each is described at its portable form, whose name ends in Go.

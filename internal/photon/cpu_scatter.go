@@ -28,7 +28,6 @@ type list struct {
 	n        int
 	elements []int32
 	records  []int32 // the place of each cluster in the batch
-	_        [8]byte // fills a cache line, since each list is emptied by another thread
 }
 
 // makeRoom lets the list take another block.

@@ -1,7 +1,6 @@
 package photon
 
 import (
-	"context"
 	_ "embed"
 	"errors"
 
@@ -18,9 +17,10 @@ var ptx string
 
 // The shapes that the kernels assume.
 const (
-	measureThreads = 1024
-	mostSharedBins = 8192
-	crowdedTile    = 400 // pixels along each side; with the margin, its bits fit 48 KiB of shared memory
+	measureThreads     = 1024
+	leastBlockClusters = 256
+	mostSharedBins     = 8192
+	crowdedTile        = 400 // pixels along each side; with the margin, its bits fit 48 KiB of shared memory
 )
 
 type cudaBackend struct {
@@ -31,13 +31,15 @@ type cudaBackend struct {
 	memory   *stage.Memory
 	uploader *stage.Uploader
 
-	measure, findCrowded, addSlices *device.Kernel
+	measure, findCrowded            *device.Kernel
+	readImage, readHits, readSlices *device.Kernel
 	arguments                       []device.Arg // of measure
 
-	sums     [sumCount]*device.Buffer
-	snapshot *device.Buffer // a reader's copy of a sum
-	copied   *device.Event  // after which the snapshot is complete
-	strays   *device.Buffer // a word of pinned memory, which the GPU sets if it meets a stray
+	sums       [sumCount]*device.Buffer
+	imageBytes *device.Buffer // with an image, a part of its counts and of the hit map's: see kernels/image.cuh
+	snapshot   *device.Buffer // a reader's copy of a sum
+	copied     *device.Event  // after which the snapshot is complete
+	strays     *device.Buffer // a word of pinned memory, which the GPU sets if it meets a stray
 
 	// These grow to the size of the largest batch.
 	records, crowded, photons *device.Buffer
@@ -72,6 +74,9 @@ func (b *cudaBackend) open() (err error) {
 			b.sums[s] = b.memory.Zeros(n)
 		}
 	}
+	if b.Zoom > 0 {
+		b.imageBytes = b.memory.Zeros(4 * stage.Ceil(b.bytes(imageSum)/4, 4)) // in whole words
+	}
 	b.snapshot = b.memory.Zeros(b.readBytes())
 	b.arguments = b.measureArguments()
 	if err := b.memory.Wait(); err != nil {
@@ -80,7 +85,9 @@ func (b *cudaBackend) open() (err error) {
 	b.module, err = stage.LoadKernels(b.dev, ptx, map[string]**device.Kernel{
 		"measure_" + b.Format.DType.String(): &b.measure,
 		"find_crowded":                       &b.findCrowded,
-		"sum_slices":                         &b.addSlices,
+		"read_image":                         &b.readImage,
+		"read_hits":                          &b.readHits,
+		"read_slices":                        &b.readSlices,
 	})
 	return err
 }
@@ -118,8 +125,8 @@ func (b *cudaBackend) queue(records frame.Array, counts []int, photons []Photon)
 		filled = b.photons
 	}
 
-	grid := stage.Line(min(stage.Ceil(n, measureThreads), b.dev.Info().Processors), measureThreads)
-	grid.SharedMemory = 4 * sizeOf[Counts]() / 8
+	grid := stage.Line(min(stage.Ceil(n, leastBlockClusters), b.dev.Info().Processors), measureThreads)
+	grid.SharedMemory = sizeOf[Counts]() / 2 // a block counts in 32 bits
 	if b.SpectrumBins <= mostSharedBins {
 		grid.SharedMemory += 4 * (b.SpectrumBins + 2)
 	}
@@ -175,37 +182,14 @@ func grow(buf **device.Buffer, n int, alloc func(int) (*device.Buffer, error)) e
 	return stage.Grow(buf, n+n/4, alloc)
 }
 
-func (b *cudaBackend) read(s sum, dst []byte) (finishRead, error) {
-	if err := b.stream.Copy(b.snapshot, 0, b.sums[s], 0, len(dst)); err != nil {
-		return nil, err
-	}
-	return b.download(dst)
-}
-
-func (b *cudaBackend) sumSlices(from, to int, dst []uint64) (finishRead, error) {
-	const threads = 256
-	err := b.stream.Launch(b.addSlices, stage.Line(stage.Ceil(b.pixels(), threads), threads),
-		b.sums[slicesSum].Arg(), device.Arg(b.pixels()), device.Arg(from), device.Arg(to), b.snapshot.Arg())
-	if err != nil {
-		return nil, err
-	}
-	return b.download(raw.Bytes(dst))
-}
-
-// download returns the rest of a read whose snapshot has just been queued. It does not use the back end's stream.
-func (b *cudaBackend) download(dst []byte) (finishRead, error) {
-	finish := func() error {
-		if err := b.copied.Wait(context.Background()); err != nil {
-			return err
-		}
-		return stage.Read(dst, b.snapshot)
-	}
-	return finish, b.stream.Record(b.copied)
-}
-
 func (b *cudaBackend) clear(s sum) error {
 	if b.sums[s] == nil {
 		return nil
+	}
+	if s == imageSum {
+		if err := b.stream.Zero(b.imageBytes); err != nil {
+			return err
+		}
 	}
 	return b.stream.Zero(b.sums[s])
 }

@@ -27,7 +27,7 @@ func (b *cudaBackend) measureArguments() []device.Arg {
 	for _, s := range b.sums {
 		arguments = append(arguments, s.Arg())
 	}
-	return arguments
+	return append(arguments, b.imageBytes.Arg())
 }
 
 // pack makes one of CUDA's small vectors, whose fields have that many bits.
@@ -47,7 +47,9 @@ func upload[T any](m *stage.Memory, data []T) device.Arg {
 }
 
 // cudaExtraBytes returns about how much the back end needs beside the sums.
-func cudaExtraBytes(c *config) int { return sizeOf[factorColumn]()*len(c.Factor) + len(c.Ignored) }
+func cudaExtraBytes(c *config) int {
+	return sizeOf[factorColumn]()*len(c.Factor) + len(c.Ignored) + c.bytes(imageSum)/4
+}
 
 // A factorColumn is the factors above, at and below a pixel, padded to the size of one load.
 type factorColumn [4]float32

@@ -148,6 +148,30 @@ func TestKernelsTakeValuesThatAreNotFinite(t *testing.T) {
 	})
 }
 
+// The fast back ends count in bytes. Here each byte wraps around while its neighbours are about to.
+func TestKernelsCountBeyondAByte(t *testing.T) {
+	const cols = 7
+	eachForm(t, func(t *testing.T, f form) {
+		e := f.open(t, Options{Rows: 1, Cols: cols, Format: usual, HitMap: true, Zoom: 1})
+		var want []int
+		add := func(n int, columns ...int) {
+			s := &scene{format: usual}
+			for _, x := range slices.Repeat(columns, n) {
+				s.add(x, 0)
+				want = append(want, x)
+			}
+			photonsOf(t, e, s)
+			slices.Sort(want)
+			equal(t, "image", nonZero(must(e.Image())), want)
+			equal(t, "hit map", nonZero(must(e.HitMap())), want)
+		}
+		add(255, 0, 1, 2, 3, 4, 5, 6)
+		add(1, 0, 5)
+		add(1000, 0, 1, 2, 3, 4, 5, 6)
+		add(1<<16, 6)
+	})
+}
+
 func TestKernelsNameACentreOutsideTheSensor(t *testing.T) {
 	s := &scene{format: usual}
 	s.add(1, 1, lone(10)...)

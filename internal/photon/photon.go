@@ -52,6 +52,7 @@ type Engine struct {
 	cfg     *config
 	dev     *device.Device
 	backend backend
+	name    string
 
 	// readers is held through a whole read, so that mu can be let go before a GPU's copy is downloaded.
 	// Whoever needs both takes readers first.
@@ -73,7 +74,7 @@ func New(dev *device.Device, opt Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Engine{cfg: cfg, dev: dev, backend: b}, nil
+	return &Engine{cfg: cfg, dev: dev, backend: b, name: b.name()}, nil
 }
 
 // Add counts the clusters of some frames. Records is uint8 of shape (n, RecordSize), on the host or on the engine's
@@ -167,7 +168,7 @@ func (e *Engine) clear(sums ...sum) error {
 }
 
 // Backend names the code that does the work: "reference", "go", "avx2" or "cuda".
-func (e *Engine) Backend() string { return e.backend.name() }
+func (e *Engine) Backend() string { return e.name }
 
 // Close frees the engine's memory. A second call does nothing.
 func (e *Engine) Close() error {

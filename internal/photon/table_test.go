@@ -45,7 +45,8 @@ func TestTableMakesAFlatFieldEven(t *testing.T) {
 	}
 	var variance float64
 	for _, n := range folded {
-		variance += math.Pow(n*zoom*zoom/photons-1, 2) / (zoom * zoom)
+		excess := n*zoom*zoom/photons - 1
+		variance += excess * excess / (zoom * zoom)
 	}
 	// The table's photons add as much noise as the image's own.
 	if ripple, chance := math.Sqrt(variance), zoom*math.Sqrt(2.0/photons); ripple > 1.3*chance {

@@ -15,7 +15,8 @@ extern "C" __global__ void find_crowded(const u8 *records, int record_size, cons
     __syncthreads();
 
     const int left = blockIdx.y * tile, top = blockIdx.z * tile;
-    // Whether a record's centre is on the sensor and within `margin` of the tile; and where it is from the margin's corner.
+    // Tells whether a record's centre is on the sensor and within `margin` of the tile.
+    // x and y count from the corner of that margin.
     auto find = [&](u32 i, int margin, u32 &x, u32 &y) {
         const int2 centre = centre_of(records + size_t(i) * record_size);
         x = centre.x - left + margin;

@@ -1,9 +1,10 @@
 // measure does all the work on a cluster in one thread: its energy, its cuts, its position and its part in the sums.
 //
-// The blocks are few, and each takes many clusters. A block keeps the counts and the spectrum in shared memory, and adds
-// them to the sums at its end. The other sums are too large for that, and get an atomic addition for each cluster.
+// Each multiprocessor has one block, which keeps the counts and the spectrum in shared memory, and adds them to the
+// sums at its end. The other sums are too large for that, and get an atomic addition for each cluster.
 #pragma once
 #include "internal/axis/axis.cuh"
+#include "internal/photon/kernels/image.cuh"
 #include "internal/photon/kernels/position.cuh"
 
 constexpr int THREADS = 1024;
@@ -41,7 +42,7 @@ struct Sums {
     u64 *counts, *spectrum, *hits;
     u32 *image;
     u64 *offsets, *moments;
-    u32 *slices;
+    u32 *slices, *image_bytes;
 };
 
 struct Batch {
@@ -64,7 +65,8 @@ template <typename T> struct Record {
         return float(__ldg(reinterpret_cast<const T *>(bytes + HEADER) + size * size / 2 + dy * size + dx));
     }
 
-    // Returns the centre, and loads the central 3×3. The usual records take five wide loads in place of eleven.
+    // Returns the centre, and loads the central 3×3. The usual records take five wide loads in place of eleven, and
+    // those tell the cache that it may drop them first.
     __device__ int2 load(Core &core) const {
         if constexpr (sizeof(T) == 4) {
             if (size == 3) {
@@ -73,7 +75,7 @@ template <typename T> struct Record {
                     T values[10];
                 } record;
 #pragma unroll
-                for (int i = 0; i < 5; i++) record.pairs[i] = __ldg(reinterpret_cast<const uint2 *>(bytes) + i);
+                for (int i = 0; i < 5; i++) record.pairs[i] = __ldcs(reinterpret_cast<const uint2 *>(bytes) + i);
 #pragma unroll
                 for (int i = 0; i < 9; i++) core[i / 3][i % 3] = float(record.values[1 + i]);
                 return make_int2(record.pairs[0].x & 0xffff, record.pairs[0].x >> 16);
@@ -144,15 +146,6 @@ __device__ inline void count_energy(const Settings &s, const Sums &sums, float e
     }
 }
 
-__device__ inline void add_to_image(const Settings &s, u32 *image, int2 centre, const Photon &p) {
-    const u32 rows = s.rows * s.zoom, cols = s.cols * s.zoom;
-    const u32 col = centre.x * s.zoom + (p.x * s.zoom >> 16), row = centre.y * s.zoom + (p.y * s.zoom >> 16);
-    if (col < cols && row < rows)
-        atomicAdd(&image[(p.window * rows + row) * cols + col], 1);
-    else
-        atomicAdd(&words[OFF_SENSOR], 1);
-}
-
 // Fills p, and adds the cluster to all sums but the moments. Returns its pixel if it is kept, and otherwise -1.
 template <typename T>
 __device__ inline int add_cluster(const Settings &s, const Sums &sums, const Batch &batch, u32 i, Photon &p) {
@@ -179,7 +172,6 @@ __device__ inline int add_cluster(const Settings &s, const Sums &sums, const Bat
     atomicAdd(&words[fate], 1);
     if (fate != KEPT) return -1;
 
-    if (sums.hits) atomicAdd(&sums.hits[pixel], 1);
     if (s.tables || sums.offsets) {
         const int2 raw = raw_offsets(core);
         if (sums.offsets)
@@ -190,7 +182,13 @@ __device__ inline int add_cluster(const Settings &s, const Sums &sums, const Bat
             p.y = position.y;
         }
     }
-    if (sums.image) add_to_image(s, sums.image, centre, p);
+    if (sums.image) {
+        const Image image = {sums.image_bytes, sums.image, sums.hits, u32(max(s.window_count, 1)),
+                             u32(s.rows), u32(s.cols), u32(s.zoom)};
+        if (!image.add(p.window, centre, make_int2(p.x, p.y))) atomicAdd(&words[OFF_SENSOR], 1);
+    } else if (sums.hits) {
+        atomicAdd(&sums.hits[pixel], 1);
+    }
     return pixel;
 }
 
@@ -220,8 +218,9 @@ template <typename T> __device__ inline void measure(const Settings &s, const Su
     for (int i = threadIdx.x; i < shared_words; i += THREADS) words[i] = 0;
     __syncthreads();
 
-    const u32 lane = threadIdx.x % 32;
-    for (u32 first = blockIdx.x * THREADS + threadIdx.x - lane; first < batch.n; first += gridDim.x * THREADS) {
+    // Neighbouring warps of clusters go to different blocks, so that all blocks share a last turn that is not full.
+    const u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    for (u32 first = (warp * gridDim.x + blockIdx.x) * 32; first < batch.n; first += gridDim.x * THREADS) {
         int pixel = -1;
         if (const u32 i = first + lane; i < batch.n) {
             Photon p = {MIDDLE, MIDDLE, 0, -1};
@@ -243,18 +242,19 @@ template <typename T> __device__ inline void measure(const Settings &s, const Su
     }
 }
 
-// The arguments are in the order of cudaBackend.arguments. They are separate since a launch takes no larger ones.
+// The arguments are in the order of measureArguments. They are separate since a launch takes no larger ones.
 #define MEASURE(NAME, T)                                                                                               \
     extern "C" __global__ void __launch_bounds__(THREADS, 1)                                                           \
         NAME(const u8 *records, u32 n, const u8 *crowded, Photon *photons, u32 *strays, int2 sizes, int2 shape,        \
              ushort4 roi, const FactorColumn *factors, const u8 *ignored, const float2 *windows, int window_count,     \
              const Table *tables, int zoom, int bins, int slice_count, double lo, double hi, double bin_scale,         \
              double slice_scale, u64 *counts, u64 *spectrum, u64 *hits, u32 *image, u64 *offsets, u64 *moments,        \
-             u32 *slices) {                                                                                            \
+             u32 *slices, u32 *image_bytes) {                                                                          \
         const Axis<double> spectrum_axis = {bins, lo, hi, bin_scale}, slice_axis = {slice_count, lo, hi, slice_scale}; \
         measure<T>({sizes.x, sizes.y, shape.x, shape.y, roi, factors, ignored, windows, window_count, tables, zoom,    \
                     spectrum_axis, slice_axis},                                                                        \
-                   {counts, spectrum, hits, image, offsets, moments, slices}, {records, n, crowded, photons, strays}); \
+                   {counts, spectrum, hits, image, offsets, moments, slices, image_bytes},                             \
+                   {records, n, crowded, photons, strays});                                                            \
     }
 
 MEASURE(measure_int16, short)
