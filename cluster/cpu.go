@@ -9,6 +9,7 @@ import (
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/stage"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
@@ -28,6 +29,7 @@ const (
 // stand for what is outside the frame on both sides.
 type cpuEngine struct {
 	*config
+	hostCure
 	kernels cpuKernels
 	stride  int
 	bands   []cpuBand
@@ -73,7 +75,7 @@ type levelPlane struct {
 }
 
 func newCPU(c *config) (engine, error) {
-	e := &cpuEngine{config: c, kernels: fastestKernels(c.format), grain: cpuGrain}
+	e := &cpuEngine{config: c, hostCure: newHostCure(c), kernels: fastestKernels(c.format), grain: cpuGrain}
 	e.stride = stage.Ceil(c.cols+c.Size/2, cpuLanes) * cpuLanes
 	e.cutBands()
 
@@ -134,6 +136,11 @@ func (e *cpuEngine) spread(frames, n int, do func(worker, task int)) {
 // origin is the index of pixel (0, 0) in a level plane.
 func (e *cpuEngine) origin() int { return e.Size/2*e.stride + cpuLanes }
 
+// levels returns those of the open epoch.
+func (e *cpuEngine) levels() steady.Levels {
+	return steady.Levels{Values: e.level.levels[e.origin():], Stride: e.stride}
+}
+
 func (e *cpuEngine) addPlane() error {
 	var mem cpuMemory
 	levels := zeroed[int32](&mem, e.rows*e.stride+2*e.origin())
@@ -162,6 +169,7 @@ func (e *cpuEngine) restart(mean, variance []float64, p *monitor.Probes) error {
 	clear(e.squares)
 	e.nextPlane()
 	e.probes, e.nSigma = p, 0
+	e.restartCure(variance, p)
 	e.spread(1, len(e.bands), func(_, band int) {
 		b := &e.bands[band]
 		for y := b.top; y < b.top+b.rows; y++ {
@@ -225,6 +233,8 @@ func (e *cpuEngine) snapshot(p plane, dst []byte) (func() error, error) {
 		e.unpad(dst, raw.Bytes(e.mean))
 	case variancePlane:
 		e.unpad(dst, raw.Bytes(e.variance))
+	case curePlane:
+		copy(dst, e.cureCounts())
 	case spectrumPlane:
 		sum := raw.As[uint64](dst)
 		clear(sum)
@@ -250,6 +260,7 @@ func (e *cpuEngine) unpad(dst, padded []byte) {
 
 func (e *cpuEngine) resetSums() error {
 	e.drainAll()
+	e.resetCure()
 	clear(e.hits)
 	clear(e.quiet)
 	clear(e.laps[0])

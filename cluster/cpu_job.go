@@ -14,6 +14,7 @@ import (
 const cpuGatherFrames = 64
 
 type cpuJob struct {
+	hostBatch
 	e       *cpuEngine
 	workers []cpuWorker
 	planes  int // that it has added to the engine's
@@ -70,6 +71,9 @@ func (j *cpuJob) reserve(frames, spans int) error {
 			return err
 		}
 	}
+	if err := j.reserveCure(e.config, frames); err != nil {
+		return err
+	}
 	if j.starts != nil && frames <= len(j.levels) {
 		return nil
 	}
@@ -101,7 +105,9 @@ func (j *cpuJob) bits(b *cpuBand, i int) []uint64 { return j.centres[i*j.e.words
 
 func (j *cpuJob) search(frames frame.Array, spans []track.Span, nSigma float64) error {
 	e := j.e
-	j.data = raw.As[uint16](frames.Bytes())
+	given := raw.As[uint16](frames.Bytes())
+	j.data = j.begin(e.config, given)
+	defer j.beside.Wait() // after a panic too, since the caller then lets go of the frames
 	j.frames = j.frames[:len(j.data)/e.pixels()]
 	for _, level := range j.held {
 		level.users--
@@ -117,6 +123,7 @@ func (j *cpuJob) search(frames frame.Array, spans []track.Span, nSigma float64) 
 		for i := span.From; i < span.To; i++ {
 			j.levels[i] = e.level
 		}
+		j.openSpan(e.config, &e.hostCure, given, span, e.levels())
 		if span.Closes {
 			e.nextPlane()
 		}
@@ -128,6 +135,9 @@ func (j *cpuJob) search(frames frame.Array, spans []track.Span, nSigma float64) 
 		if span.Closes || span.Lap {
 			e.pending = 0
 		}
+		if span.Closes && e.corrector != nil {
+			e.corrector.EndEpoch(e.mean, e.variance, e.levels())
+		}
 	}
 
 	for i := range j.frames {
@@ -138,7 +148,7 @@ func (j *cpuJob) search(frames frame.Array, spans []track.Span, nSigma float64) 
 			j.starts[at+1] = j.starts[at] + int(part.clusters)
 		}
 	}
-	return nil
+	return j.end()
 }
 
 func (j *cpuJob) searchBand(worker, band int, span track.Span, nSigma float64) {

@@ -9,6 +9,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/stage"
+	"github.com/photonflow/photonflow/internal/steady"
 )
 
 //go:generate ../scripts/ptx.sh kernels/finder.cu kernels/finder3.ptx -DSIZE=3
@@ -31,6 +32,9 @@ type cudaEngine struct {
 	memory    *stage.Memory
 	scratch   *stage.Pool // for records on their way to the host
 	snapshots *stage.Pool // for planes on their way to the host
+
+	corrector *steady.GPUCorrector // nil if there is no cure
+	survey    *steady.GPUSurveyor
 
 	mask, mean, variance, cuts, open, open2 *device.Buffer
 	hits, quiet, slots                      *device.Buffer
@@ -64,6 +68,14 @@ func (e *cudaEngine) start() error {
 	}); err != nil {
 		return err
 	}
+	if e.survey, err = e.surveyor.OnGPU(e.dev, e.streams.gather); err != nil {
+		return err
+	}
+	if e.cure.Cures() {
+		if e.corrector, err = steady.NewGPUCorrector(e.cure, e.dev, e.streams.search); err != nil {
+			return err
+		}
+	}
 	m, plane := e.memory, 8*e.pixels()
 	e.mean, e.variance, e.cuts, e.open = m.Zeros(plane), m.Zeros(plane), m.Zeros(plane), m.Zeros(plane)
 	e.hits, e.quiet, e.slots = m.Zeros(plane), m.Zeros(plane), m.Zeros(8*(e.spectrum.Bins+2))
@@ -83,6 +95,16 @@ func (e *cudaEngine) name() string { return "cuda" }
 func (e *cudaEngine) restart(mean, variance []float64, p *monitor.Probes) error {
 	if e.paddingPixels == nil { // they depend on the mask alone
 		e.paddingPixels = stage.Filled(e.memory, p.Padding.Probes())
+	}
+	if e.probes != p {
+		if err := e.survey.SetGates(p.SurveyGates); err != nil {
+			return err
+		}
+	}
+	if e.corrector != nil {
+		if err := e.corrector.Restart(variance); err != nil {
+			return err
+		}
 	}
 	e.probes, e.phase = p, 0
 	return errors.Join(e.memory.Wait(), stage.Write(e.mean, mean), stage.Write(e.variance, variance),
@@ -116,6 +138,9 @@ func (e *cudaEngine) snapshot(p plane, dst []byte) (wait func() error, err error
 }
 
 func (e *cudaEngine) planeBuffer(p plane) *device.Buffer {
+	if p == curePlane {
+		return e.corrector.Counts
+	}
 	return [...]*device.Buffer{
 		hitsPlane: e.hits, quietPlane: e.quiet, earlierPlane: e.laps[0],
 		spectrumPlane: e.slots, meanPlane: e.mean, variancePlane: e.variance,
@@ -124,6 +149,11 @@ func (e *cudaEngine) planeBuffer(p plane) *device.Buffer {
 
 func (e *cudaEngine) resetSums() error {
 	s := e.streams.search
+	if e.corrector != nil {
+		if err := s.Zero(e.corrector.Counts); err != nil {
+			return err
+		}
+	}
 	// Each plane is cleared on the stream that its snapshots are taken on, which keeps the two in order.
 	return errors.Join(e.streams.gather.Zero(e.hits), s.Zero(e.quiet), s.Zero(e.laps[0]), s.Zero(e.laps[1]), s.Zero(e.slots))
 }
@@ -136,6 +166,12 @@ func (e *cudaEngine) reserve(recordBytes int) error {
 func (e *cudaEngine) close() {
 	_ = e.streams.gather.Synchronize() // it may still be clearing the hit map
 	e.memory.Close()
+	if e.survey != nil {
+		e.survey.Close()
+	}
+	if e.corrector != nil {
+		e.corrector.Close()
+	}
 	e.snapshots.Close()
 	e.scratch.Close()
 	_ = e.module.Close()

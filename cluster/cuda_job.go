@@ -10,6 +10,7 @@ import (
 	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/stage"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
@@ -40,11 +41,14 @@ type cudaJob struct {
 	searched, counted, written, ready *device.Event
 
 	levels, centres, bandStarts, counts, starts, saturated *device.Buffer
-	report, saturatedOnHost                                *device.Buffer // pinned
+	cured                                                  *device.Buffer
+	report, surveyRoom, saturatedOnHost                    *device.Buffer // pinned
 
-	frames  frame.Array
-	phase   int
-	records *device.Buffer // on loan while they are downloaded
+	frames   frame.Array // that are searched: the cured ones, if the cure rewrites them
+	phase    int
+	before   int // frames that were searched before them
+	surveyed []steady.Survey
+	records  *device.Buffer // on loan while they are downloaded
 }
 
 func (e *cudaEngine) newJob() (job, error) {
@@ -87,10 +91,14 @@ func (j *cudaJob) reserve(frames, spans int) error {
 		{&j.counts, frames * 4, e.dev.Alloc},
 		{&j.starts, frames * 8, e.dev.Alloc},
 		{&j.report, frames * int(unsafe.Sizeof(summary{})), e.dev.AllocHost},
+		{&j.surveyRoom, e.survey.Room(frames), e.dev.AllocHost},
 	} {
 		if err := stage.Grow(need.buf, need.bytes, need.alloc); err != nil {
 			return err
 		}
+	}
+	if e.cure.Rewrites() {
+		return stage.Grow(&j.cured, frames*e.pixels()*2, e.dev.Alloc)
 	}
 	return nil
 }
@@ -109,9 +117,17 @@ func (j *cudaJob) aligned() bool { return j.e.cols%4 == 0 && j.frames.Arg()%8 ==
 func (j *cudaJob) search(frames frame.Array, spans []track.Span, nSigma float64) error {
 	e, n := j.e, frames.Shape()[0]
 	s, k := e.streams.search, &e.kernels
-	j.frames, j.phase = frames, e.phase
+	j.frames, j.phase, j.surveyed = frames, e.phase, j.surveyed[:0]
 	if n == 0 {
 		return nil
+	}
+	j.before = spans[0].Before
+	if e.cure.Rewrites() {
+		cured, err := frame.FromBuffer(j.cured, 0, frame.Uint16, frames.Shape()...)
+		if err != nil {
+			return err
+		}
+		j.frames = cured
 	}
 	if e.epoch() > 0 {
 		e.phase = (e.phase + n) % e.epoch()
@@ -119,7 +135,7 @@ func (j *cudaJob) search(frames frame.Array, spans []track.Span, nSigma float64)
 	err := s.Launch(k.prepare, stage.Line(stage.Ceil(e.pixels(), 256), 256), device.Arg(e.pixels()),
 		e.mean.Arg(), e.variance.Arg(), e.mask.Arg(), device.Float64(nSigma), j.levels.Arg(), e.cuts.Arg())
 	if err == nil {
-		err = j.mark(spans, nSigma)
+		err = j.mark(frames, spans, nSigma)
 	}
 	if err == nil && e.Spectrum {
 		const blocksPerProcessor = 5 // as many as shared memory allows
@@ -134,7 +150,22 @@ func (j *cudaJob) search(frames frame.Array, spans []track.Span, nSigma float64)
 	return s.Record(j.searched)
 }
 
-func (j *cudaJob) mark(spans []track.Span, nSigma float64) error {
+// cureSpan makes the frames of a span from those that were given.
+func (j *cudaJob) cureSpan(given frame.Array, span track.Span, levels device.Arg) error {
+	e := j.e
+	skip := 2 * span.From * e.pixels()
+	if e.cure.Rewrites() {
+		if err := e.corrector.Correct(j.frames.Arg()+device.Arg(skip), given.Arg()+device.Arg(skip), span.To-span.From, levels); err != nil {
+			return err
+		}
+	}
+	if !e.Relock {
+		return nil
+	}
+	return e.corrector.Remember(j.frames.Buffer(), j.frames.Offset()+skip, span)
+}
+
+func (j *cudaJob) mark(given frame.Array, spans []track.Span, nSigma float64) error {
 	e, kernel := j.e, j.e.kernels.mark
 	if e.TrackNoise || !j.aligned() {
 		kernel = e.kernels.markGeneral
@@ -153,11 +184,17 @@ func (j *cudaJob) mark(spans []track.Span, nSigma float64) error {
 		if e.TrackNoise {
 			flags |= track.Noise
 		}
+		if err := j.cureSpan(given, span, levels); err != nil {
+			return err
+		}
 		err := e.streams.search.Launch(kernel, grid, device.Arg(e.rows), device.Arg(e.cols),
 			j.frames.Arg()+device.Arg(2*span.From*e.pixels()), device.Arg(span.To-span.From), stage.Flag(j.aligned()),
 			levels, nextLevels, j.centres.Arg()+device.Arg(span.From*e.centreBytes()),
 			e.mean.Arg(), e.variance.Arg(), e.cuts.Arg(), e.open.Arg(), e.open2.Arg(), e.quiet.Arg(),
 			device.Float64(nSigma), device.Float64(float64(e.PedestalWindow)), device.Arg(flags))
+		if err == nil && span.Closes && e.corrector != nil {
+			err = e.corrector.EndEpoch(e.mean.Arg(), e.variance.Arg(), nextLevels)
+		}
 		if err == nil && span.Lap {
 			e.laps[0], e.laps[1] = e.laps[1], e.laps[0]
 			err = e.streams.search.Copy(e.laps[1], 0, e.quiet, 0, e.quiet.Len())
@@ -194,8 +231,14 @@ func (j *cudaJob) summaries() ([]summary, error) {
 	return raw.As[summary](j.report.Bytes())[:n], j.counted.Wait(context.Background())
 }
 
-func (j *cudaJob) count(s *device.Stream, n int) error {
+func (j *cudaJob) surveys() []steady.Survey { return j.surveyed }
+
+func (j *cudaJob) count(s *device.Stream, n int) (err error) {
 	e, threads := j.e, monitor.MaxProbes // a thread takes a probe
+	frames := steady.Frames{Pixels: j.frames.Arg(), Levels: j.levels.Arg(), Phase: j.phase, Epoch: e.epoch()}
+	if j.surveyed, err = e.survey.Survey(j.surveyed, frames, j.before, n, j.surveyRoom); err != nil {
+		return err
+	}
 	if e.GainBits {
 		threads = 1024 // the block reads its whole frame
 	}
@@ -254,7 +297,7 @@ func (j *cudaJob) close() {
 	for _, e := range []*device.Event{j.searched, j.counted, j.written, j.ready} {
 		_ = e.Close()
 	}
-	for _, b := range []*device.Buffer{j.levels, j.centres, j.bandStarts, j.counts, j.starts, j.saturated, j.report, j.saturatedOnHost} {
+	for _, b := range []*device.Buffer{j.levels, j.centres, j.bandStarts, j.counts, j.starts, j.saturated, j.cured, j.report, j.surveyRoom, j.saturatedOnHost} {
 		b.Release()
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/monitor"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
@@ -11,7 +12,7 @@ import (
 // time, except that a job's summaries, gather and gathered may run beside calls on the engine and on other jobs.
 type engine interface {
 	name() string
-	// restart tracks from this state, and discards the open epoch.
+	// restart tracks from this state, and discards the open epoch. With Options.Negative all its means are mirrored.
 	restart(mean, variance []float64, p *monitor.Probes) error
 	newJob() (job, error)
 	// snapshot fills dst with a plane as it is after the searches so far, by the time that wait returns. Wait may run
@@ -32,6 +33,8 @@ type job interface {
 	// summaries follows each search once. It waits until the batch is in the sums, and returns one for each frame,
 	// valid until the next reserve.
 	summaries() ([]summary, error)
+	// surveys follows summaries. What it returns is valid for as long as those.
+	surveys() []steady.Survey
 	// gather writes the records of frames from to to-1 into dst, which they fill exactly. On a GPU it only
 	// queues that work.
 	gather(from, to int, dst *device.Buffer) error
@@ -49,7 +52,7 @@ type summary struct {
 	monitor.Reading
 }
 
-// A plane is one array of an engine's state. It has 8 bytes for each pixel, except for the spectrum.
+// A plane is one array of an engine's state. It has 8 bytes for each pixel, except for the spectrum and the cure.
 type plane int
 
 const (
@@ -59,6 +62,7 @@ const (
 	spectrumPlane              // uint64: the bins, and then the totals below and above them
 	meanPlane                  // float64, at the start of the open epoch
 	variancePlane              // float64, likewise
+	curePlane                  // one steady.Counts
 )
 
 // copied is the wait of a snapshot that is already complete.

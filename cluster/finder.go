@@ -72,7 +72,11 @@ func NewFinder(dev *device.Device, rows, cols int, opt Options) (*Finder, error)
 	}
 	f := &Finder{cfg: cfg, dev: dev, nSigma: cfg.NSigma, length: cfg.Batch, timers: stage.NewTimers(dev, cfg.Timing)}
 	f.clock, f.turn = track.Clock{Epoch: cfg.epoch(), Lap: lapFrames}, make(chan struct{}, 1)
-	checks := pedestal.Options{Window: cfg.PedestalWindow, Mask: cfg.Mask, GainBits: cfg.GainBits, Threads: cfg.Threads}
+	f.monitor.judge = cfg.surveyor.NewJudge(cfg.Size)
+	checks := pedestal.Options{
+		Window: cfg.PedestalWindow, Mask: cfg.Mask, GainBits: cfg.GainBits, Threads: cfg.Threads,
+		CommonMode: cfg.CommonMode, Negative: cfg.Negative, Lit: cfg.LitDarks,
+	}
 	if f.trained, err = pedestal.New(rows, cols, checks); err != nil {
 		return nil, err
 	}

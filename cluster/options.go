@@ -8,6 +8,7 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/axis"
 	"github.com/photonflow/photonflow/internal/parallel"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
@@ -42,6 +43,15 @@ type Options struct {
 	Mask           []uint8     // a byte for each pixel; those that are not 0 are ignored
 	GainBits       bool        // the frames are JUNGFRAU's: count the pixels that left gain G0
 
+	// The cures of an unsteady detector. A finder that trains itself trains with them.
+
+	// CommonMode is the rows and columns of the blocks whose offset is taken from each frame. One that is larger than
+	// the frame is cut to it, and zeros mean none.
+	CommonMode [2]int
+	Relock     bool // re-seat a pixel whose pedestal has jumped; it needs an epoch of 16 or more
+	Negative   bool // signals go down from the pedestal; records still have them as positive values
+	LitDarks   bool // the frames that Finder.Train gets have photons
+
 	Spectrum      bool       // bin the clusters' totals, for Finder.Spectrum
 	SpectrumBins  int        // default 2048, at most 2²⁰
 	SpectrumRange [2]float64 // in ADU; default 0 to 8192
@@ -63,6 +73,9 @@ type config struct {
 	rows, cols int
 	format     Format
 	spectrum   axis.Axis[float64]
+	cure       steady.Config
+	surveyor   *steady.Surveyor
+	blocks     int // of the common mode, that have unmasked pixels
 }
 
 func newConfig(rows, cols int, o Options) (*config, error) {
@@ -73,7 +86,7 @@ func newConfig(rows, cols int, o Options) (*config, error) {
 	o.NSigma = cmp.Or(o.NSigma, 5)
 	o.PedestalWindow = cmp.Or(o.PedestalWindow, track.DefaultWindow)
 	o.Epoch = cmp.Or(o.Epoch, track.DefaultEpoch(o.PedestalWindow))
-	o.Mask = slices.Clone(o.Mask)
+	o.Mask, o.CommonMode = slices.Clone(o.Mask), steady.Clip(o.CommonMode, rows, cols)
 	o.SpectrumBins = cmp.Or(o.SpectrumBins, 2048)
 	o.SpectrumRange = cmp.Or(o.SpectrumRange, [2]float64{0, 8192})
 	o.Threads = parallel.Threads(o.Threads)
@@ -85,8 +98,14 @@ func newConfig(rows, cols int, o Options) (*config, error) {
 	if c.spectrum, axisErr = axis.New[float64](o.SpectrumBins, o.SpectrumRange[0], o.SpectrumRange[1]); axisErr != nil {
 		axisErr = fmt.Errorf("spectrum: %w", axisErr)
 	}
-	return c, cmp.Or(c.format.check(), track.CheckNSigma(o.NSigma), track.CheckWindow(o.PedestalWindow),
-		track.CheckEpoch(c.epoch(), o.PedestalWindow), axisErr, c.check())
+	c.cure = c.steady()
+	err := cmp.Or(c.format.check(), track.CheckNSigma(o.NSigma), track.CheckWindow(o.PedestalWindow),
+		track.CheckEpoch(c.epoch(), o.PedestalWindow), axisErr, c.check(), c.cure.Check())
+	if err != nil {
+		return nil, err
+	}
+	c.surveyor, c.blocks = steady.NewSurveyor(c.cure), c.cure.Blocks()
+	return c, nil
 }
 
 func (c *config) check() error {
@@ -105,6 +124,13 @@ func (c *config) check() error {
 		return fmt.Errorf("%d batches in flight: must be 1 to %d", c.InFlight, maxInFlight)
 	}
 	return checkBatch(c.Batch)
+}
+
+func (c *config) steady() steady.Config {
+	return steady.Config{
+		Rows: c.rows, Cols: c.cols, Mask: c.Mask, GainBits: c.GainBits, Block: c.CommonMode, Negative: c.Negative, Relock: c.Relock,
+		Window: c.PedestalWindow, Epoch: c.epoch(), TrackNoise: c.TrackNoise, Threads: c.Threads, Reference: c.Reference,
+	}
 }
 
 func checkBatch(frames int) error {

@@ -9,12 +9,14 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/raw"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
 // reference is the finder as docs/algorithm.md states it, with no regard for speed.
 type reference struct {
 	*config
+	hostCure
 	probes         *monitor.Probes
 	mean, variance []float64
 	k, s1          []int32
@@ -32,7 +34,7 @@ func newSums(c *config) sums {
 }
 
 func newReference(c *config) *reference {
-	return &reference{config: c, total: newSums(c), lap: make([]uint64, c.pixels())}
+	return &reference{config: c, hostCure: newHostCure(c), total: newSums(c), lap: make([]uint64, c.pixels())}
 }
 
 func (e *reference) name() string { return "reference" }
@@ -40,6 +42,7 @@ func (e *reference) name() string { return "reference" }
 func (e *reference) restart(mean, variance []float64, p *monitor.Probes) error {
 	e.mean, e.variance, e.probes = slices.Clone(mean), slices.Clone(variance), p
 	e.k, e.s1, e.s2 = make([]int32, len(mean)), make([]int32, len(mean)), make([]int64, len(mean))
+	e.restartCure(variance, p)
 	return nil
 }
 
@@ -47,6 +50,7 @@ func (e *reference) snapshot(p plane, dst []byte) (func() error, error) {
 	copy(dst, map[plane][]byte{
 		hitsPlane: raw.Bytes(e.total.hits), quietPlane: raw.Bytes(e.total.quiet), earlierPlane: raw.Bytes(e.total.earlier),
 		spectrumPlane: raw.Bytes(e.total.spectrum), meanPlane: raw.Bytes(e.mean), variancePlane: raw.Bytes(e.variance),
+		curePlane: e.cureCounts(),
 	}[p])
 	return copied, nil
 }
@@ -54,6 +58,7 @@ func (e *reference) snapshot(p plane, dst []byte) (func() error, error) {
 func (e *reference) resetSums() error {
 	e.total = newSums(e.config)
 	clear(e.lap)
+	e.resetCure()
 	return nil
 }
 
@@ -140,21 +145,27 @@ func (e *reference) fold() {
 		}
 		e.k[i], e.s1[i], e.s2[i] = 0, 0, 0
 	}
+	if e.corrector != nil {
+		e.corrector.EndEpoch(e.mean, e.variance, steady.LevelsOf(e.mean, e.cols))
+	}
 }
 
 type referenceJob struct {
+	hostBatch
 	e         *reference
 	found     [][]referenceCluster
 	frames    []summary
 	saturated int
 }
 
-func (j *referenceJob) reserve(int, int) error { return nil }
+func (j *referenceJob) reserve(frames, _ int) error { return j.reserveCure(j.e.config, frames) }
 
 func (j *referenceJob) search(frames frame.Array, spans []track.Span, nSigma float64) error {
-	data, n := raw.As[uint16](frames.Bytes()), j.e.pixels()
+	given, n := raw.As[uint16](frames.Bytes()), j.e.pixels()
+	data := j.begin(j.e.config, given)
 	j.found, j.frames = nil, nil
 	for _, span := range spans {
+		j.openSpan(j.e.config, &j.e.hostCure, given, span, steady.LevelsOf(j.e.mean, j.e.cols))
 		for i := span.From; i < span.To; i++ {
 			found, s := j.e.searchFrame(data[i*n:(i+1)*n], nSigma)
 			j.found, j.frames = append(j.found, found), append(j.frames, s)
@@ -166,7 +177,7 @@ func (j *referenceJob) search(frames frame.Array, spans []track.Span, nSigma flo
 			j.e.total.earlier, j.e.lap = j.e.lap, slices.Clone(j.e.total.quiet)
 		}
 	}
-	return nil
+	return j.end()
 }
 
 func (j *referenceJob) summaries() ([]summary, error) { return j.frames, nil }

@@ -1,13 +1,13 @@
 package cluster
 
 import (
-	"fmt"
-	"math"
+	"bytes"
 	"slices"
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/raw"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/pedestal"
 )
 
@@ -22,10 +22,21 @@ type Stats struct {
 
 	QuietShare   float64 `json:"quiet_share"`   // of unmasked samples: those that the pedestal can follow
 	Drift        float64 `json:"drift"`         // mean of the tracked pedestal less the trained, in ADU
-	Offset       float64 `json:"offset"`        // largest mean distance of 64 frames from their pedestal, in ADU
+	Offset       float64 `json:"offset"`        // largest distance of the dark pixels from their pedestal, over about 500 frames, in ADU
 	MisfitFrames int     `json:"misfit_frames"` // frames that were far off their pedestal
-	CommonMode   float64 `json:"common_mode"`   // rms of the shift that a frame's pixels share, in ADU
+	CommonMode   float64 `json:"common_mode"`   // rms of the shift that the pixels of a frame, or of a block, share, in ADU
+	// CommonModeShape is the value of the flag --common-mode that fits it best. It is empty if there is no need for one.
+	CommonModeShape string `json:"common_mode_shape"`
 
+	// BlindBlocks counts those of Options.CommonMode, in all frames, that had too few dark pixels and were not corrected.
+	BlindBlocks int `json:"blind_blocks"`
+	Relocks     int `json:"relocks"` // times that Options.Relock has re-seated a pixel
+
+	MaskedPixels int `json:"masked_pixels"`
+	// BrightPixels lie in a spot whose flux is too high for clusters. They are not bad.
+	BrightPixels int `json:"bright_pixels"`
+	// HotPixels are a centre far more often than any neighbour. They have the flag AlwaysFiring.
+	HotPixels          int `json:"hot_pixels"`
 	NeverQuietPixels   int `json:"never_quiet_pixels"`
 	AlwaysFiringPixels int `json:"always_firing_pixels"`
 	// BadPixels has, for each unmasked pixel, those of package pedestal's four flags that apply. It is a mask.
@@ -41,6 +52,8 @@ func (f *Finder) Stats() (Stats, error) {
 	var (
 		s       Stats
 		verdict monitor.Verdict
+		found   steady.Findings
+		cured   [1]steady.Counts
 		trained *pedestal.Pedestal
 		start   *origin // nil unless the finder is tracking
 	)
@@ -53,7 +66,7 @@ func (f *Finder) Stats() (Stats, error) {
 			return nil
 		},
 		counted: func() {
-			verdict = f.monitor.Verdict()
+			verdict, found = f.monitor.Verdict(), f.monitor.judge.Findings()
 			s.Clusters, s.SwitchedPixels = f.monitor.clusters, f.monitor.switched
 			s.SaturatedValues = int(f.monitor.saturated.Load())
 		},
@@ -67,12 +80,20 @@ func (f *Finder) Stats() (Stats, error) {
 	moment.planes = map[plane][]byte{
 		hitsPlane: raw.Bytes(room.hits), quietPlane: raw.Bytes(room.quiet), earlierPlane: raw.Bytes(room.earlier), meanPlane: raw.Bytes(room.mean),
 	}
+	if f.cfg.cure.Cures() {
+		moment.planes[curePlane] = raw.Bytes(cured[:])
+	}
 	if err := f.take(&moment); err != nil {
 		return Stats{}, err
 	}
 
 	s.Frames, s.PaddedFrames, s.MisfitFrames = verdict.Frames, verdict.PaddedFrames, verdict.MisfitFrames
-	s.Offset, s.CommonMode = verdict.Offset, verdict.CommonMode
+	s.Offset, s.CommonMode, s.CommonModeShape = found.FrameOffset, verdict.CommonMode, string(found.CommonMode.Shape)
+	if s.CommonModeShape != "" {
+		s.CommonMode = found.CommonMode.RMS
+	}
+	s.BlindBlocks, s.Relocks = int(cured[0].Blind), int(cured[0].Relocked)
+	s.MaskedPixels = len(f.cfg.Mask) - bytes.Count(f.cfg.Mask, []byte{0})
 	s.Pedestal, s.BadPixels = trained.Stats(), trained.BadPixels()
 	s.Warnings = slices.Clone(s.Pedestal.Warnings)
 	if s.Frames == 0 {
@@ -81,9 +102,12 @@ func (f *Finder) Stats() (Stats, error) {
 	if start != nil {
 		s.Drift = drift(f.cfg, start.mean, room.mean)
 	}
-	s.judgePixels(f.cfg, room.sums)
-	s.warnOfFrames(&verdict)
-	s.warnOfPedestal(f.cfg, &verdict)
+	if f.cfg.Negative { // the engine's means are mirrored
+		s.Drift, s.Offset = 0-s.Drift, 0-s.Offset
+	}
+	s.judgePixels(f.cfg, room.sums, &found)
+	s.warnOfFrames(f.cfg, &verdict)
+	s.warnOfCause(f.cfg, &verdict, &found)
 	return s, nil
 }
 
@@ -103,89 +127,4 @@ func drift(c *config, start, now []float64) float64 {
 		}
 	}
 	return sum / live
-}
-
-func (s *Stats) judgePixels(c *config, sums sums) {
-	var quiet, lately uint64
-	live := 0
-	for i, n := range sums.quiet {
-		if !c.masked(i) {
-			quiet, lately, live = quiet+n, lately+n-sums.earlier[i], live+1
-		}
-	}
-	s.QuietShare = float64(quiet) / float64(live) / float64(s.Frames)
-	if s.BadPixels == nil {
-		s.BadPixels = make([]uint8, c.pixels())
-	}
-
-	// With fewer frames or quiet samples than this, a good pixel could pass either test by chance.
-	const enoughFrames, enoughQuiet = 32, 30
-	// A pixel may go bad at any time, so it is judged by its last lap or two.
-	recent := s.Frames - max(s.Frames/lapFrames-1, 0)*lapFrames
-	// A photon can lift a pixel that is far too low to just about its pedestal, so "never" has some slack.
-	const rarely = 20
-	usual := lately / uint64(live)
-	stuck := func(i int) bool {
-		return usual >= enoughQuiet && sums.quiet[i]-sums.earlier[i] <= usual/rarely && !c.masked(i)
-	}
-	excused := make([]bool, c.pixels()) // a firing pixel keeps its whole window lit; masking it cures them all
-	often := 2*s.Clusters/live + recent/2
-	for i, hits := range sums.hits {
-		firing := 2*int(hits) > s.Frames || int(hits) > often && stuck(i)
-		if s.Frames < enoughFrames || !firing {
-			continue
-		}
-		s.BadPixels[i] |= pedestal.AlwaysFiring
-		s.AlwaysFiringPixels++
-		x, y, half := i%c.cols, i/c.cols, c.Size/2
-		for row := max(y-half, 0); row <= min(y+half, c.rows-1); row++ {
-			for col := max(x-half, 0); col <= min(x+half, c.cols-1); col++ {
-				excused[row*c.cols+col] = true
-			}
-		}
-	}
-	for i := range sums.quiet {
-		if stuck(i) && !excused[i] {
-			s.BadPixels[i] |= pedestal.NeverQuiet
-			s.NeverQuietPixels++
-		}
-	}
-}
-
-func (s *Stats) warn(code, format string, args ...any) {
-	s.Warnings = append(s.Warnings, frame.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
-}
-
-func (s *Stats) warnOfFrames(v *monitor.Verdict) {
-	s.Warnings = append(s.Warnings, v.WarnOfPadding("false clusters", "search")...)
-	if s.SwitchedPixels > 0 {
-		s.warn("gain_switched", "%d pixel samples had left gain G0, so the energies of their clusters are not valid; "+
-			"lower the flux or the exposure, or mask those pixels if they are always the same", s.SwitchedPixels)
-	}
-	if s.SaturatedValues > 0 {
-		s.warn("saturated_values", "%d values did not fit an int16 and were held at its limit; use int32 records", s.SaturatedValues)
-	}
-	if s.AlwaysFiringPixels > 0 {
-		s.warn("always_firing_pixels", "%d pixels are, or have become, a cluster's centre in most frames, which adds false clusters; "+
-			"save the bad pixels (--write-mask) and search again with that mask", s.AlwaysFiringPixels)
-	}
-	if s.NeverQuietPixels > 0 {
-		s.warn("never_quiet_pixels", "%d pixels are never quiet, or no longer, so their pedestal is wrong and cannot be followed; "+
-			"save the bad pixels (--write-mask) and search again with that mask, or take new darks if they are a whole region", s.NeverQuietPixels)
-	}
-}
-
-func (s *Stats) warnOfPedestal(c *config, v *monitor.Verdict) {
-	const leastQuiet, mostDrift = 0.02, 3
-	switch noise := v.Noise; {
-	case s.MisfitFrames > 0:
-		s.Warnings = append(s.Warnings, v.WarnOfMisfit(fmt.Sprintf("%.1f %% of samples quiet, drift %+.1f ADU, ", 100*s.QuietShare, s.Drift))...)
-	case c.epoch() > 0 && s.QuietShare < leastQuiet:
-		s.warn("few_quiet_samples", "only %.2f %% of samples were quiet, too few for the pedestal to follow a drift; "+
-			"use a smaller cluster size or a higher n-sigma, or lower the flux", 100*s.QuietShare)
-	case noise > 0 && math.Abs(s.Drift) > mostDrift*noise:
-		s.warn("large_drift", "the pedestal drifted by %+.1f ADU, %.1f times the noise, and energies lag such a drift; "+
-			"let the detector settle, and take a new dark run", s.Drift, math.Abs(s.Drift)/noise)
-	}
-	s.Warnings = slices.Concat(s.Warnings, v.WarnOfNoise("the cut loses clusters or adds false ones"), v.WarnOfCommonMode())
 }

@@ -15,7 +15,7 @@ import (
 
 func simulated(side, frames int, occupancy float64) scene {
 	set := detector.DefaultSimulation()
-	set.Rows, set.Cols, set.Occupancy = side, side, occupancy
+	set.Rows, set.Cols, set.Occupancy, set.Drift = side, side, occupancy, 0
 	sim := must(detector.NewSimulator(set))
 	s := scene{side, side, make([]uint16, 1000*side*side), make([]uint16, frames*side*side)}
 	must(0, sim.Dark(s.dark, 0))
@@ -79,7 +79,7 @@ func TestWarnings(t *testing.T) {
 		{"large_drift", cluster.Options{PedestalWindow: 100}, func(f, _ int) float64 { return float64(f) / 8 }},
 		{"few_quiet_samples", cluster.Options{Size: 9, NSigma: 1.5}, func(_, _ int) float64 { return 0 }},
 		{"common_mode", cluster.Options{}, func(f, _ int) float64 { return 17 * math.Sin(float64(f)) }},
-		{"", cluster.Options{}, func(f, _ int) float64 { return 8 * math.Sin(float64(f)) }},
+		{"", cluster.Options{}, func(f, _ int) float64 { return 4 * math.Sin(float64(f)) }},
 		{"always_firing_pixels", cluster.Options{}, func(_, p int) float64 { return when(p == 500, 2000) }},
 		{"always_firing_pixels", cluster.Options{}, func(f, p int) float64 { return when(p == 500 && f > 1500, 1000) }},
 		{"never_quiet_pixels", cluster.Options{}, func(f, p int) float64 { return when(p < 400 && f > 1500, 300) }},

@@ -140,7 +140,6 @@ func (s *slot) count() error {
 	if err != nil {
 		return err
 	}
-	f.monitor.observe(summaries)
 	s.starts = make([]int, len(summaries)+1)
 	for i, frame := range summaries {
 		s.starts[i+1] = s.starts[i] + int(frame.clusters)
@@ -148,6 +147,7 @@ func (s *slot) count() error {
 	if n := len(summaries); f.cfg.Records != Nowhere && s.recordBytes(0, n) <= f.pieceBytes() {
 		s.fetched, _ = s.fetch(0, n) // collecting tries again, and reports why not
 	}
+	f.monitor.observe(summaries, s.job.surveys()) // last, so that the GPU gathers meanwhile
 	return nil
 }
 

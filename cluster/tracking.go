@@ -34,13 +34,17 @@ func (f *Finder) ClearPedestal() error {
 }
 
 // SetPedestal takes a copy of p as the trained pedestal. Tracking uses Options.PedestalWindow, so set that to
-// p.Window() for the results of the find command. The checks use the finder's mask if it has one.
+// p.Window() for the results of the find command. It refuses a pedestal that was trained with a cure that the finder
+// lacks. The checks use the finder's mask if it has one.
 func (f *Finder) SetPedestal(p *pedestal.Pedestal) error {
 	if p == nil {
 		return errors.New("cluster: no pedestal")
 	}
 	if rows, cols := p.Shape(); rows != f.cfg.rows || cols != f.cfg.cols {
 		return fmt.Errorf("the pedestal has %d×%d pixels, and the frames have %d×%d", rows, cols, f.cfg.rows, f.cfg.cols)
+	}
+	if err := f.cfg.cure.CheckTrained(p.CommonMode(), p.Negative()); err != nil {
+		return err
 	}
 	return f.whenIdle(func() error {
 		f.trained, f.shared, f.tracking = p.Clone(), false, false
@@ -88,6 +92,7 @@ func (f *Finder) tracked() (mean, variance []float64, trained *pedestal.Pedestal
 	if err := f.take(&s); err != nil {
 		return nil, nil, nil, err
 	}
+	f.cfg.cure.Mirror(mean)
 	return mean, variance, trained, nil
 }
 
@@ -116,7 +121,7 @@ func (f *Finder) Restart() error {
 // An origin is what tracking starts from: the values of a trained pedestal, and their probes. It never changes.
 type origin struct {
 	of             *pedestal.Pedestal
-	mean, variance []float64
+	mean, variance []float64 // as the engine has them
 	probes         *monitor.Probes
 }
 
@@ -136,7 +141,7 @@ func (f *Finder) startTracking() error {
 	if err := f.engine.restart(f.origin.mean, f.origin.variance, f.origin.probes); err != nil {
 		return err
 	}
-	f.monitor.Restart(f.origin.probes)
+	f.monitor.restart(f.origin.probes)
 	f.tracking, f.clock.Phase = true, 0
 	return nil
 }
@@ -153,6 +158,8 @@ func (f *Finder) newOrigin() (_ *origin, err error) {
 		o.probes = f.origin.probes
 	} else {
 		o.probes = monitor.NewProbes(f.cfg.pixels(), f.cfg.Mask, o.variance)
+		o.probes.SurveyGates = f.cfg.cure.Gates(o.variance)
 	}
+	f.cfg.cure.Mirror(o.mean)
 	return o, nil
 }

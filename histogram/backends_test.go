@@ -61,6 +61,9 @@ func newTrial(r *rand.Rand, mode, n, rows, cols, bins int) trial {
 		c.opt.Pedestal = must(pedestal.FromArrays(mean, variance, rows, cols, 100, pedestal.Options{Window: 1024}))
 		c.opt.Epoch, c.opt.NSigma = pick(r, 0, 1, 3, 100, 1024, histogram.NoTracking), pick(r, 0, 1, 1e300)
 		c.opt.Range = pick(r, [2]float64{-100, 100}, [2]float64{-65536, 65536}, [2]float64{-0.7, 33.1})
+		if c.opt.Negative = r.IntN(4) == 0; rows*cols >= 16 && r.IntN(3) == 0 {
+			c.opt.CommonMode = [2]int{rows, cols}
+		}
 	}
 	return c
 }

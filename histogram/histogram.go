@@ -86,6 +86,9 @@ func (h *Histogram) start() (err error) {
 	if err == nil && h.cfg.DType == frame.Uint16 {
 		err = h.startProber()
 	}
+	if err == nil && h.cfg.cure.Rewrites() {
+		err = h.startCure()
+	}
 	if err != nil {
 		return err
 	}
@@ -214,6 +217,9 @@ func (h *Histogram) SetPedestal(p *pedestal.Pedestal) error {
 	if rows, cols := p.Shape(); rows != h.cfg.rows || cols != h.cfg.cols {
 		return fmt.Errorf("histogram: the pedestal has %d×%d pixels, and the frames have %d×%d", rows, cols, h.cfg.rows, h.cfg.cols)
 	}
+	if err := h.cfg.cure.CheckTrained(p.CommonMode(), p.Negative()); err != nil {
+		return fmt.Errorf("histogram: %w", err)
+	}
 	mean, err := p.Mean()
 	if err != nil {
 		return err
@@ -222,6 +228,7 @@ func (h *Histogram) SetPedestal(p *pedestal.Pedestal) error {
 	if err != nil {
 		return err
 	}
+	h.cfg.cure.Mirror(mean)
 	warnings := p.Stats().Warnings
 	return h.flushed(func() error {
 		h.noise = make([]float64, len(variance))
@@ -252,6 +259,7 @@ func (h *Histogram) Tracked() (mean, noise []float64, err error) {
 	err = h.flushed(func() error {
 		noise = slices.Clone(h.noise)
 		mean, err = h.engine.tracked()
+		h.cfg.cure.Mirror(mean)
 		return err
 	})
 	return mean, noise, err

@@ -2,6 +2,7 @@ package histogram
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/photonflow/photonflow/internal/axis"
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/stage"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/internal/track"
 	"github.com/photonflow/photonflow/pedestal"
 )
@@ -32,6 +34,9 @@ type Options struct {
 	NSigma         float64 // a sample within this many times the noise is quiet, and moves the pedestal; default 3
 	PedestalWindow int     // frames in the pedestal's moving average: 2 to 40 000, default the pedestal's own
 	Epoch          int     // frames between updates of the pedestal: NoTracking or 1 to 1024, default min(64, window/8)
+	// CommonMode and Negative are as in cluster.Options, and need a pedestal. Offsets are measured from the trained one.
+	CommonMode [2]int
+	Negative   bool
 
 	// The rest changes how fast the counts come, never what they are.
 
@@ -45,7 +50,8 @@ type Options struct {
 type config struct {
 	Options
 	rows, cols int
-	subtract   bool               // a pedestal
+	subtract   bool // a pedestal
+	cure       steady.Config
 	axis32     axis.Axis[float32] // for Uint16 and Float32 frames
 	axis64     axis.Axis[float64] // for Float64 frames
 }
@@ -64,6 +70,9 @@ func newConfig(rows, cols int, o Options) (*config, error) {
 	o.PedestalWindow = cmp.Or(o.PedestalWindow, track.DefaultWindow)
 	o.Epoch = cmp.Or(o.Epoch, track.DefaultEpoch(o.PedestalWindow))
 	c.Options = o
+	c.cure = steady.Config{
+		Rows: rows, Cols: cols, Mask: o.Mask, Block: o.CommonMode, Negative: o.Negative, Threads: o.Threads, Reference: o.Reference,
+	}
 
 	var axisErr error
 	if o.DType == frame.Float64 {
@@ -94,10 +103,12 @@ func (c *config) check() error {
 		return maskErr
 	case c.subtract && c.DType != frame.Uint16:
 		return fmt.Errorf("a pedestal is subtracted from uint16 frames only, and these are %v", c.DType)
+	case c.cure.Rewrites() && !c.subtract:
+		return errors.New("correcting the common mode or the sign needs a pedestal")
 	case c.Batch < 0 || c.Batch > mostBatch:
 		return fmt.Errorf("batch of %d frames: must be 1 to %d", c.Batch, mostBatch)
 	}
-	return nil
+	return c.cure.Check()
 }
 
 func isCountType(t frame.DType) bool { return t >= frame.Uint8 && t <= frame.Uint64 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/monitor"
+	"github.com/photonflow/photonflow/internal/steady"
 )
 
 // Stats is what is suspect in the frames of a histogram. Only uint16 frames are checked, and without a pedestal
@@ -39,7 +40,7 @@ func (h *Histogram) Stats() (s Stats, err error) {
 
 func (h *Histogram) stats() Stats {
 	v := h.monitor.Verdict()
-	own := slices.Concat(h.darkWarnings, v.WarnOfPadding("false counts", "read"), v.WarnOfMisfit(""),
+	own := slices.Concat(h.darkWarnings, v.WarnOfPadding("false counts", "read"), v.WarnOfMisfit("", string(steady.Frame)),
 		v.WarnOfNoise("its settings may be other than the data's"), v.WarnOfCommonMode())
 	return Stats{
 		Frames: v.Frames, PaddedFrames: v.PaddedFrames, Offset: v.Offset, MisfitFrames: v.MisfitFrames, CommonMode: v.CommonMode,

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/steady"
 )
 
 // The flags of a bad pixel. A pedestal sets the first two, and a cluster finder adds the others.
@@ -25,45 +26,68 @@ type Stats struct {
 	PaddedFrames int `json:"padded_frames"` // left out
 	// ForcedGainFrames were left out too, with Options.GainBits.
 	ForcedGainFrames int     `json:"forced_gain_frames"`
+	BlankFrames      int     `json:"blank_frames"` // all zeros, and left out
 	MedianNoise      float64 `json:"median_noise"` // ADU
 	DeadPixels       int     `json:"dead_pixels"`
 	NoisyPixels      int     `json:"noisy_pixels"`
 	// TailPixels is how many more pixels have a long tail above their mean than below it, the mark of photons.
 	// It is 0 if chance explains the difference.
 	TailPixels int `json:"tail_pixels"`
-	// CommonMode is the standard deviation, in ADU, of an offset that all pixels of a frame share. It is 0 if the
-	// pixels' own noise explains what is seen.
+	// SeldomDarkPixels had photons nearby in nine of ten frames, with Options.Lit.
+	SeldomDarkPixels int `json:"seldom_dark_pixels"`
+	// CommonMode is the standard deviation, in ADU, of an offset that the pixels of a frame, or of a block, share. It is 0
+	// if the pixels' own noise explains what is seen.
 	CommonMode float64 `json:"common_mode"`
-	// Warnings have the codes few_darks, padded_darks, forced_gain_darks, photons_in_darks, dead_pixels,
-	// noisy_pixels and common_mode.
+	// CommonModeShape is the value of the flag --common-mode that fits it best. It is empty if there is no need for one.
+	CommonModeShape string `json:"common_mode_shape"`
+	// Warnings have the codes few_darks, padded_darks, forced_gain_darks, blank_darks, photons_in_darks,
+	// seldom_dark_pixels, dead_pixels, noisy_pixels and common_mode.
 	Warnings []frame.Warning `json:"-"`
 }
 
 // findings are the parts of Stats that a mean and a variance cannot give back.
 type findings struct {
-	padded, forced, tail int
-	commonMode           float64
+	padded, forced, blank, tail, seldomDark int
+	commonMode                              float64
+	shape                                   string
 }
 
-func (p *Pedestal) findings() findings {
-	return findings{
-		padded:     p.prior.padded + p.darks.padded,
-		forced:     p.prior.forced + p.darks.forced,
-		tail:       max(p.prior.tail, p.tailPixels()),
-		commonMode: max(p.prior.commonMode, p.commonMode()),
+func (p *Pedestal) findings() findings { return p.checked().findings }
+
+// find takes the median noise.
+func (p *Pedestal) find(noise float64) findings {
+	f := p.prior
+	f.padded += p.darks.padded
+	f.forced += p.darks.forced
+	f.blank += p.darks.blank
+	f.tail = max(f.tail, p.tailPixels())
+	if p.cure.cleaner != nil {
+		f.seldomDark = max(f.seldomDark, p.cure.cleaner.SeldomDark())
 	}
+	if rms, shape := p.sharedShift(noise); rms > f.commonMode {
+		f.commonMode, f.shape = rms, string(shape)
+	}
+	if f.shape == "" && f.commonMode > noise/5 { // a file need not name the shape
+		f.shape = string(steady.Frame)
+	}
+	return f
 }
 
 // checks are kept, because they go through all the pixels, and a live run asks for them while frames wait.
 type checks struct {
-	once  sync.Once
-	stats Stats
-	flags []uint8
+	once     sync.Once
+	findings findings
+	stats    Stats
+	flags    []uint8
+
+	settling sync.Once
+	settled  *Pedestal
 }
 
 func (p *Pedestal) checked() *checks {
+	p = p.settled()
 	c := p.checks
-	c.once.Do(func() { c.stats, c.flags = p.check() })
+	c.once.Do(func() { p.check(c) })
 	return c
 }
 
@@ -74,11 +98,13 @@ func (p *Pedestal) Stats() Stats {
 	return s
 }
 
-func (p *Pedestal) check() (Stats, []uint8) {
-	f := p.findings()
-	s := Stats{Frames: p.Frames(), PaddedFrames: f.padded, ForcedGainFrames: f.forced, TailPixels: f.tail, CommonMode: f.commonMode}
-	var flags []uint8
-	flags, s.MedianNoise = p.classify()
+func (p *Pedestal) check(c *checks) {
+	flags, noise := p.classify()
+	f := p.find(noise)
+	s := Stats{
+		Frames: p.Frames(), PaddedFrames: f.padded, ForcedGainFrames: f.forced, BlankFrames: f.blank, MedianNoise: noise,
+		TailPixels: f.tail, SeldomDarkPixels: f.seldomDark, CommonMode: f.commonMode, CommonModeShape: f.shape,
+	}
 	for _, flag := range flags {
 		switch flag {
 		case Dead:
@@ -102,17 +128,23 @@ func (p *Pedestal) check() (Stats, []uint8) {
 			"check the network and the receiver's buffers", s.PaddedFrames, s.PaddedFrames+s.Frames)
 	warn(s.ForcedGainFrames > 0, "forced_gain_darks",
 		"%d dark frames were taken in forced gain G1 or G2 and were left out; only G0 is searched, so see that enough are left", s.ForcedGainFrames)
+	warn(s.BlankFrames > 0, "blank_darks",
+		"%d of %d dark frames were all zeros and were left out; check the program that wrote them, and the data for more",
+		s.BlankFrames, s.BlankFrames+s.Frames)
+	warn(s.SeldomDarkPixels > 0, "seldom_dark_pixels",
+		"%d pixels had photons nearby in nine of ten frames, so their pedestal and noise are wrong; "+
+			"train at a lower flux, or with the shutter closed", s.SeldomDarkPixels)
 	warn(s.TailPixels > 0, "photons_in_darks",
 		"the dark frames seem to hold photons: %d pixels have a one-sided tail, which raises their pedestal and noise and "+
-			"loses clusters; take darks with the shutter closed, or turn on noise tracking", s.TailPixels)
+			"loses clusters; take darks with the shutter closed, or give --lit-darks", s.TailPixels)
 	warn(s.DeadPixels > 0, "dead_pixels",
 		"%d of %d pixels are dead, with next to no noise in the dark frames; mask them", s.DeadPixels, live)
 	warn(s.NoisyPixels > 0, "noisy_pixels",
 		"%d of %d pixels are noisy, with over 3 times the median noise of %.3g ADU; mask them", s.NoisyPixels, live, s.MedianNoise)
-	warn(s.CommonMode > s.MedianNoise/5, "common_mode",
-		"the dark frames have a common mode of %.3g ADU against a noise of %.3g ADU; it is not corrected, and widens the "+
-			"spectrum; let the detector settle and check its grounding, or subtract it first", s.CommonMode, s.MedianNoise)
-	return s, flags
+	warn(s.CommonModeShape != "" && (s.TailPixels == 0 || s.CommonMode > s.MedianNoise/5), "common_mode", // photons are shared too
+		"the dark frames have a common mode of %.3g ADU against a noise of %.3g ADU, which widens the spectrum's peaks; "+
+			"train and search with --common-mode %s", s.CommonMode, s.MedianNoise, s.CommonModeShape)
+	c.findings, c.stats, c.flags = f, s, flags
 }
 
 // BadPixels returns for each pixel 0, Dead or Noisy. Masked pixels get 0, and so do all with under 2 dark frames.
@@ -136,7 +168,7 @@ func (p *Pedestal) classify() (flags []uint8, median float64) {
 
 	// Few frames scatter the noise of good pixels, so the limits widen. Below half an ADU, noise is rounding.
 	n := p.span(p.Frames())
-	high := max(median, 0.5) * max(3, 1.5*math.Sqrt(varianceBound(n, 6)))
+	high := max(median, 0.5) * max(3, 1.5*math.Sqrt(steady.VarianceBound(float64(n-1), 6)))
 	low := -1.0
 	switch {
 	case n >= 10:
@@ -156,13 +188,6 @@ func (p *Pedestal) classify() (flags []uint8, median float64) {
 	return flags, median
 }
 
-// varianceBound returns the ratio to the true variance that the variance of n normal samples passes as rarely as
-// one sample passes z sigma. It is Wilson and Hilferty's approximation of χ².
-func varianceBound(n int, z float64) float64 {
-	v := 2 / (9 * float64(n-1))
-	return math.Pow(1-v+z*math.Sqrt(v), 3)
-}
-
 // tailPixels compares how far each pixel went above its mean and below it. Noise is symmetric, so the pixels that
 // are lopsided downwards say how many would be lopsided upwards by chance. Unlike a cut in sigmas, this still works
 // when there are so many photons that they make up most of the variance.
@@ -180,6 +205,9 @@ func (p *Pedestal) tailPixels() int {
 			continue
 		}
 		up, down := float64(x.hi)-x.mean(n), x.mean(n)-float64(x.lo)
+		if p.negative {
+			up, down = down, up
+		}
 		if up > ratio*down+rounding {
 			above++
 		} else if down > ratio*up+rounding {
@@ -198,8 +226,8 @@ func (p *Pedestal) tailPixels() int {
 	return int(above - below)
 }
 
-// commonMode compares the variance of the frames' averages with what independent pixels would give.
-func (p *Pedestal) commonMode() float64 {
+// frameShift compares the variance of the frames' averages with what independent pixels would give.
+func (p *Pedestal) frameShift() float64 {
 	n, live := p.darks.frames, float64(len(p.darks.pixels)-len(p.masked))
 	if n < 2 || live < 2 {
 		return 0
@@ -211,7 +239,7 @@ func (p *Pedestal) commonMode() float64 {
 		}
 	}
 	seen, chance := p.darks.spread/float64(n), sum/live/live
-	if seen <= chance*varianceBound(n, 5) {
+	if seen <= chance*steady.VarianceBound(float64(n-1), 5) {
 		return 0
 	}
 	return math.Sqrt((seen - chance) / (1 - 1/live))

@@ -53,7 +53,7 @@ func TestPhotonsInTheDarks(t *testing.T) {
 }
 
 func TestCommonMode(t *testing.T) {
-	for size, want := range map[float64][]string{7: nil, 11: {"common_mode"}, 200: {"common_mode"}} {
+	for size, want := range map[float64][]string{4: nil, 6: {"common_mode"}, 11: {"common_mode"}, 200: {"common_mode"}} {
 		r := run{rows: 30, cols: 30, frames: 1000, commonMode: size}
 		p := r.train(t, r.data(), pedestal.Options{})
 		same(t, want, codes(p))

@@ -9,17 +9,20 @@ import (
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/npy"
+	"github.com/photonflow/photonflow/internal/steady"
 )
 
-const formatVersion = 1
+// A pedestal that needs a cure has a version of its own, so that a program without the cures refuses it.
+const plainVersion, formatVersion = 1, 2
 
 // Save writes a NumPy .npz archive. It has the float64 arrays mean, variance and noise, of shape (rows, cols); the
 // int64 scalars format_version, frames, window, padded_frames, forced_gain_frames and tail_pixels; and the float64
-// scalar common_mode. The last four are as in Stats. If the detector is known, the uint8 array detector has its name.
+// scalar common_mode. The last four are as in Stats. docs/outputs.md lists the arrays that only some pedestals have.
 func (p *Pedestal) Save(w io.Writer) error {
+	p = p.settled()
 	f := p.findings()
 	arrays := map[string]frame.Array{
-		"format_version":     npy.Scalar[int64](formatVersion),
+		"format_version":     npy.Scalar[int64](plainVersion),
 		"frames":             npy.Scalar(int64(p.Frames())),
 		"window":             npy.Scalar(int64(p.window)),
 		"padded_frames":      npy.Scalar(int64(f.padded)),
@@ -30,8 +33,22 @@ func (p *Pedestal) Save(w io.Writer) error {
 	if p.uncounted {
 		arrays["frames"] = npy.Scalar[int64](0)
 	}
-	if p.detector != "" {
-		arrays["detector"], _ = frame.Of([]byte(p.detector), len(p.detector)) // the bytes always fill that shape
+	for name, text := range map[string]string{"detector": p.detector, "common_mode_shape": f.shape} {
+		if text != "" {
+			arrays[name], _ = frame.Of([]byte(text), len(text)) // the bytes always fill that shape
+		}
+	}
+	counts := map[string]int{"blank_frames": f.blank, "seldom_dark_pixels": f.seldomDark}
+	if p.commonMode != [2]int{} {
+		counts["format_version"], counts["corrected_rows"], counts["corrected_cols"] = formatVersion, p.commonMode[0], p.commonMode[1]
+	}
+	if p.negative {
+		counts["format_version"], counts["negative"] = formatVersion, 1
+	}
+	for name, count := range counts {
+		if count != 0 {
+			arrays[name] = npy.Scalar(int64(count))
+		}
 	}
 	getters := map[string]func() ([]float64, error){"mean": p.Mean, "variance": p.Variance, "noise": p.Noise}
 	if p.mean != nil { // they need no copy
@@ -51,30 +68,34 @@ func (p *Pedestal) Save(w io.Writer) error {
 }
 
 // Load reads what Save wrote, and gives the same warnings. It also reads any .npz archive with an array mean and
-// either variance or noise, of integers or floats. A window of 0 or an empty detector in opt means the file's.
-// Further training goes on as after FromArrays.
+// either variance or noise, of integers or floats. A window of 0 or an empty detector in opt means the file's. The
+// cures are always the file's. Further training goes on as after FromArrays.
 func Load(path string, opt Options) (*Pedestal, error) {
 	arrays, err := npy.ReadZip(path, "format_version", "mean", "variance", "noise",
-		"frames", "window", "padded_frames", "forced_gain_frames", "tail_pixels", "common_mode")
+		"frames", "window", "padded_frames", "forced_gain_frames", "tail_pixels", "common_mode",
+		"blank_frames", "seldom_dark_pixels", "corrected_rows", "corrected_cols", "negative")
 	if err != nil {
 		return nil, prefix(err)
 	}
 	if opt.Detector == "" {
-		opt.Detector = readDetector(path)
+		opt.Detector = readName(path, "detector")
 	}
 	p, err := (&archive{arrays: arrays}).pedestal(opt)
 	if err != nil {
 		return nil, fmt.Errorf("pedestal: %s: %w", path, err)
 	}
+	if shape := readName(path, "common_mode_shape"); steady.Shape(shape).Check() == nil {
+		p.prior.shape = shape
+	}
 	return p, nil
 }
 
-// readDetector returns "" unless the archive has a name as Save writes it. A user's own archive may have anything else
+// readName returns "" unless the archive has a name as Save writes it. A user's own archive may have anything else
 // under that key, which is no error.
-func readDetector(path string) string {
+func readName(path, key string) string {
 	const longest = 64
-	arrays, err := npy.ReadZip(path, "detector")
-	letters := arrays["detector"]
+	arrays, err := npy.ReadZip(path, key)
+	letters := arrays[key]
 	if err != nil || letters.DType() != frame.Uint8 || len(letters.Shape()) != 1 || letters.Size() > longest {
 		return ""
 	}
@@ -88,13 +109,21 @@ type archive struct {
 }
 
 func (a *archive) pedestal(opt Options) (*Pedestal, error) {
-	if v := a.count("format_version"); v > formatVersion {
-		return nil, fmt.Errorf("format version %d is newer than %d, which this photonflow reads; update it", v, formatVersion)
+	version := a.count("format_version")
+	if version > formatVersion {
+		return nil, fmt.Errorf("format version %d is newer than %d, which this photonflow reads; update it", version, formatVersion)
+	}
+	opt.CommonMode, opt.Negative = [2]int{}, false
+	if version > plainVersion { // a user's own archive may have other uses for these names
+		opt.CommonMode, opt.Negative = [2]int{a.count("corrected_rows"), a.count("corrected_cols")}, a.count("negative") != 0
 	}
 	shape := a.arrays["mean"].Shape()
 	mean, variance, noise := a.image("mean", shape), a.image("variance", shape), a.image("noise", shape)
 	frames, window := a.count("frames"), a.count("window")
-	prior := findings{a.count("padded_frames"), a.count("forced_gain_frames"), a.count("tail_pixels"), a.number("common_mode")}
+	prior := findings{
+		padded: a.count("padded_frames"), forced: a.count("forced_gain_frames"), blank: a.count("blank_frames"),
+		tail: a.count("tail_pixels"), seldomDark: a.count("seldom_dark_pixels"), commonMode: a.number("common_mode"),
+	}
 	switch {
 	case a.err != nil:
 		return nil, a.err

@@ -80,7 +80,7 @@ func TestLoadUsersArrays(t *testing.T) {
 func TestLoadRefusals(t *testing.T) {
 	x := row(1.0, 1)
 	for want, a := range map[string]arrays{
-		"format version 2 is newer": {"format_version": scalar[int64](2)},
+		"format version 3 is newer": {"format_version": scalar[int64](3)},
 		`named "mean"`:              {"noise": x},
 		`"variance" or "noise"`:     {"mean": x},
 		"not (rows, cols)":          {"mean": scalar(1.0), "noise": scalar(1.0)},

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/photonflow/photonflow/internal/padding"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
@@ -26,6 +27,13 @@ type Options struct {
 	GainBits bool
 	// Detector names the detector, as frame.Info does. It is saved with the pedestal, and changes no value.
 	Detector string
+	// CommonMode, if set, is the rows and columns of the blocks whose offsets are taken from each frame, as
+	// cluster.Options has it. The noise is then that of corrected frames, so it is saved with the pedestal.
+	CommonMode [2]int
+	// Negative says that signals go down from the pedestal. It is saved too.
+	Negative bool
+	// Lit says that the frames have photons. Only the samples that have none nearby are then used.
+	Lit bool
 	// Threads is how many threads train. 0 means all cores.
 	Threads int
 }
@@ -40,6 +48,10 @@ type Pedestal struct {
 	mask     []uint8
 	masked   []int32 // the indices where mask is set
 	padding  *padding.Detector
+
+	commonMode    [2]int
+	negative, lit bool
+	cure          cure
 
 	darks darks // those that Train has taken in
 	// Both are nil while the sums of the darks give them exactly: up to the end of the window.
@@ -79,6 +91,10 @@ func newPedestal(rows, cols int, opt Options) (*Pedestal, error) {
 	p := &Pedestal{
 		rows: rows, cols: cols, window: opt.Window, threads: opt.Threads,
 		detector: opt.Detector, gainBits: opt.GainBits, checks: new(checks),
+		commonMode: steady.Clip(opt.CommonMode, rows, cols), negative: opt.Negative, lit: opt.Lit,
+	}
+	if err := new(p.steadyConfig()).Check(); err != nil {
+		return nil, err
 	}
 	if err := p.SetMask(opt.Mask); err != nil {
 		return nil, err
@@ -154,10 +170,11 @@ func (p *Pedestal) WithValues(mean, variance []float64) (*Pedestal, error) {
 	if err := checkValues(mean, variance, p.cols); err != nil {
 		return nil, prefix(err)
 	}
+	p = p.settled()
 	moved := *p
 	moved.priorFrames = p.Frames()
 	moved.prior = p.findings()
-	moved.darks = darks{}
+	moved.darks, moved.cure = darks{}, cure{}
 	moved.mean, moved.frozen = slices.Clone(mean), true
 	sameNoise := slices.Equal(variance, p.variance)
 	if !sameNoise || !p.frozen {
@@ -171,7 +188,7 @@ func (p *Pedestal) WithValues(mean, variance []float64) (*Pedestal, error) {
 
 // Clear forgets all training and keeps the options.
 func (p *Pedestal) Clear() {
-	p.darks, p.mean, p.variance = darks{}, nil, nil
+	p.darks, p.cure, p.mean, p.variance = darks{}, cure{}, nil, nil
 	p.priorFrames, p.prior, p.uncounted = 0, findings{}, false
 	p.checks = new(checks)
 }
@@ -180,6 +197,8 @@ func (p *Pedestal) Clear() {
 func (p *Pedestal) Clone() *Pedestal {
 	c := *p
 	c.darks.pixels = slices.Clone(p.darks.pixels)
+	c.darks.survey = p.darks.survey.clone()
+	c.cure = p.cure.clone()
 	if !p.frozen {
 		c.mean, c.variance = slices.Clone(p.mean), slices.Clone(p.variance)
 	}
@@ -195,18 +214,30 @@ func (p *Pedestal) Detector() string { return p.detector }
 // SetDetector replaces Options.Detector.
 func (p *Pedestal) SetDetector(name string) { p.detector = name }
 
+// CommonMode returns Options.CommonMode, cut to the size of a frame, or after Load the file's.
+func (p *Pedestal) CommonMode() [2]int { return p.commonMode }
+
+// Negative returns Options.Negative, or after Load the file's.
+func (p *Pedestal) Negative() bool { return p.negative }
+
 // Window returns the length of the moving average, in frames.
 func (p *Pedestal) Window() int { return p.window }
 
 // Frames returns the number of dark frames used. Padded frames are not among them, and nor are the frames behind
 // arrays that came without a count.
-func (p *Pedestal) Frames() int { return p.priorFrames + p.darks.frames }
+func (p *Pedestal) Frames() int { return p.priorFrames + p.darks.frames + len(p.cure.held) }
 
 // Mean returns a copy of each pixel's mean in ADU, row by row. It needs at least 2 dark frames.
-func (p *Pedestal) Mean() ([]float64, error) { return p.values(p.mean, (*pixel).mean) }
+func (p *Pedestal) Mean() ([]float64, error) {
+	p = p.settled()
+	return p.values(p.mean, (*pixel).mean)
+}
 
 // Variance is like Mean, for the variance in ADU².
-func (p *Pedestal) Variance() ([]float64, error) { return p.values(p.variance, (*pixel).variance) }
+func (p *Pedestal) Variance() ([]float64, error) {
+	p = p.settled()
+	return p.values(p.variance, (*pixel).variance)
+}
 
 // Noise is like Mean, for the standard deviation in ADU.
 func (p *Pedestal) Noise() ([]float64, error) {

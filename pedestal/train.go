@@ -21,8 +21,11 @@ const (
 
 // darks sums up the frames that Train has seen.
 type darks struct {
-	frames, padded, forced int
-	pixels                 []pixel
+	frames, padded, forced, blank int
+	pixels                        []pixel
+	survey                        survey
+	// opening says what the frames so far are like, if they are the first.
+	opening opening
 	// The mean of the frames' averages, and the sum of their squared deviations, by Welford's method.
 	level, spread float64
 }
@@ -41,8 +44,8 @@ func (x *pixel) variance(n int) float64 {
 }
 
 // Train takes in uint16 dark frames from host or GPU memory. Frames that were padded for a lost packet (512 or more
-// unmasked 0xFFFF words in a row) are left out, and counted in Stats. If ctx ends, the frames up to some point have
-// been taken in whole, and the rest not at all.
+// unmasked 0xFFFF words in a row) are left out, and counted in Stats. So are frames of zeros among real ones. If ctx
+// ends, the frames up to some point have been taken in whole, and the rest not at all.
 func (p *Pedestal) Train(ctx context.Context, s frame.Stack) error {
 	if err := s.Check(frame.Uint16, p.rows, p.cols); err != nil {
 		return prefix(err)
@@ -88,9 +91,20 @@ func (p *Pedestal) take(data []uint16) {
 		case p.gainBits && p.forcedGain(data[:pixels]):
 			p.darks.forced++
 		default:
-			frames = append(frames, data[:pixels])
+			frames = p.admit(frames, data[:pixels])
 		}
 	}
+	if p.cleans() {
+		p.cleanAndSum(frames)
+	} else {
+		p.sum(frames)
+	}
+}
+
+// sum adds frames that are fit to train on.
+func (p *Pedestal) sum(frames [][]uint16) {
+	p.surveyDarks(frames)
+	pixels := p.rows * p.cols
 	if p.darks.pixels == nil {
 		p.darks.pixels = make([]pixel, pixels)
 		for i := range p.darks.pixels {
@@ -100,11 +114,16 @@ func (p *Pedestal) take(data []uint16) {
 	if room := p.window - p.darks.frames; p.mean == nil && len(frames) > room {
 		p.add(frames[:room])
 		frames = frames[room:]
-		mean, _ := p.Mean() // a full window has the 2 frames that they need
-		p.variance, _ = p.Variance()
-		p.mean = mean
+		p.mean, p.variance = p.sofar()
 	}
 	p.add(frames)
+}
+
+// sofar returns the mean and the variance of at least 2 frames that have been summed.
+func (p *Pedestal) sofar() (mean, variance []float64) {
+	mean, _ = p.values(p.mean, (*pixel).mean)
+	variance, _ = p.values(p.variance, (*pixel).variance)
+	return mean, variance
 }
 
 // forcedGain reports whether most of a sample of the unmasked pixels have a gain bit set. Only a run's frame headers
@@ -146,7 +165,7 @@ func (p *Pedestal) add(frames [][]uint16) {
 		}
 		if p.mean != nil {
 			for f, dark := range frames {
-				fold(p.mean[from:to], p.variance[from:to], dark[from:to], p.span(p.Frames()+f+1))
+				fold(p.mean[from:to], p.variance[from:to], dark[from:to], p.span(p.priorFrames+p.darks.frames+f+1))
 			}
 		}
 	})

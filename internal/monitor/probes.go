@@ -20,6 +20,8 @@ type Probes struct {
 	Gates   []int32 // in fixed point
 	Noise   float64 // their mean, in ADU
 	Padding *padding.Detector
+	// SurveyGates are those of all pixels, for a caller that also surveys the frames. It sets them.
+	SurveyGates []uint16
 }
 
 // Reading is what the probes show in one frame. Those within their gates are summed in two interleaved halves,

@@ -53,16 +53,17 @@ func (v *Verdict) WarnOfPadding(effect, verb string) []frame.Warning {
 		"remove those frames, or %s the receiver's raw files, whose headers mark them", v.PaddedFrames, v.Frames, effect, verb)
 }
 
-// WarnOfMisfit tells of frames that are off their pedestal. Figures are quoted before the noise.
-func (v *Verdict) WarnOfMisfit(figures string) []frame.Warning {
+// WarnOfMisfit tells of frames that are off their pedestal. Figures are quoted before the noise. Shape is the
+// value of --common-mode to advise.
+func (v *Verdict) WarnOfMisfit(figures, shape string) []frame.Warning {
 	if v.evidence.misfitAtStart {
 		return warnIf(true, "dark_mismatch", "the dark run does not fit the data: %d of %d frames, the first among them, are off their pedestal "+
-			"(%snoise %.1f ADU); take a dark run with the data's settings, just before it, or lower the flux",
-			v.MisfitFrames, v.Frames, figures, v.Noise)
+			"(%snoise %.1f ADU); take a dark run with the data's settings, just before it, or give --common-mode %s if neighbouring pixels are off alike",
+			v.MisfitFrames, v.Frames, figures, v.Noise, shape)
 	}
 	return warnIf(v.MisfitFrames > 0, "lost_lock", "the pedestal lost the data after about %d frames: %d of %d frames are off it "+
-		"(%snoise %.1f ADU); track it with a shorter pedestal window, or split the run there and take new darks",
-		v.evidence.firstMisfit, v.MisfitFrames, v.Frames, figures, v.Noise)
+		"(%snoise %.1f ADU); give --common-mode %s if neighbouring pixels moved alike, and else search with --relock",
+		v.evidence.firstMisfit, v.MisfitFrames, v.Frames, figures, v.Noise, shape)
 }
 
 // WarnOfNoise takes what a wrong noise leads to.
@@ -75,5 +76,5 @@ func (v *Verdict) WarnOfNoise(effect string) []frame.Warning {
 // WarnOfCommonMode tells of frames that shift as a whole.
 func (v *Verdict) WarnOfCommonMode() []frame.Warning {
 	return warnIf(v.CommonMode > v.Noise/5, "common_mode", "the frames shift as a whole by %.1f ADU rms, against a noise of %.1f ADU, which widens the spectrum's peaks; "+
-		"common mode is not corrected here, so look for its source or subtract it first", v.CommonMode, v.Noise)
+		"give --common-mode frame", v.CommonMode, v.Noise)
 }

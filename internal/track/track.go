@@ -110,6 +110,8 @@ func Fold(mean, variance float64, k, s1 int32, s2 int64, window int) (newMean, n
 // A Span is the frames of a batch that share an epoch.
 type Span struct {
 	From, To int
+	Phase    int  // frames of its epoch that came before it
+	Before   int  // frames that the clock had counted before it
 	Opens    bool // the epoch starts with it
 	Closes   bool // the epoch ends with it, so the pedestal is folded after it
 	Lap      bool // a lap ends with it
@@ -130,7 +132,7 @@ func (c *Clock) Cut(spans []Span, n int) []Span {
 		if c.Lap > 0 {
 			length = min(length, c.Lap-c.Frames%c.Lap)
 		}
-		s := Span{From: from}
+		s := Span{From: from, Phase: c.Phase, Before: c.Frames}
 		if c.Epoch > 0 {
 			length, s.Opens = min(length, c.Epoch-c.Phase), c.Phase == 0
 			c.Phase = (c.Phase + length) % c.Epoch
