@@ -40,7 +40,7 @@ type Simulation struct {
 
 // DefaultSimulation returns settings that give about 2300 clusters of 3×3 in a frame of 400×400.
 func DefaultSimulation() Simulation {
-	return Simulation{Rows: 400, Cols: 400, Occupancy: 0.0156, Drift: 30, Seed: 1}
+	return Simulation{Rows: 400, Cols: 400, Occupancy: 0.0156, Drift: 5, Seed: 1}
 }
 
 // Photon is a simulated photon. Pixel k spans k to k+1.

@@ -31,7 +31,7 @@ def placed(photonflow, tmp_path_factory):
 def calibrated(photonflow, tmp_path_factory):
     """A small sensor with 1000 photons a pixel: the summary, found over true gains, and the line's widths with each."""
     folder = tmp_path_factory.mktemp("calibrated")
-    photonflow("simulate", folder, *BEAM, "--rows", 28, "--cols", 28, "--frames", 40_000, "--flats", 82_000)
+    photonflow("simulate", folder, *BEAM, "--rows", 28, "--cols", 28, "--frames", 40_000, "--flats", 80_000)
     summary = photonflow("calibrate", *raw(folder, "flat"), "--line", "Cu", "-o", folder / "gain.npz")
     ratio = np.load(folder / "gain.npz")["gain"] / np.load(folder / "gain.npy")
     lines = [photonflow("find", *raw(folder, "data"), "--gain", folder / g)["line"] for g in ("gain.npz", "gain.npy")]
