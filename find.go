@@ -59,6 +59,9 @@ func Find(ctx context.Context, data Input, opt Options) (*Result, error) {
 	if err := checkPedestal(spec, name); err != nil {
 		return nil, err
 	}
+	if data.source != nil && spec.TrainsOnData() {
+		return nil, errors.New("photonflow: Frames can be read only once, so LitDarks needs DarkFrames too")
+	}
 	spec.Keep = true
 	if !spec.Stored() {
 		spec.Wanted = []*result.Kind{search.Pedestal}

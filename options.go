@@ -13,6 +13,7 @@ import (
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/source"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/pedestal"
 )
 
@@ -54,6 +55,13 @@ type Options struct {
 	TrackNoise     bool
 	SpectrumBins   int
 	SpectrumRange  [2]float64
+
+	// These cure an unsteady detector, as the command's flags do. docs/unsteady.md has them.
+
+	CommonMode string // "frame", "rows", "cols", "adc", or a block such as "200x25"
+	Relock     bool
+	Negative   bool
+	LitDarks   bool // with none of Dark, DarkFrames and Pedestal, it trains on the first frames of a Path
 
 	// These turn clusters into photons, as the command's flags do. docs/imaging.md has them.
 
@@ -103,8 +111,9 @@ func (opt Options) fill(spec *job.Spec) job.Hooks {
 	spec.Threads, spec.Batch = opt.Threads, opt.Batch
 	spec.Reading = job.Reading{Rows: opt.Rows, Cols: opt.Cols, From: opt.From, To: opt.To, Detector: opt.Detector}
 	spec.Training = job.Training{Dark: opt.Dark.name("dark", hooks), DarkFrames: opt.DarkFrames, Window: opt.PedestalWindow, Epoch: opt.Epoch}
+	spec.Cures = job.Cures{CommonMode: steady.Shape(opt.CommonMode), Negative: opt.Negative, LitDarks: opt.LitDarks}
 	*spec.Search = search.Spec{
-		Size: opt.Size, DType: opt.DType, NSigma: opt.NSigma, TrackNoise: opt.TrackNoise,
+		Size: opt.Size, DType: opt.DType, NSigma: opt.NSigma, TrackNoise: opt.TrackNoise, Relock: opt.Relock,
 		SpectrumBins: opt.SpectrumBins, SpectrumRange: opt.SpectrumRange,
 	}
 	*spec.Imaging = imaging.Spec{

@@ -71,6 +71,7 @@ type Env struct {
 	Info frame.Info
 	// Window and Epoch say how a pedestal is tracked, as in cluster.Options. The window is 0 if there is no pedestal.
 	Window, Epoch int
+	Cure          Cure
 	// Format is the layout of the records. Stored says that they come from a file, so that there are no frames.
 	Format cluster.Format
 	Stored bool
@@ -84,6 +85,12 @@ type Env struct {
 	// Records says where the cluster analyses read the records, and Deliver gives them a batch.
 	Records Input
 	Deliver func(*cluster.Batch) error
+}
+
+// A Cure is what is done to each frame before it is compared with the pedestal, as in cluster.Options.
+type Cure struct {
+	Block    [2]int // of the common mode
+	Negative bool
 }
 
 // An Analysis works on one run after another. One goroutine calls its methods, except that Result may be called from

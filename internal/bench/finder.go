@@ -15,6 +15,7 @@ import (
 	"github.com/photonflow/photonflow/internal/analysis/clusterfile"
 	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/pedestal"
 )
 
@@ -34,12 +35,16 @@ type FinderOptions struct {
 	Streams []int    // for the paths view and copy; the others take the last
 	Threads []int    // for the path cpu
 	Paths   []string // none is all that the device has
-	Scratch string   // where the file paths put their files
+	// The cures of the search. The pedestal is trained without them.
+	CommonMode steady.Shape
+	Relock     bool
+	Scratch    string // where the file paths put their files
 }
 
 type finderBench struct {
 	*session
 	FinderOptions
+	block [2]int // of CommonMode
 }
 
 // Finder times the cluster finder on each path, prints a table and writes throughput.csv.
@@ -48,6 +53,11 @@ func Finder(ctx context.Context, setup Setup, opt FinderOptions) (err error) {
 		return err
 	}
 	b := &finderBench{FinderOptions: opt}
+	info := opt.Data.Info()
+	readout, _ := steady.ReadoutBlock(info.Rows, info.Cols, false)
+	if b.block, err = opt.CommonMode.Block(info.Rows, info.Cols, readout); err != nil {
+		return fmt.Errorf("common mode %q: %w", opt.CommonMode, err)
+	}
 	if b.session, err = setup.start(ctx, opt.Input); err != nil {
 		return err
 	}
@@ -95,6 +105,7 @@ func (b *FinderOptions) check(dev *device.Device) error {
 // variants returns the settings with which a path is run.
 func (b *finderBench) variants(path string, size int) (all []cluster.Options) {
 	o := cluster.Options{Size: size, DType: b.DType, Mask: b.Data.Info().Mask, Batch: b.Chunk, Streams: b.Streams[len(b.Streams)-1]}
+	o.CommonMode, o.Relock = b.block, b.Relock
 	switch path {
 	case "view", "copy":
 		for _, o.Streams = range b.Streams {
@@ -202,7 +213,7 @@ func (b *finderBench) fromFiles(ctx context.Context, path string, o cluster.Opti
 	}
 	spec := job.NewFind()
 	spec.Search.Size, spec.Search.DType, spec.Batch = o.Size, o.DType, b.Chunk
-	spec.Pedestal = "<pedestal>"
+	spec.Pedestal, spec.CommonMode, spec.Search.Relock = "<pedestal>", b.CommonMode, b.Relock
 	hooks := job.Hooks{
 		OpenDevice: func(string) (*device.Device, error) { return b.Device, nil },
 		Pedestals:  map[string]*pedestal.Pedestal{spec.Pedestal: b.pedestal},

@@ -23,6 +23,7 @@ import (
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/setting"
 	"github.com/photonflow/photonflow/internal/source"
+	"github.com/photonflow/photonflow/internal/steady"
 )
 
 func newBenchCommand() *cobra.Command {
@@ -171,6 +172,8 @@ func newBenchFinderCommand() *cobra.Command {
 	fs.StringSliceVar(&opt.Paths, "paths", nil, "some of `"+strings.Join(bench.FinderPaths, ",")+"` (default all that the device has)")
 	fs.Var(search.RecordType(&opt.DType), "dtype", "type of the values in a record")
 	fs.Var(setting.Int(&opt.Batch, 1, math.MaxInt32), "batch", "frames in each call")
+	fs.StringVar((*string)(&opt.CommonMode), "common-mode", "", "correct the common mode of these blocks: `"+steady.ShapeForm+"`")
+	fs.BoolVar(&opt.Relock, "relock", false, "re-seat pixels whose pedestal has jumped")
 	fs.Var(setting.Int(&opt.Chunk, 1, math.MaxInt32), "chunk", "frames in the chunks into which a call is cut (default the finder's)")
 	fs.Var(setting.Int(&opt.Repeats, 1, 1000), "repeats", "timed passes, after one that is not")
 	fs.StringVar(&opt.Scratch, "scratch", opt.Scratch, "the `DIR` in which the file paths make their files")

@@ -9,7 +9,9 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/analysis"
 	"github.com/photonflow/photonflow/internal/pipeline"
+	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/setting"
 	"github.com/photonflow/photonflow/internal/source"
 	"github.com/photonflow/photonflow/internal/track"
@@ -25,11 +27,13 @@ type darks struct {
 	watch frame.Source       // the same, as it was read
 	saved *pedestal.Pedestal // as it was loaded, if there is one
 
-	given    frame.Info // the frames that fit was last called for
-	fitted   frame.Info // the same, with the detector's name and the whole mask
-	pedestal *pedestal.Pedestal
-	trained  bool
-	pinned   bool // the pedestal was retaken or carried, so it must not be made again from its origin
+	given        frame.Info    // the frames that fit was last called for
+	fitted       frame.Info    // the same, with the detector's name and the whole mask
+	cured        analysis.Cure // for those
+	maskWarnings []frame.Warning
+	pedestal     *pedestal.Pedestal
+	trained      bool
+	pinned       bool // the pedestal was retaken or carried, so it must not be made again from its origin
 }
 
 // open does what is quick, so that a wrong file is refused before the long work.
@@ -104,11 +108,15 @@ func (d *darks) fit(data frame.Info) (changed bool, err error) {
 	if fitted.Mask, err = d.mask(data); err != nil {
 		return false, err
 	}
+	cure, err := d.cure(fitted)
+	if err != nil {
+		return false, err
+	}
 	start, trained, err := d.start(fitted)
 	if err != nil {
 		return false, err
 	}
-	d.given, d.fitted = data, fitted
+	d.given, d.fitted, d.cured = data, fitted, cure
 	d.pedestal, d.trained = start, trained
 	return true, nil
 }
@@ -140,9 +148,26 @@ func (d *darks) mask(data frame.Info) ([]uint8, error) {
 		if !slices.Contains(mask, 0) {
 			return nil, fmt.Errorf("%s masks every pixel; those to ignore are the ones that are not 0", name)
 		}
+		d.maskWarnings = warnOfMask(name, mask, data.Mask)
 		masks = append(masks, mask)
 	}
 	return pipeline.MergeMasks(masks...)
+}
+
+// warnOfMask tells of a mask that hides most of the pixels that were read out, as one of the good pixels does.
+func warnOfMask(name string, mask, unread []uint8) []frame.Warning {
+	hidden, read := 0, 0
+	for i, m := range mask {
+		if unread == nil || unread[i] == 0 {
+			hidden += int(min(m, 1))
+			read++
+		}
+	}
+	if 2*hidden <= read {
+		return nil
+	}
+	return []frame.Warning{report.Warningf("mostly_masked",
+		"%s hides %d of %d pixels; a mask marks those to ignore with a value that is not 0, so check that it is not inverted", name, hidden, read)}
 }
 
 func sameShape(name string, rows, cols int, data frame.Info) error {
@@ -176,8 +201,13 @@ func (d *darks) start(info frame.Info) (p *pedestal.Pedestal, trained bool, err 
 
 // empty returns an untrained pedestal for these frames.
 func (d *darks) empty(info frame.Info) (*pedestal.Pedestal, error) {
+	cure, err := d.cure(info)
+	if err != nil {
+		return nil, err
+	}
 	return pedestal.New(info.Rows, info.Cols, pedestal.Options{
 		Window: d.window(), Mask: info.Mask, GainBits: source.HasGainBits(info), Detector: info.Detector, Threads: d.spec.Threads,
+		CommonMode: cure.Block, Negative: cure.Negative, Lit: d.spec.LitDarks,
 	})
 }
 
@@ -225,13 +255,17 @@ func (d *darks) trainOnRun(ctx context.Context) error {
 			return err
 		}
 	}
-	pipe, err := pipeline.New(device.CPU(), d.run.Info(), pipeline.Options{Threads: d.spec.Threads, Lent: d.run.Traits().Lends})
+	d.watch = d.watched(d.run)
+	return d.trainOnAll(ctx, d.watch, d.run.Traits())
+}
+
+func (d *darks) trainOnAll(ctx context.Context, src frame.Source, traits source.Traits) error {
+	pipe, err := pipeline.New(device.CPU(), src.Info(), pipeline.Options{Threads: d.spec.Threads, Lent: traits.Lends})
 	if err != nil {
 		return err
 	}
 	defer pipe.Close()
-	d.watch = d.watched(d.run)
-	return d.train(ctx, pipe, d.watch, pipeline.All)
+	return d.train(ctx, pipe, src, pipeline.All)
 }
 
 // train makes a new pedestal of the next count frames of src.

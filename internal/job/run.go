@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/photonflow/photonflow/frame"
@@ -30,6 +31,9 @@ func (noFramesError) Is(target error) bool { return target == ErrNoFrames }
 func (r *Runner) Run(ctx context.Context, name string, outputs Outputs) (*Summary, error) {
 	begun := cmp.Or(r.opened, time.Now())
 	if source.IsRing(name) {
+		if err := r.spec.CheckOnce(name); err != nil {
+			return nil, err
+		}
 		if err := r.anticipate(ctx, name, outputs); err != nil {
 			return nil, err
 		}
@@ -51,6 +55,11 @@ func (r *Runner) Run(ctx context.Context, name string, outputs Outputs) (*Summar
 	}
 	defer run.Close()
 	run.begun = begun
+	if r.spec.TrainsOnData() && !r.darks.pinned {
+		if err := r.darks.trainOnStart(ctx, name, data.End()); err != nil {
+			return nil, err
+		}
+	}
 	if err := run.train(ctx); err != nil {
 		return nil, err
 	}
@@ -143,7 +152,7 @@ func (r *Runner) Begin(ctx context.Context, data source.Sequence, outputs Output
 	if _, err := r.build(traits, r.recordFormat(data)); err != nil {
 		return nil, err
 	}
-	run.frames = r.darks.watched(data)
+	run.frames = warned{r.darks.watched(data), r.darks.maskWarnings}
 	if err := run.describe(start.Settings); err != nil {
 		return nil, err
 	}
@@ -168,6 +177,7 @@ func (run *Run) describe(settings map[string]any) error {
 	if r.spec.Carry {
 		run.Record("carry_pedestal", true)
 	}
+	run.recordCures()
 	run.known.Format, run.known.Search = r.format, map[string]any{}
 	if file, stored := run.data.(*source.Clusters); stored {
 		info, found := file.Info(), run.known.Search
@@ -295,6 +305,18 @@ func (run *Run) Feed(ctx context.Context, src frame.Source, taps Taps) error {
 		return nil
 	}
 	return err
+}
+
+// warned is a source with some more warnings, which so reach all who show those of the frames.
+type warned struct {
+	frame.Source
+	more []frame.Warning
+}
+
+func (w warned) Stats() frame.SourceStats {
+	stats := w.Source.Stats()
+	stats.Warnings = slices.Concat(stats.Warnings, w.more)
+	return stats
 }
 
 // firstBatch is a consumer that sets a time when the first frames come, unless it is set.

@@ -225,7 +225,7 @@ func (s *Spec) working() (specs []analysis.Spec, kinds [][]*result.Kind) {
 
 func (r *Runner) openAnalyses() error {
 	shared := analysis.Env{
-		Device: r.dev, Pipeline: r.pipe, Info: r.darks.fitted, Window: r.darks.window(), Epoch: r.spec.Epoch,
+		Device: r.dev, Pipeline: r.pipe, Info: r.darks.fitted, Window: r.darks.window(), Epoch: r.spec.Epoch, Cure: r.darks.cured,
 		Format: r.format, Stored: r.spec.stored, Arrays: r.hooks.Arrays,
 		Force: r.spec.Force, Observer: r.hooks.Observer, Records: r.hooks.Records, Deliver: r.deliver,
 	}

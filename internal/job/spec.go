@@ -83,11 +83,12 @@ type Training struct {
 	Window, Epoch int
 	// Carry starts each run from the pedestal that the one before it has reached.
 	Carry bool
+	Cures
 }
 
 // Settings describes them for the front ends.
 func (t *Training) Settings() setting.List {
-	return setting.List{
+	return append(setting.List{
 		setting.New("dark", setting.File(&t.Dark, "DARK"), "train the pedestal on this run"),
 		setting.New("dark_frames", setting.Int(&t.DarkFrames, 2, math.MaxInt), "train on the first N complete frames of DATA, and leave them out of the result"),
 		setting.New("pedestal", setting.File(&t.Pedestal, "P.npz"), "take a saved pedestal, and by default its window"),
@@ -95,7 +96,7 @@ func (t *Training) Settings() setting.List {
 		setting.New("epoch", epochValue(&t.Epoch),
 			"frames between updates of the pedestal; 0 for no tracking (default 64, or an eighth of the window if less)"),
 		setting.New("mask", setting.File(&t.Mask, "M.npy"), "ignore the pixels that are not 0 in this image"),
-	}
+	}, t.Cures.Settings()...)
 }
 
 // CarrySetting is for the front ends that have several runs.
@@ -117,7 +118,7 @@ func epochValue(p *int) *setting.Value {
 
 // Origins counts the settings that name a pedestal.
 func (t *Training) Origins() (n int) {
-	for _, given := range []bool{t.Dark != "", t.DarkFrames > 0, t.Pedestal != ""} {
+	for _, given := range []bool{t.Dark != "", t.DarkFrames > 0, t.Pedestal != "", t.TrainsOnData()} {
 		if given {
 			n++
 		}
@@ -249,7 +250,7 @@ func (s *Spec) Check() error {
 	}
 	switch {
 	case s.Search != nil && !s.stored && s.Origins() != 1:
-		return setting.Usagef("give exactly one of %v, %v and %v", dark, darkFrames, saved)
+		return setting.Usagef("give exactly one of %v, %v and %v, or else %v", dark, darkFrames, saved, setting.On("lit_darks"))
 	case s.Origins() > 1:
 		return setting.Usagef("give at most one of %v, %v and %v", dark, darkFrames, saved)
 	case s.DarkFrames < 0 || s.DarkFrames == 1:
@@ -260,6 +261,9 @@ func (s *Spec) Check() error {
 		return setting.Usagef("%v ends at %d, within the %d dark frames; it counts from the start of the run", setting.Name("frames"), s.To, s.DarkFrames)
 	case !slices.Contains([]string{"", detector.Moench, detector.Jungfrau}, s.Detector):
 		return setting.Usagef("the detector is %q: want %s or %s", s.Detector, detector.Moench, detector.Jungfrau)
+	}
+	if err := s.checkCures(); err != nil {
+		return err
 	}
 	for _, a := range s.table() {
 		if err := a.Check(s.asked); err != nil {

@@ -28,7 +28,7 @@ func (s *TrainSpec) Settings() setting.List {
 			s.Outputs.Setting("write_mask", search.Mask, "write the dead and noisy pixels and those already masked, for --mask"),
 			ForceSetting(&s.Force),
 		},
-		s.Training.Settings().Only("pedestal_window", "mask"), s.Reading.Settings(), s.Computing.Settings().Only("threads"))
+		s.Training.Settings().Only("pedestal_window", "mask", "common_mode", "lit_darks", "negative"), s.Reading.Settings(), s.Computing.Settings().Only("threads"))
 }
 
 // Trained tells of a training. The keys of its JSON are stable.
@@ -84,7 +84,7 @@ func Train(ctx context.Context, spec *TrainSpec, name string, hooks Hooks) (*Tra
 	return &Trained{
 		Frames: stats.Frames, SkippedFrames: report.Skipped(counts) + stats.PaddedFrames, Rows: d.fitted.Rows, Cols: d.fitted.Cols,
 		Seconds: took.Seconds(), FramesPerSecond: report.PerSecond(stats.Frames, took),
-		Outputs: names, Source: counts, Stats: stats, Warnings: report.JoinWarnings(counts.Warnings, stats.Warnings),
+		Outputs: names, Source: counts, Stats: stats, Warnings: report.JoinWarnings(counts.Warnings, d.maskWarnings, stats.Warnings),
 	}, nil
 }
 
@@ -93,6 +93,7 @@ func (t *Trained) Lines() (lines report.Lines) {
 	lines.Add("frames", "%d used, %d skipped", t.Frames, t.SkippedFrames)
 	lines.Add("noise", "%.1f ADU, the median of %d×%d pixels", t.Stats.MedianNoise, t.Rows, t.Cols)
 	lines.Add("bad pixels", "%d dead, %d noisy", t.Stats.DeadPixels, t.Stats.NoisyPixels)
+	lines.AddIf(t.Stats.CommonModeShape != "", "common mode", "%.1f ADU rms, by %s", t.Stats.CommonMode, t.Stats.CommonModeShape)
 	lines.Add("rate", "%.0f frames/s: %.2f s", t.FramesPerSecond, t.Seconds)
 	lines.AddOutputs(t.Outputs)
 	return lines

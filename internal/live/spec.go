@@ -3,6 +3,7 @@
 package live
 
 import (
+	"cmp"
 	"math"
 	"path/filepath"
 	"slices"
@@ -66,7 +67,7 @@ func (s *Spec) Check() error {
 	case exported == "" && (s.Export.Subtracted || s.Export.Stack > 1):
 		return setting.Usagef("--export-subtracted and --export-stack need --export RING")
 	}
-	if err := s.Spec.Check(); err != nil {
+	if err := cmp.Or(s.Spec.Check(), s.CheckOnce(s.Source)); err != nil {
 		return err
 	}
 	for _, name := range s.Outputs.Files() {

@@ -12,6 +12,7 @@ import (
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/result"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/internal/track"
 	"github.com/photonflow/photonflow/pedestal"
 	"github.com/photonflow/photonflow/tesseract"
@@ -29,6 +30,9 @@ type findIn struct {
 	NSigma       float64 `tesseract:"n_sigma" default:"5" doc:"The cut, in units of a pixel's noise."`
 	Epoch        int     `tesseract:"epoch" default:"64" doc:"Frames between updates of the pedestal, within the call; 0 for none."`
 	Window       int     `tesseract:"pedestal_window" default:"1000" doc:"Frames in the pedestal's moving average."`
+	CommonMode   string  `tesseract:"common_mode" default:"" doc:"The blocks whose offset is taken from each frame: frame, rows, cols, adc or ROWSxCOLS."`
+	Relock       bool    `tesseract:"relock" default:"false" doc:"Re-seat a pixel whose pedestal has jumped."`
+	Negative     bool    `tesseract:"negative" default:"false" doc:"Signals go down from the pedestal."`
 	SpectrumBins int     `tesseract:"spectrum_bins" default:"2048" min:"1" max:"1048576"`
 	SpectrumLo   float64 `tesseract:"spectrum_lo" default:"0"`
 	SpectrumHi   float64 `tesseract:"spectrum_hi" default:"8192"`
@@ -93,6 +97,9 @@ func (in *findIn) outputs(alloc allocator) (*findOut, error) {
 	if m.err == nil && in.Detector != "" {
 		m.err = invalid("detector", new(job.Reading).Settings().Lookup("detector").Value.Set(in.Detector))
 	}
+	if m.err == nil {
+		m.err = in.checkCures()
+	}
 	out := &findOut{
 		Mean: m.array(frame.Float32, shape[1:]...), Variance: m.array(frame.Float32, shape[1:]...),
 		NWarnings: m.array(frame.Uint32), Warnings: m.array(frame.Uint8, warningBytes),
@@ -101,6 +108,15 @@ func (in *findIn) outputs(alloc allocator) (*findOut, error) {
 		Clusters: clusters{m.array(frame.Int32, n), m.array(frame.Uint16, n), m.array(frame.Uint16, n), m.array(frame.Float32, n, in.Size, in.Size)},
 	}
 	return out, m.err
+}
+
+func (in *findIn) checkCures() error {
+	rows, cols := in.Frames.Shape()[1], in.Frames.Shape()[2]
+	block, err := steady.Shape(in.CommonMode).Block(rows, cols, steady.MoenchBlock)
+	if err == nil {
+		err = new(steady.Config{Rows: rows, Cols: cols, Block: block}).Check()
+	}
+	return cmp.Or(invalid("common_mode", err), invalid("relock", new(steady.Config{Relock: in.Relock, Epoch: in.Epoch}).Check()))
 }
 
 // pedestalOf makes a pedestal of arrays that are ready. With no variance it is 0.

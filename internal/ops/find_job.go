@@ -13,6 +13,7 @@ import (
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/source"
 	"github.com/photonflow/photonflow/internal/stage"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/internal/track"
 	"github.com/photonflow/photonflow/pedestal"
 	"github.com/photonflow/photonflow/tesseract"
@@ -23,6 +24,8 @@ type findKey struct {
 	rows, cols, size, epoch, window, bins int
 	lo, hi                                float64
 	detector                              string
+	cures                                 job.Cures
+	relock                                bool
 	mask                                  string // a byte for each pixel, or none
 }
 
@@ -31,6 +34,7 @@ func (in *findIn) key() (findKey, error) {
 	key := findKey{
 		rows: shape[1], cols: shape[2], size: in.Size, epoch: in.Epoch, window: in.Window,
 		bins: in.SpectrumBins, lo: in.SpectrumLo, hi: in.SpectrumHi, detector: in.Detector,
+		cures: job.Cures{CommonMode: steady.Shape(in.CommonMode), Negative: in.Negative}, relock: in.Relock,
 	}
 	if in.Mask.DType() == 0 {
 		return key, nil
@@ -56,6 +60,7 @@ func openFindJob(c *tesseract.Call, key findKey, p *pedestal.Pedestal) (_ *findJ
 	spec.Pedestal, spec.Keep = "mean", true
 	spec.Window, spec.Epoch = key.window, cmp.Or(key.epoch, cluster.NoTracking)
 	spec.Search = &search.Spec{Size: key.size, DType: frame.Float32, SpectrumBins: key.bins, SpectrumRange: [2]float64{key.lo, key.hi}}
+	spec.Cures, spec.Search.Relock = key.cures, key.relock
 	if dev.IsGPU() { // nothing crosses the link, so longer batches pay
 		spec.Batch = 8 * stage.BatchFrames(2*key.rows*key.cols)
 	}

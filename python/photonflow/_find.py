@@ -27,6 +27,10 @@ def find(
     dtype: DTypeLike = np.int32,
     epoch: int | None = None,
     track_noise: bool = False,
+    common_mode: str | tuple[int, int] | None = None,
+    relock: bool = False,
+    lit_darks: bool = False,
+    negative: bool = False,
     spectrum_bins: int | None = None,
     spectrum_range: tuple[float, float] | None = None,
     gain: Any = None,
@@ -60,6 +64,9 @@ def find(
 
     `data` and `dark` are each a path, an array of shape (frames, rows, cols) on the host or a GPU, or an h5py
     dataset. `data` may also be the path of a .clust file, which needs no pedestal. `mask` is a path or an image.
+
+    `common_mode` is "frame", "rows", "cols", "adc" or a block (rows, cols). With `lit_darks` and no other source of a
+    pedestal, the first frames of `data` train it, and are searched too.
 
     `gain` is a map in ADU/keV: a path, an image or a result of `calibrate`. `energy` is a window (lo, hi) or a list of
     them, and `roi` is (x0, x1, y0, y1). `eta` is a path or a result of `eta`. With `eta`, `zoom` or `energy` the

@@ -28,6 +28,8 @@ def _plain(name: str, value: Any) -> Any:
         return os.fsdecode(value)
     if name in ("dtype", "count_type"):
         return str(np.dtype(value).name)
+    if name == "common_mode" and isinstance(value, (tuple, list)):
+        value = "x".join(map(str, value))
     if name == "roi" and isinstance(value, slice):  # slices index an array, which has its rows first
         raise TypeError("roi takes no slices; give (x0, x1, y0, y1), with the columns first")
     if isinstance(value, (slice, range)):

@@ -43,6 +43,9 @@ func guessRange(first frame.Stack, opt histogram.Options) (r [2]float64, err err
 	slices.Sort(highs)
 	odd := len(lows) / 200
 	lo, hi := lows[odd], highs[len(highs)-1-odd]
+	if opt.Negative {
+		lo, hi = -hi, -lo
+	}
 	margin := max((hi-lo)/4, math.Abs(hi)*1e-5) // the second keeps the ends apart as float32
 	if margin == 0 {
 		margin = 1

@@ -135,6 +135,7 @@ func (s *Spec) Open(env *analysis.Env) (analysis.Analysis, error) {
 	h := &Filler{spec: s, env: env, opt: histogram.Options{
 		Bins: s.Bins, Range: s.Range, CountType: cmp.Or(s.CountType, frame.Uint32), NSigma: s.NSigma,
 		Epoch: env.Epoch, PedestalWindow: env.Window, DType: info.DType, Mask: info.Mask, Threads: env.Pipeline.Threads(),
+		CommonMode: env.Cure.Block, Negative: env.Cure.Negative,
 	}}
 	if s.RangeFrom != "" {
 		if err := h.copyAxis(s.RangeFrom); err != nil {

@@ -45,6 +45,9 @@ func (s *Search) Describe(run *analysis.Run) error {
 		"size": opt.Size, "dtype": opt.DType, "n_sigma": opt.NSigma, "track_noise": opt.TrackNoise,
 		"epoch": max(opt.Epoch, 0), "pedestal_window": opt.PedestalWindow, "rows": s.env.Info.Rows, "cols": s.env.Info.Cols,
 	})
+	if opt.Relock {
+		run.Search["relock"] = true
+	}
 	return nil
 }
 
@@ -100,6 +103,11 @@ func (s *Search) Finish() (analysis.Report, error) {
 		Clusters: &stats.Clusters, Keys: map[string]any{"stats": stats},
 	}
 	r.Lines.Add("pedestal", "%d dark frames, noise %.1f ADU, drift %+.1f ADU", stats.Pedestal.Frames, stats.Pedestal.MedianNoise, stats.Drift)
+	pixels, opt := s.env.Info.Rows*s.env.Info.Cols, s.finder.Options()
+	r.Lines.AddIf(stats.MaskedPixels > 0, "masked", "%d of %d pixels", stats.MaskedPixels, pixels)
+	r.Lines.AddIf(opt.CommonMode != [2]int{}, "corrected", "the common mode of each block of %d×%d pixels; %d had too few dark ones",
+		opt.CommonMode[0], opt.CommonMode[1], stats.BlindBlocks)
+	r.Lines.AddIf(opt.Relock, "relocked", "%d times", stats.Relocks)
 	return r, nil
 }
 

@@ -21,6 +21,7 @@ type Spec struct {
 	DType         frame.DType
 	NSigma        float64
 	TrackNoise    bool
+	Relock        bool
 	SpectrumBins  int
 	SpectrumRange [2]float64
 }
@@ -47,6 +48,7 @@ func (s *Spec) Settings() setting.List {
 		setting.New("n_sigma", setting.Positive(&s.NSigma), "the cut, in units of a pixel's noise"),
 		setting.New("dtype", RecordType(&s.DType), "type of the values in a record"),
 		setting.New("track_noise", setting.Switch(&s.TrackNoise), "track the noise too, to heal a pedestal trained on lit frames"),
+		setting.New("relock", setting.Switch(&s.Relock), "re-seat a pixel whose pedestal has jumped"),
 		setting.New("spectrum_bins", setting.Int(&s.SpectrumBins, 1, table.MaxSpectrumBins), "bins in the spectrum"),
 		setting.New("spectrum_range", setting.Range(&s.SpectrumRange), "range of the spectrum (default 0:8192 ADU, or with --gain 0:40.96 keV)"),
 	}
@@ -78,6 +80,7 @@ func (s *Spec) Open(env *analysis.Env) (analysis.Analysis, error) {
 	finder, err := cluster.NewFinder(env.Device, env.Info.Rows, env.Info.Cols, cluster.Options{
 		Size: s.Size, DType: s.DType, NSigma: s.NSigma, TrackNoise: s.TrackNoise,
 		PedestalWindow: env.Window, Epoch: env.Epoch, Mask: env.Info.Mask, GainBits: source.HasGainBits(env.Info),
+		CommonMode: env.Cure.Block, Negative: env.Cure.Negative, Relock: s.Relock,
 		Spectrum: env.Asked(Spectrum), SpectrumBins: s.SpectrumBins, SpectrumRange: s.SpectrumRange,
 		Records: placements[env.Records], Threads: env.Pipeline.Threads(), InFlight: env.Pipeline.InFlight(),
 	})
