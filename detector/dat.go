@@ -60,7 +60,7 @@ func (r *Run) loadDat(path string) error {
 			"if the file was cut short, give its shape, as with %v ROWSxCOLS", path, size, setting.Name("shape"))
 	}
 	r.meta.Rows, r.meta.Cols = rows, cols
-	s := &series{tile: tile{0, image.Rect(0, 0, cols, rows)}, headerBytes: datHeaderBytes}
+	s := &series{tile: tile{Rectangle: image.Rect(0, 0, cols, rows)}, headerBytes: datHeaderBytes}
 	if err := r.addFiles(s, files); err != nil {
 		return err
 	}

@@ -110,10 +110,22 @@ func (r *Run) loadFormat(path string) error {
 	return fmt.Errorf("%s: not a file of frames: want NAME_master_I.json or .raw, NAME_dN_fM_I.raw, a JUNGFRAU .dat or a .npy", path)
 }
 
+var masterExtensions = []string{".json", ".raw", ".JSON", ".RAW"}
+
 // findMaster returns the path of the run's master, or "" if it has none yet.
 func (n runName) findMaster() string {
-	for _, ext := range []string{".json", ".raw", ".JSON", ".RAW"} {
+	for _, ext := range masterExtensions {
 		if info, err := os.Stat(n.master(ext)); err == nil && info.Size() > 0 {
+			return n.master(ext)
+		}
+	}
+	return ""
+}
+
+// emptyMaster returns the path of a master that has no bytes, or "".
+func (n runName) emptyMaster() string {
+	for _, ext := range masterExtensions {
+		if info, err := os.Stat(n.master(ext)); err == nil && info.Size() == 0 {
 			return n.master(ext)
 		}
 	}

@@ -17,7 +17,8 @@ const (
 	headerBytes    = 112
 	datHeaderBytes = 16
 	headerVersion  = 2
-	maxPackets     = 512 // the bits of the mask
+	maxPackets     = 512     // the bits of the mask
+	farAhead       = 1 << 24 // a step in the frame number that is pixels, and no header
 )
 
 const typeChipTestBoard, typeJungfrau, typeMoench = 4, 3, 5
@@ -28,11 +29,12 @@ var typeNames = [...]string{1: "Eiger", 2: "Gotthard", typeJungfrau: Jungfrau, t
 // header is what we use of a frame's header.
 type header struct {
 	number        uint64
+	time          uint64 // in 0.1 µs
 	packets       uint32
 	state         uint32
 	row, column   uint16 // in the grid of ports
 	kind, version uint8
-	firstPacket   bool
+	mask          packetMask
 }
 
 // parseHeader reads a header of either length.
@@ -41,8 +43,12 @@ func parseHeader(b []byte) header {
 	if len(b) < headerBytes {
 		return header{number: le.Uint64(b), version: headerVersion}
 	}
-	return header{number: le.Uint64(b), packets: le.Uint32(b[12:]), row: le.Uint16(b[34:]), column: le.Uint16(b[36:]),
-		state: le.Uint32(b[40:]), kind: b[46], version: b[47], firstPacket: b[48]&1 != 0}
+	h := header{number: le.Uint64(b), time: le.Uint64(b[24:]), packets: le.Uint32(b[12:]), row: le.Uint16(b[34:]), column: le.Uint16(b[36:]),
+		state: le.Uint32(b[40:]), kind: b[46], version: b[47]}
+	for i := range h.mask {
+		h.mask[i] = le.Uint64(b[48+8*i:])
+	}
+	return h
 }
 
 // put writes the header of a frame that has its first h.packets packets. The times are in tenths of a microsecond.
@@ -90,7 +96,6 @@ func beginsHeader(part, last []byte, detector string) bool {
 	if len(part) >= 48 {
 		return h.valid(detector)
 	}
-	const farAhead = 1 << 24
 	step := h.number - parseHeader(last).number
 	return step&(1<<(8*min(len(part), 8))-1) < farAhead
 }
@@ -102,17 +107,3 @@ func (h header) String() string {
 // These two are JUNGFRAU's.
 func (h header) storageCell() int { return int(h.state >> 8 & 15) }
 func (h header) forcedGain() bool { return h.state>>12&3 != 0 }
-
-// packetsPerImage returns how many packets carry a port's whole image.
-func packetsPerImage(detector string, adcOrder, tenGiga bool, rows, cols int) int {
-	size := 6400
-	switch {
-	case adcOrder && tenGiga:
-		size = 8144
-	case adcOrder:
-		size = 1344
-	case detector == Jungfrau:
-		size = 8192
-	}
-	return min((2*rows*cols+size-1)/size, maxPackets)
-}

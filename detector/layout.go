@@ -18,15 +18,27 @@ type layout struct {
 	mask       []uint8           // the holes and the rows that were not read out, or nil
 	adcOrder   bool
 	packets    int // in each port's image of a complete frame
+	// The bytes in a packet, or 0 if it is not known which rows a packet carries; and those in a row of a whole port.
+	packetBytes, portRowBytes int
 }
 
 // tile is the part of a frame that one port gives.
 type tile struct {
 	port int
 	image.Rectangle
+	read image.Rectangle // the part of it that is read out
+	top  int             // the row of the frame where the port begins, which an ROI may put above the tile
 }
 
 func (t tile) bytes() int { return 2 * t.Dx() * t.Dy() }
+
+// tileOf reports false for a port that gives nothing.
+func (l *layout) tileOf(port int) (tile, bool) {
+	if i := slices.IndexFunc(l.tiles, func(t tile) bool { return t.port == port }); i >= 0 {
+		return l.tiles[i], true
+	}
+	return tile{}, false
+}
 
 // newLayout places the ports by their index, down each column of the grid in turn, because the row and column in a
 // frame's header can be wrong. The frame is the smallest rectangle that holds every ROI.
@@ -67,7 +79,8 @@ func newLayout(m *master) (*layout, error) {
 			part = image.Rectangle{}
 		}
 		if !part.Empty() {
-			l.tiles = append(l.tiles, tile{port, part.Sub(bounds.Min)})
+			placed := part.Sub(bounds.Min)
+			l.tiles = append(l.tiles, tile{port: port, Rectangle: placed, read: placed, top: whole.Min.Y - bounds.Min.Y})
 		}
 		if share := whole.Intersect(bounds); share != part {
 			l.holes = append(l.holes, share.Sub(bounds.Min))
@@ -78,9 +91,16 @@ func newLayout(m *master) (*layout, error) {
 	}
 	l.maskHoles()
 	l.packets = packetsPerImage(m.Detector, m.ADCOrder, m.tenGiga, m.PortRows, m.PortCols)
+	if !m.ADCOrder && l.packets < maxPackets {
+		l.packetBytes, l.portRowBytes = packetSize(m.Detector, false, false), 2*m.PortCols
+	}
 	if height := m.PortRows * min(m.interfaces, m.PortsDown); 0 < m.RowsRead && m.RowsRead < height {
 		l.packets = max(l.packets*m.RowsRead/height, 1)
 		first := (height - m.RowsRead) / 2
+		for i, t := range l.tiles {
+			y := t.top - (t.top+bounds.Min.Y)%height + first
+			l.tiles[i].read = t.Intersect(image.Rect(0, y, l.cols, y+m.RowsRead))
+		}
 		for y := range l.rows {
 			if row := (y + bounds.Min.Y) % height; row < first || row >= first+m.RowsRead {
 				l.setMask(image.Rect(0, y, l.cols, y+1), 1)

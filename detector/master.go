@@ -26,7 +26,10 @@ type master struct {
 	imageBytes   int
 	interfaces   int // ports in a module
 	tenGiga      bool
-	framesInFile int
+	framesInFile int // the first port's
+	// Whether it states that count, and when a new file starts.
+	counted, rollsOver bool
+	gridAssumed        bool // there is no master, and the shape leaves the ports' places open
 }
 
 func readMaster(path string) (master, error) {
@@ -88,6 +91,7 @@ func parseMaster(data []byte) (master, error) {
 	m.PortCols, m.PortRows = f.pair("Pixels")
 	m.PortsAcross, m.PortsDown = f.pair("Geometry")
 	m.imageBytes, m.framesInFile = f.count("Image Size in bytes", "Image Size"), f.count("Frames in File")
+	m.counted, m.rollsOver = f.text("Frames in File") != "", f.text("Max Frames Per File") != ""
 	m.interfaces, m.tenGiga = max(f.count("Number of UDP Interfaces"), 1), f.count("Ten Giga") != 0
 	f.decode("UDP Ports Disabled", &m.DisabledPorts, "a list of ports")
 	m.ROIs = f.rois()

@@ -2,13 +2,7 @@ package detector
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
-
-	"github.com/photonflow/photonflow/frame"
-	"github.com/photonflow/photonflow/internal/setting"
 )
 
 // probe is how many of a port's first headers Open looks at.
@@ -27,10 +21,19 @@ func (r *Run) loadRaw(name runName, masterPath string) (err error) {
 	if err != nil {
 		return err
 	}
+	empty := name.emptyMaster()
 	if masterPath == "" {
-		err = m.guess(files, r.opt.Rows, r.opt.Cols)
+		lack := "the run has no master file, which the receiver writes at the end"
+		if empty != "" {
+			lack = "the master file " + empty + " is empty, as after a crash or on a full disk"
+		}
+		err = m.guess(files, r.opt.Rows, r.opt.Cols, lack)
 	} else if err = m.check(); m.PortsDown == 0 {
-		m.PortsDown, m.PortsAcross = guessGrid(files)
+		m.guessGrid(files, r.opt.Rows, r.opt.Cols)
+	}
+	stale := err == nil && m.staleROI(files)
+	if stale {
+		m.ROIs = nil
 	}
 	var l *layout
 	if m.Rows, m.Cols = m.PortsDown*m.PortRows, m.PortsAcross*m.PortCols; err == nil {
@@ -52,6 +55,14 @@ func (r *Run) loadRaw(name runName, masterPath string) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
+	if stale {
+		r.warn("stale_roi", "%s: the master names an ROI, and the data files hold whole images, which are read; "+
+			"slsDetectorPackage up to 9.2.1 leaves the old ROI there after rx_clearroi", path)
+	}
+	if masterPath == "" && portsPerModule(m.Detector, m.PortRows, m.PortCols) == 0 {
+		l.packetBytes = 0 // an ROI, of which the place is not known
+	}
+	r.dropLeftovers(&m, l, files)
 	ports := make([]*series, len(l.tiles))
 	for i, t := range l.tiles {
 		if len(files[t.port]) == 0 {
@@ -76,6 +87,13 @@ func (r *Run) loadRaw(name runName, masterPath string) (err error) {
 	}
 	if r.meta.Frames < m.framesInFile {
 		r.warn("short_run", "%s: the master says that %d frames were written, and the data files hold %d; copy the whole run", path, m.framesInFile, r.meta.Frames)
+	}
+	if masterPath == "" && empty != "" {
+		r.warn("empty_master", "%s is empty, as after a crash or on a full disk, so the run is read by the shape given, and may be cut short", empty)
+	}
+	if m.gridAssumed {
+		r.warn("assumed_geometry", "%s: its ports were taken to lie %d down and %d across, which neither a master nor the shape confirms; "+
+			"check an image, or wait for the master", path, m.PortsDown, m.PortsAcross)
 	}
 	if masterPath == "" && m.ADCOrder {
 		r.warn("assumed_adc_order", "%s: taken for an old MOENCH03 by its packets, and put in order; check an image, or wait for the master", path)
@@ -135,7 +153,7 @@ func (r *Run) start(l *layout, ports []*series) error {
 			}
 		}
 	}
-	return nil
+	return r.align(ports)
 }
 
 // firstHeaders returns up to n headers from the start of a file.
@@ -147,63 +165,4 @@ func firstHeaders(f numberedFile, n, recordBytes int) (list []header) {
 		}
 	}
 	return list
-}
-
-// guessGrid takes the size of the grid from the ports' headers if they fill one, and else stacks the ports.
-func guessGrid(files map[int][]numberedFile) (down, across int) {
-	ports := 1
-	for port, list := range files {
-		ports = max(ports, port+1)
-		for _, h := range firstHeaders(list[0], 1, 0) {
-			down, across = max(down, int(h.row)+1), max(across, int(h.column)+1)
-		}
-	}
-	if down*across != ports {
-		return ports, 1
-	}
-	return down, across
-}
-
-// guess stands in for the master of a run that has none, from the shape and the first headers.
-func (m *master) guess(files map[int][]numberedFile, rows, cols int) error {
-	if len(files) == 0 {
-		return errors.New("the run has no data files")
-	}
-	first := files[slices.Min(slices.Collect(maps.Keys(files)))][0]
-	heads := firstHeaders(first, 1, 0)
-	if len(heads) == 0 {
-		return errors.New("the run has no master, and no frame header can be read from its first data file")
-	}
-	if m.Detector = heads[0].detector(); m.Detector != "" {
-		if err := checkDetector(m.Detector); err != nil {
-			return err
-		}
-	}
-	if rows == 0 {
-		return setting.Errorf("the run has no master file, which the receiver writes at the end; give the shape of a frame, as with %v ROWSxCOLS", setting.Name("shape"))
-	}
-	m.PortsDown, m.PortsAcross = guessGrid(files)
-	ports := m.PortsDown * m.PortsAcross
-	if cols%jungfrauCols == 0 {
-		if m.Detector = cmp.Or(m.Detector, Jungfrau); m.Detector == Jungfrau && ports%(cols/jungfrauCols) == 0 {
-			m.PortsDown, m.PortsAcross = ports/(cols/jungfrauCols), cols/jungfrauCols
-		}
-	}
-	if rows%m.PortsDown != 0 || cols%m.PortsAcross != 0 {
-		return fmt.Errorf("the shape %dx%d cannot be shared among the run's %dx%d ports", rows, cols, m.PortsDown, m.PortsAcross)
-	}
-	m.Detector, m.DType, m.DynamicRange = cmp.Or(m.Detector, Moench), frame.Uint16, 16
-	m.PortRows, m.PortCols = rows/m.PortsDown, cols/m.PortsAcross
-	if m.Detector == Jungfrau && cols%jungfrauCols != 0 && rows%jungfrauCols == 0 {
-		return errSwappedShape(rows, cols)
-	}
-	if m.Detector == Moench && m.PortRows == moenchSide && m.PortCols == moenchSide {
-		// The old kind sends 40 or 239 packets. The new sends 50, or central ones if it reads fewer rows.
-		heads = append(heads, firstHeaders(first, probe, headerBytes+2*moenchSide*moenchSide)...)
-
-		h := slices.MaxFunc(heads, func(a, b header) int { return cmp.Compare(a.packets, b.packets) })
-		m.tenGiga = h.packets == 40 && h.firstPacket
-		m.ADCOrder = m.tenGiga || h.packets > 50
-	}
-	return nil
 }

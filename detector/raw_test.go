@@ -215,6 +215,7 @@ func TestOldMoench(t *testing.T) {
 		text := fmt.Sprintf("Version : 6.2\nDetector Type : Moench\nPixels : [400, 400]\nTen Giga : %d\n", c.tenGiga)
 		check(open(t, write(t, f.prefix+"_master_7.raw", []byte(text)), Options{}))
 		check(open(t, f.master(object{"Analog Samples": 5000, "Ten Giga": c.tenGiga}), Options{}))
+		f.port(0, 0, 0, 10, 10, complete(c.packets, 1))
 		refused(t, f.master(object{"Analog Samples": 5000, "Receiver Roi": roi(0, 9, 0, 9)}), Options{}, "ADC order")
 	}
 }

@@ -3,6 +3,7 @@ package detector
 import (
 	"cmp"
 	"fmt"
+	"image"
 	"math"
 	"slices"
 	"sort"
@@ -26,6 +27,11 @@ type recordReader struct {
 	last    uint64 // the latest frame number
 	hasLast bool
 	moves   []move
+
+	clocks clockWatch
+	times  []uint64
+	parts  []image.Rectangle // that the frame being judged lacks
+	lost   lostParts         // of the frames of the last read
 }
 
 // port is a series, and how far it was read.
@@ -66,7 +72,7 @@ func (r *recordReader) close() {
 }
 
 func (r *recordReader) seek(at int) error {
-	r.hasLast = false
+	r.hasLast, r.clocks = false, clockWatch{}
 	for _, p := range r.ports {
 		p.next, p.hasLast = at, false
 	}
@@ -124,7 +130,7 @@ func (r *recordReader) read(dst []byte, numbers []uint64, at int, t *tally) (pos
 	if err != nil {
 		return 0, 0, err
 	}
-	r.moves, r.lossy = r.moves[:0], false
+	r.moves, r.lossy, r.lost = r.moves[:0], false, nil
 	frames, joinErr := r.join(numbers, eager, t)
 	positions = r.lead.used
 	err = spread(r.threads(len(r.moves)/len(r.ports)), len(r.moves), func(worker, job int) error {
@@ -140,6 +146,9 @@ func (r *recordReader) read(dst []byte, numbers []uint64, at int, t *tally) (pos
 	}
 	if r.holes != nil {
 		_ = spread(r.threads(frames), frames, func(_, i int) error { r.clearHoles(slot(i)); return nil })
+	}
+	for i, parts := range r.lost {
+		r.clearLost(slot(i), parts)
 	}
 	beyond := 0
 	for _, p := range r.ports {
@@ -200,6 +209,9 @@ func (r *recordReader) join(numbers []uint64, eager bool, t *tally) (frames int,
 					r.moves = append(r.moves, move{p, p.next + p.used, frames})
 				}
 			}
+			if good && len(r.parts) > 0 {
+				r.lost.set(frames, slices.Clone(r.parts))
+			}
 			numbers[frames] = number
 			frames++
 		} else {
@@ -217,23 +229,35 @@ func (r *recordReader) join(numbers []uint64, eager bool, t *tally) (frames int,
 	return frames, nil
 }
 
-// judge reports whether the frame that the ports have is good, and counts it if not.
+// judge reports whether the frame that the ports have is good or can be salvaged, and counts it if it is not good.
 func (r *recordReader) judge(t *tally) bool {
 	absent, short, forced := false, false, false
+	r.parts, r.times = r.parts[:0], r.times[:0]
 	for _, p := range r.ports {
 		if !p.has {
-			absent = true
-		} else if int(p.head.packets) < r.packets {
-			short, t.packets, t.wantPackets = true, int(p.head.packets), r.packets
-		} else if r.detector == Jungfrau && p.head.forcedGain() {
-			forced = true
+			absent, r.parts = true, append(r.parts, p.Rectangle)
+			continue
 		}
+		var lacks bool
+		if r.parts, lacks = r.appendLost(r.parts, p.tile, &p.head); lacks {
+			short, t.packets, t.wantPackets = true, min(int(p.head.packets), r.packets-1), r.packets
+		}
+		if p.head.packets > 0 {
+			forced = forced || r.detector == Jungfrau && p.head.forcedGain()
+			r.times = append(r.times, p.head.time)
+		}
+	}
+	if len(r.times) == len(r.ports) && !r.lead.repeated && r.clocks.slipped(r.times) {
+		t.slip(r.last)
 	}
 	switch {
 	case !r.lead.has:
 		t.stray++
 	case r.lead.repeated:
 		t.repeated++
+	case r.opt.Salvage && len(r.parts) > 0 && !forced && r.worthKeeping(r.parts):
+		t.salvage(r.parts)
+		return true
 	default:
 		return t.judge(absent, short, forced)
 	}
@@ -247,7 +271,7 @@ func (r *recordReader) peek(p *port, t *tally) (ready bool, err error) {
 	for ; p.used < p.size; p.used++ {
 		record := p.next + p.used
 		file, offset := p.locate(record)
-		h, after := parseHeader(p.headerAt(p.used)), parseHeader(p.headerAt(p.used+1))
+		h, after := p.parse(p.headerAt(p.used)), p.parse(p.headerAt(p.used+1))
 		// A torn record has a good header: it shows in the header after it.
 		if !h.valid(r.detector) || record+1 < file.end && !after.valid(r.detector) || record+1 == file.end && file.tornEnd {
 			return false, r.tornError(file, record, offset)
@@ -278,6 +302,9 @@ func (r *recordReader) tornError(file *dataFile, record int, offset int64) error
 	at, later := r.lead.next+r.lead.used, ""
 	if next := at + file.end - record; next < r.lead.records {
 		later = fmt.Sprintf(", and the next file starts afresh at position %d", next)
+	}
+	if record == 0 && r.lead.headerBytes == headerBytes {
+		later += "; or else the master is not that of these files"
 	}
 	return fmt.Errorf("%s: the record at byte %d or the next is torn, so the rest of the file is out of step; the frames before position %d are sound%s (%s)",
 		file.path, offset, at, later, receiverAdvice)

@@ -30,6 +30,9 @@ type Options struct {
 	// KeepIncomplete delivers a frame for every position: incomplete, repeated and forced-gain ones, and those of
 	// any storage cell. Stats still counts them. A port that lacks the frame reads 0xFFFF.
 	KeepIncomplete bool
+	// Salvage delivers a frame that lacks packets or a port, if some of its rows came. The others read 0, and are
+	// listed in Stack.Lost. Stats counts it as salvaged, and not as incomplete. It cannot go with KeepIncomplete.
+	Salvage bool
 }
 
 // reader is one file format.
@@ -87,6 +90,9 @@ func load(path string, opt Options) (*Run, error) {
 	if opt.From < 0 || opt.To != 0 && opt.To <= opt.From {
 		return r, fmt.Errorf("%s: the range %d:%d holds no frames", path, opt.From, opt.To)
 	}
+	if opt.KeepIncomplete && opt.Salvage {
+		return r, fmt.Errorf("%s: KeepIncomplete and Salvage exclude each other", path)
+	}
 	shaped := opt.Rows != 0 || opt.Cols != 0
 	if err := checkShape(opt.Rows, opt.Cols); shaped && err != nil {
 		return r, fmt.Errorf("%s: %w", path, err)
@@ -140,7 +146,11 @@ func (r *Run) Read(ctx context.Context, into frame.Array) (frame.Stack, error) {
 		r.statsMu.Unlock()
 		if frames > 0 {
 			r.barren = false
-			return deliver(into, numbers[:frames])
+			stack, err := deliver(into, numbers[:frames])
+			if records, ok := r.reader.(*recordReader); ok {
+				stack.Lost = records.lost.take(frames)
+			}
+			return stack, err
 		}
 	}
 	switch {

@@ -11,6 +11,7 @@ type series struct {
 	headerBytes int
 	files       []dataFile // those with a whole record
 	records     int
+	ahead       uint64 // how far its module counts ahead of the first, modulo 2^64
 	held        [2]int // the range of files that are open
 }
 
@@ -66,7 +67,16 @@ func (s *series) read(record int, head, img []byte) error {
 func (s *series) header(record int) (header, error) {
 	b := make([]byte, s.headerBytes)
 	err := s.read(record, b, nil)
-	return parseHeader(b), err
+	return s.parse(b), err
+}
+
+// parse gives a header the number that the first port has for the same exposure.
+func (s *series) parse(b []byte) header {
+	h := parseHeader(b)
+	if h.number != 0 { // zeros must not pass for the header of a frame with no packet
+		h.number -= s.ahead
+	}
+	return h
 }
 
 func readFileAt(path string, a, b []byte, offset int64) error {

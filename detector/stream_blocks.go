@@ -165,7 +165,8 @@ func (b *block) joinRecords(r *recordReader, image func(port, i int) []byte) err
 			sh := &shares[i]
 			sh.header, sh.complete, sh.image = header{}, false, nil
 			if p.has && p.head.number == number {
-				sh.header, sh.complete, sh.image = p.head, int(p.head.packets) >= r.packets, image(i, p.used)
+				_, short := r.appendLost(nil, p.tile, &p.head)
+				sh.header, sh.complete, sh.image = p.head, !short, image(i, p.used)
 				p.used, p.last, p.hasLast = p.used+1, number, true
 			}
 		}

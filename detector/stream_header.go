@@ -15,7 +15,7 @@ type streamHeader struct {
 	header
 	json, bits, size           uint64
 	cols, rows, across, down   uint64
-	fileIndex, index, time     uint64 // index counts from the acquisition's first frame; time is in 0.1 µs
+	fileIndex, index           uint64 // index counts from the acquisition's first frame
 	data, complete             bool
 	name                       []byte
 	replayed, lossless, adcRaw bool   // these four are a Publisher's, in addJsonHeader

@@ -2,6 +2,7 @@ package detector
 
 import (
 	"fmt"
+	"image"
 	"strings"
 
 	"github.com/photonflow/photonflow/frame"
@@ -13,8 +14,21 @@ type tally struct {
 	positions int
 	// Three kinds of incomplete frame; the fourth lacks packets.
 	repeated, noPort, stray int
-	restarts                int // times that the frame number went back
-	packets, wantPackets    int // of the latest frame that lacked some
+	restarts                int    // times that the frame number went back
+	packets, wantPackets    int    // of the latest frame that lacked some
+	slips                   int    // times that a port's clock jumped against the first port's
+	firstSlip               uint64 // the frame number of the first
+}
+
+func (t *tally) slip(number uint64) {
+	if t.slips++; t.slips == 1 {
+		t.firstSlip = number
+	}
+}
+
+func (t *tally) salvage(lost []image.Rectangle) {
+	t.Salvaged++
+	t.LostPixels += area(lost)
 }
 
 // judge reports whether a frame is good, and counts it if it lacked a port or packets, or was in forced gain.
@@ -61,10 +75,14 @@ func (t tally) warnings(name string, kept bool) (list []frame.Warning) {
 	seen, forced := t.positions+t.stray, t.ForcedGain
 	t.ForcedGain = 0 // it has a warning of its own
 	warn(t.Incomplete > seen/100, "incomplete_frames", "%d of %d frames are incomplete and were %s: %s; %s", t.Incomplete, seen, fate, t.causes(), advice)
+	warn(t.Salvaged > seen/100, "salvaged_frames", "%d of %d frames are incomplete, and were kept without the %d pixels that they lack; %s",
+		t.Salvaged, seen, t.LostPixels, advice)
 	warn(t.Missing > (seen+t.Missing)/100, "missing_frames", "%d frame numbers are absent beside %d that were written; %s", t.Missing, seen, advice)
 	warn(forced > 0, "forced_gain", "%d frames were taken in forced gain G1 or G2 and were %s; only G0 frames give a pedestal for clusters", forced, fate)
 	warn(t.repeated > 0, "repeated_frames", "%d records repeat an earlier frame and were %s; %s", t.repeated, fate, receiverAdvice)
 	warn(t.restarts > 0, "frame_order", "the frame number went back %d times, so numbers may repeat; check that the files are of one acquisition", t.restarts)
+	warn(t.slips > 0, "ports_out_of_step", "the ports' time stamps parted %d times, first at frame %d, so frames from there on may mix exposures; "+
+		"check that every module gets every trigger", t.slips, t.firstSlip)
 	return list
 }
 

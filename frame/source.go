@@ -35,6 +35,9 @@ type SourceStats struct {
 	Dropped    int `json:"dropped"`    // arrived, and were lost because the reader fell behind
 	// ForcedGain counts the frames that JUNGFRAU took in forced G1 or G2. They are left out.
 	ForcedGain int `json:"forced_gain"`
+	// Salvaged counts the delivered frames that lack some rows, and LostPixels the pixels in those rows.
+	Salvaged   int `json:"salvaged,omitempty"`
+	LostPixels int `json:"lost_pixels,omitempty"`
 	// Warnings each say what is wrong and what to do.
 	Warnings []Warning `json:"-"`
 }

@@ -1,11 +1,17 @@
 package frame
 
-import "fmt"
+import (
+	"fmt"
+	"image"
+)
 
 // Stack is an array of shape (frames, rows, cols), with each frame's number.
 type Stack struct {
 	Array
 	Numbers []uint64
+	// Lost is nil, or has for each frame the parts that never arrived, and read 0. Only a source that was asked to
+	// salvage incomplete frames sets it.
+	Lost [][]image.Rectangle
 }
 
 // NewStack numbers the frames of a from first on. An array of shape (rows, cols) is one frame.
@@ -23,7 +29,7 @@ func NewStack(a Array, first uint64) (Stack, error) {
 	for i := range numbers {
 		numbers[i] = first + uint64(i)
 	}
-	return Stack{a, numbers}, nil
+	return Stack{Array: a, Numbers: numbers}, nil
 }
 
 // StackOf returns the frames that lie one after another in data, without a copy, numbered from first on.
@@ -50,7 +56,11 @@ func (s Stack) Slice(from, to int) (Stack, error) {
 	if to > s.Len() {
 		return Stack{}, fmt.Errorf("stack: %d numbers for %d frames", s.Len(), s.shape[0])
 	}
-	return Stack{a, s.Numbers[from:to]}, nil
+	part := Stack{Array: a, Numbers: s.Numbers[from:to]}
+	if to <= len(s.Lost) {
+		part.Lost = s.Lost[from:to]
+	}
+	return part, nil
 }
 
 // Check returns an error unless s is usable and holds numbered frames of this type and shape.
