@@ -46,7 +46,7 @@ func (l *layout) appendPadded(lost []image.Rectangle, t tile, frame []byte, pack
 		padded++
 		return false
 	})
-	if padded < l.packets-packets {
+	if padded < max(l.packets-packets, 1) {
 		return append(lost, t.Rectangle)
 	}
 	return more

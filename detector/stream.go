@@ -1,7 +1,6 @@
 package detector
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -31,6 +30,9 @@ type StreamOptions struct {
 	// MaxLag is how far the reader may fall behind a detector before it drops frames. 0 is the time of 750 frames,
 	// which is most of a receiver's queue, and at least 100 ms. Less than 0 is never.
 	MaxLag time.Duration
+	// Salvage is as in Options. The lost rows are known by the receiver's padding; with that off, a port that lacks any
+	// packet is lost whole.
+	Salvage bool
 }
 
 // Stream is a subscription to slsReceiver's ZeroMQ stream. Calls of Next and of Read take turns.
@@ -48,6 +50,7 @@ type Stream struct {
 	current  *Acquisition
 	first    streamHeader // of the latest acquisition, even a refused one
 	previous streamHeader // of the one before
+	resumed  bool         // the next goes on where the latest has ended
 	faulted  bool         // Next has reported a fault, and no sound message has come since
 	latest   uint64       // the frame number that was counted last
 	counted  bool         // a frame of the latest acquisition
@@ -68,7 +71,7 @@ func Subscribe(address string, opt StreamOptions) (*Stream, error) {
 	s := &Stream{address: address, opt: opt}
 	s.closed, s.close = context.WithCancel(context.Background())
 	for i := range opt.UDPPorts {
-		p := newSocket(net.JoinHostPort(host, strconv.Itoa(base+i)))
+		p := newSocket(i, net.JoinHostPort(host, strconv.Itoa(base+i)))
 		s.sockets = append(s.sockets, p)
 		s.dialers.Go(func() {
 			if err := fault.Try(func() { p.dial(s.closed) }); err != nil {
@@ -89,8 +92,9 @@ func splitAddress(address string, ports int) (host string, base int, err error) 
 	return host, base, nil
 }
 
-// Next waits for the first frame of the next acquisition, passing what is left of the last. After any error but
-// that of ctx or os.ErrClosed it can be called again, and then passes the acquisition that it refused.
+// Next waits for the first frame of the next acquisition, passing what is left of the last. A port that has no frame
+// within a second of it is masked. After any error but that of ctx or os.ErrClosed it can be called again, and then
+// passes the acquisition that it refused.
 func (s *Stream) Next(ctx context.Context) (*Acquisition, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -100,7 +104,7 @@ func (s *Stream) Next(ctx context.Context) (*Acquisition, error) {
 			if err := s.stopped(ctx); err != nil {
 				return nil, err
 			}
-			has, garbled := p.poll(), p.fault
+			has, garbled := p.poll(pollTime), p.fault
 			if p.fault = nil; garbled != nil && !s.faulted {
 				s.faulted = true
 				return nil, fmt.Errorf("tcp://%s: %w", p.address, zmtp.Fault{Err: garbled})
@@ -117,7 +121,7 @@ func (s *Stream) Next(ctx context.Context) (*Acquisition, error) {
 				p.pass()
 				continue
 			}
-			return s.begin(&p.head)
+			return s.begin(ctx, s.earliest(p))
 		}
 	}
 }
@@ -141,30 +145,52 @@ func closedError(address string, failure error) error {
 	return fmt.Errorf("%s: %w", address, os.ErrClosed)
 }
 
-func (s *Stream) begin(h *streamHeader) (*Acquisition, error) {
-	s.previous, s.first = s.first, *h
-	s.first.name, s.first.unread = bytes.Clone(h.name), nil
-	s.counted = false
+// begin starts the acquisition of the frame at the lead's head.
+func (s *Stream) begin(ctx context.Context, lead *socket) (*Acquisition, error) {
 	for _, p := range s.sockets {
-		p.seen, p.ended, p.silent, p.cell = false, false, false, -1
+		p.setAhead(0)
+		p.unfinished = p != lead && !p.ended
+		p.seen, p.ended, p.silent, p.masked, p.cell = false, false, false, false, -1
 	}
-	m, err := s.describe(h)
-	var l *layout
-	if err == nil {
-		l, err = newLayout(&m)
+	resumed := s.resumed
+	s.previous, s.first, s.counted, s.resumed = s.first, lead.head.kept(), false, false
+	m, err := s.describe(&s.first)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.address, err)
 	}
+	if !s.first.replayed { // a Publisher speaks on every port
+		if m.DisabledPorts, err = s.call(ctx, lead); err != nil {
+			for _, p := range s.sockets {
+				p.ended = true // so that a later Next begins here again
+			}
+			return nil, err
+		}
+	}
+	l, err := newLayout(&m)
 	if err == nil {
-		err = l.maskUnread(h.unread)
+		err = l.maskUnread(s.first.unread)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.address, err)
 	}
-	s.current = &Acquisition{stream: s, layout: l, first: s.first, lag: lagMeter{limit: s.opt.MaxLag},
+	a := &Acquisition{stream: s, layout: l, lag: lagMeter{limit: s.opt.MaxLag},
 		info: frame.Info{Name: s.address, Detector: m.Detector, DType: frame.Uint16, Rows: l.rows, Cols: l.cols, Frames: -1, Mask: l.mask}}
-	if m.RowsRead > 0 && l.mask != nil {
-		s.current.enough = uint32(l.packets)
+	a.last, a.hasLast = s.latest, resumed
+	for _, t := range l.tiles {
+		a.ports = append(a.ports, s.sockets[t.port])
 	}
-	return s.current, nil
+	if !s.first.replayed {
+		a.alignPorts()
+		s.first = a.ports[0].head.kept() // so that the acquisition's name does not depend on who came first
+	}
+	if 0 < m.RowsRead && m.RowsRead < m.PortRows*min(m.interfaces, m.PortsDown) {
+		a.enough = uint32(l.packets)
+	}
+	if len(m.DisabledPorts) > 0 {
+		a.count.silent = m.DisabledPorts
+	}
+	a.first, a.shown, s.current = s.first, a.count, a
+	return a, nil
 }
 
 // describe returns what a master would say of the acquisition that h begins.

@@ -15,7 +15,9 @@ type streamHeader struct {
 	header
 	json, bits, size           uint64
 	cols, rows, across, down   uint64
-	fileIndex, index           uint64 // index counts from the acquisition's first frame
+	fileIndex, index           uint64  // index counts from the acquisition's first frame
+	progress                   float64 // in percent, or 0
+	sent                       uint64  // the frames that a Publisher went through, in its end message
 	data, complete             bool
 	name                       []byte
 	replayed, lossless, adcRaw bool   // these four are a Publisher's, in addJsonHeader
@@ -199,6 +201,10 @@ func (h *streamHeader) field(s *headerScanner, key []byte) {
 		h.data = s.number(1) == 1
 	case "completeImage":
 		h.complete = s.number(1) == 1
+	case "progress":
+		before := s.b
+		s.skip()
+		h.progress, _ = strconv.ParseFloat(string(bytes.TrimSpace(before[:len(before)-len(s.b)])), 64)
 	case "fname":
 		h.name = s.text()
 	default:
@@ -212,6 +218,8 @@ func (h *streamHeader) extra(s *headerScanner, key []byte) {
 		h.replayed, h.lossless = true, string(s.text()) == "lossless"
 	case "photonflowOrder":
 		h.adcRaw = string(s.text()) == "adc"
+	case "photonflowFrames":
+		h.sent, _ = strconv.ParseUint(string(s.text()), 10, 64)
 	case "photonflowUnread":
 		h.unread = s.text()
 	default:
@@ -219,10 +227,13 @@ func (h *streamHeader) extra(s *headerScanner, key []byte) {
 	}
 }
 
-// sameRun reports whether two frames could be of one acquisition.
+// sameRun reports whether two frames of one port could be of one acquisition.
 func (h *streamHeader) sameRun(o *streamHeader) bool {
-	return h.fileIndex == o.fileIndex && bytes.Equal(h.name, o.name) && h.bits == o.bits &&
-		h.rows == o.rows && h.cols == o.cols && h.down == o.down && h.across == o.across
+	return h.fileIndex == o.fileIndex && bytes.Equal(h.name, o.name) && h.sameShape(o)
+}
+
+func (h *streamHeader) sameShape(o *streamHeader) bool {
+	return h.bits == o.bits && h.rows == o.rows && h.cols == o.cols && h.down == o.down && h.across == o.across
 }
 
 // maxUnread is the most rectangles that describe a mask.

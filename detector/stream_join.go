@@ -3,9 +3,11 @@ package detector
 import (
 	"context"
 	"fmt"
+	"image"
 	"io"
 	"math"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +28,7 @@ const (
 type Acquisition struct {
 	*layout
 	stream *Stream
+	ports  []*socket // of the tiles
 	info   frame.Info
 	first  streamHeader
 	enough uint32 // packets that complete an image, if only some rows are read out
@@ -34,21 +37,22 @@ type Acquisition struct {
 	scratch    scratch
 	lag        lagMeter
 	last, step uint64 // the latest frame number, and how far it was from the one before
+	widest     uint64 // of those steps
 	hasLast    bool
 	waiting    time.Time // since when a port has held up the others
 	err        error
 	count      streamTally
 
+	plan    plan
+	stated  uint64 // how many frames a Publisher says that it had
+	clocks  clockWatch
+	times   []uint64
+	clocked bool              // the time stamps run
+	doubt   portsDiffer       // until a frame's time stamps have settled it
+	parts   []image.Rectangle // that the latest frame lacks
+
 	statsMu sync.Mutex
 	shown   streamTally
-}
-
-type streamTally struct {
-	tally
-	garbled   int
-	late      int   // of the missing, those before the first frame
-	fault     error // of the latest garbled message
-	scrambled bool
 }
 
 // Info describes the frames, whose count is not known.
@@ -77,6 +81,7 @@ func (a *Acquisition) Read(ctx context.Context, into frame.Array) (frame.Stack, 
 	defer a.stream.mu.Unlock()
 	numbers := make([]uint64, 0, room)
 	var began time.Time
+	var lost lostParts
 	for len(numbers) < room && (len(numbers) == 0 || time.Since(began) < gatherTime) {
 		if a.err == nil && (a.closed.Load() || a.stream.current != a) {
 			a.err = fmt.Errorf("%s: %w", a.info.Name, os.ErrClosed)
@@ -88,6 +93,9 @@ func (a *Acquisition) Read(ctx context.Context, into frame.Array) (frame.Stack, 
 			break
 		}
 		if lead := a.gather(); lead != nil && a.take(ctx, lead, into.Bytes()[len(numbers)*a.frameBytes():][:a.frameBytes()]) {
+			if len(a.parts) > 0 {
+				lost.set(len(numbers), slices.Clone(a.parts))
+			}
 			if numbers = append(numbers, a.last); len(numbers) == 1 {
 				began = time.Now()
 			}
@@ -99,7 +107,9 @@ func (a *Acquisition) Read(ctx context.Context, into frame.Array) (frame.Stack, 
 	if len(numbers) == 0 {
 		return frame.Stack{}, err
 	}
-	return deliver(into, numbers)
+	stack, err := deliver(into, numbers)
+	stack.Lost = lost.take(len(numbers))
+	return stack, err
 }
 
 // gather polls each port once. If none is worth waiting for, it returns one with the lowest frame number.
@@ -108,9 +118,10 @@ func (a *Acquisition) gather() (lead *socket) {
 	for _, p := range a.stream.sockets {
 		switch a.advance(p); {
 		case p.ended:
-			ended = true
+			ended = ended || !p.masked
 		case !p.has():
-			awaited = awaited || !p.silent
+			awaited = awaited || !p.silent && !p.masked
+		case p.masked: // it is left for the others to reach
 		case lead == nil || p.head.number < lead.head.number:
 			lead = p
 		}
@@ -130,9 +141,25 @@ func (a *Acquisition) gather() (lead *socket) {
 		return nil
 	}
 	if a.waiting = (time.Time{}); lead == nil {
-		a.err = io.EOF
+		a.countTail()
+		a.compareEnds()
+		a.end(false)
+	} else if slices.ContainsFunc(a.stream.sockets, func(p *socket) bool { return p.resumes(lead.head.number) }) {
+		a.end(true)
+		return nil
 	}
 	return lead
+}
+
+// resumes reports whether a masked port has begun to send, when the others have reached this number.
+func (p *socket) resumes(number uint64) bool { return p.masked && !p.ended && (p.seen || p.at(number)) }
+
+// end ends the acquisition. If a masked port has resumed, the next one goes on with the frames at the heads.
+func (a *Acquisition) end(resumed bool) {
+	a.err, a.count.resumed, a.stream.resumed = io.EOF, resumed, resumed
+	for _, p := range a.stream.sockets {
+		p.ended = p.ended || p.masked && p.idle || resumed
+	}
 }
 
 // advance brings a port to its next frame of this acquisition, if that comes soon.
@@ -140,23 +167,30 @@ func (a *Acquisition) advance(p *socket) {
 	if p.ended || p.silent && time.Since(p.polled) < joinTime {
 		return
 	}
+	wait := pollTime
+	if p.silent || p.masked {
+		wait = glanceTime
+	}
 	for began := time.Now(); ; {
 		asked := time.Now()
-		has := p.poll()
+		has := p.poll(wait)
 		p.polled = time.Now()
 		a.lag.waited += p.polled.Sub(asked)
 		if p.fault != nil {
 			a.count.garbled, a.count.fault, p.fault = a.count.garbled+1, p.fault, nil
 		}
 		if !has {
+			p.silent = p.silent || p.masked
 			return
 		}
 		p.silent = false
 		switch h := &p.head; {
 		case !h.data: // before the port's first frame, it is a repeat or an early one
-			p.ended = p.seen
+			if p.ended = p.seen; p.seen {
+				a.stated = max(a.stated, h.sent)
+			}
 			p.pass()
-		case !p.seen && !h.sameRun(&a.first) && h.sameRun(&a.stream.previous):
+		case !p.seen && a.stream.lingers(p):
 			p.pass()
 			p.seen = false
 		case p.begins(&a.first):
@@ -164,10 +198,10 @@ func (a *Acquisition) advance(p *socket) {
 		case p.seen && h.number <= p.number && h.index <= p.index:
 			number, index := p.number, p.index
 			p.pass()
-			if p.number, p.index = number, index; p == a.stream.sockets[0] {
+			if p.number, p.index = number, index; p == a.ports[0] {
 				a.count.positions, a.count.Incomplete, a.count.repeated = a.count.positions+1, a.count.Incomplete+1, a.count.repeated+1
 			}
-		case a.hasLast && h.number <= a.last && len(a.tiles) > 1: // the others have gone on without it
+		case a.hasLast && h.number <= a.last && len(a.stream.sockets) > 1: // the others have gone on without it
 			p.pass()
 		default:
 			return
@@ -189,7 +223,7 @@ func (a *Acquisition) take(ctx context.Context, lead *socket, dst []byte) bool {
 		} else {
 			t.Missing += gap
 		}
-		a.step = step
+		a.step, a.widest = step, max(a.widest, step)
 	} else if a.hasLast {
 		t.restarts++
 	} else {
@@ -205,20 +239,38 @@ func (a *Acquisition) take(ctx context.Context, lead *socket, dst []byte) bool {
 	a.stream.latest, a.stream.counted = number, true
 	t.positions++
 	behind := !a.first.lossless && a.lag.behind(lead.head.time, time.Now())
-	good := a.judge(number)
+	a.plan.observe(&lead.head)
+	good, whole := a.judge(number)
+	a.parts = a.parts[:0]
 	if good && behind {
 		t.Dropped, good = t.Dropped+1, false
 	}
-	for i, p := range a.stream.sockets {
+	for i, p := range a.ports {
+		tile, has, short := a.tiles[i], p.at(number), a.short(&p.head)
 		switch {
-		case !p.at(number):
-		case !good:
+		case has && good && p.image:
+			if !a.readImage(ctx, p, tile, dst) {
+				t.Incomplete, t.noPort, good = t.Incomplete+1, t.noPort+1, false
+			} else if short {
+				a.parts = a.appendPadded(a.parts, tile, dst, int(p.head.packets))
+			}
+			continue
+		case has:
 			p.pass()
-		case !a.readImage(ctx, p, a.tiles[i], dst):
-			t.Incomplete, t.noPort, good = t.Incomplete+1, t.noPort+1, false
+		}
+		a.parts = append(a.parts, tile.Rectangle)
+	}
+	t.sampled = t.noPort+t.Salvaged > 1 && len(a.ports) > 1 && a.sampling()
+	if good && !whole {
+		if good = a.worthKeeping(a.parts); good {
+			t.salvage(a.parts)
+			a.clearLost(dst, a.parts)
+		} else {
+			t.Incomplete++
 		}
 	}
 	if good {
+		a.clearHoles(dst)
 		t.Delivered++
 	}
 	return good
@@ -241,17 +293,26 @@ func (a *Acquisition) readImage(ctx context.Context, p *socket, t tile, dst []by
 	return true
 }
 
-// judge reports whether the frame that the ports have is good, and counts it if not.
-func (a *Acquisition) judge(number uint64) bool {
+// short reports whether an image lacks packets.
+func (a *Acquisition) short(h *streamHeader) bool {
+	return !h.complete && (a.enough == 0 || h.packets < a.enough)
+}
+
+// judge reports whether the frame that the ports have is worth reading, and counts it if not.
+func (a *Acquisition) judge(number uint64) (good, whole bool) {
 	t := &a.count
 	absent, short, forced := false, false, false
-	for _, p := range a.stream.sockets {
+	a.times = a.times[:0]
+	for _, p := range a.ports {
 		h := &p.head
 		if !p.at(number) || !p.image {
 			absent = true
 			continue
 		}
-		if !h.complete && (a.enough == 0 || h.packets < a.enough) {
+		if h.packets > 0 {
+			a.times = append(a.times, h.time)
+		}
+		if a.short(h) {
 			short, t.packets, t.wantPackets = true, int(h.packets), a.packets
 		} else if h.complete && !h.replayed && !a.adcOrder && a.info.Detector == Moench && a.rows == moenchSide {
 			t.scrambled = t.scrambled || h.packets == 40 || h.packets == 239
@@ -263,36 +324,15 @@ func (a *Acquisition) judge(number uint64) bool {
 			a.err = fmt.Errorf("%s: the acquisition uses several storage cells (frame %d is from cell %d, an earlier one from %d), and each has a pedestal of its own",
 				a.info.Name, number, h.storageCell(), p.cell)
 			a.stream.passed.Add(1)
-			return false
+			return false, false
 		}
 		p.cell, forced = h.storageCell(), forced || h.forcedGain()
 	}
-	return t.judge(absent, short, forced)
-}
-
-// Stats accounts for every frame number from the acquisition's first, by the frame index, to the latest that arrived.
-func (a *Acquisition) Stats() frame.SourceStats {
-	a.statsMu.Lock()
-	t := a.shown
-	a.statsMu.Unlock()
-	missing := t.Missing
-	t.Missing = 0 // a stream has other causes than a file
-	list := t.warnings(a.info.Name, false)
-	warn := func(when bool, code, format string, args ...any) {
-		if when {
-			list = append(list, frame.Warning{Code: code, Message: a.info.Name + ": " + fmt.Sprintf(format, args...)})
-		}
+	if len(a.times) == len(a.ports) {
+		a.compareTimes(number)
 	}
-	advice := "check that rx_zmqfreq is 1, and the network"
-	if t.late > missing/2 {
-		advice = fmt.Sprintf("%d of them are the first, so subscribe before the acquisition starts", t.late)
+	if whole = !absent && !short; !whole && !forced && a.stream.opt.Salvage {
+		return true, false
 	}
-	warn(missing > (t.positions+missing)/100, "missing_frames", "%d frame numbers never arrived beside %d that did; %s", missing, t.positions, advice)
-	warn(t.Dropped > 0, "dropped_frames", "%d frames were dropped because the processing fell behind; lower the rate, or use a faster device", t.Dropped)
-	warn(t.Delivered == 0 && t.Incomplete >= 10 && t.packets > 0 && a.enough == 0, "unread_rows",
-		"no frame is complete; if the detector reads out only some rows (readnrows), give their number with --rows-read")
-	warn(t.garbled > 0, "bad_messages", "%d messages were skipped, the last because %v; check what else publishes there", t.garbled, t.fault)
-	warn(t.scrambled, "adc_order", "the packets are those of an old MOENCH03, whose pixels are not in order; give --adc-order")
-	t.Missing, t.Warnings = missing, list
-	return t.SourceStats
+	return t.judge(absent, short, forced), whole
 }

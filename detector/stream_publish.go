@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -288,12 +289,13 @@ func (p *Publisher) send(b *block, i int) {
 	}
 }
 
-// end queues the end message, and waits for the queues to empty.
-func (p *Publisher) end(ctx context.Context) error {
+// end queues the end message of so many frame numbers, and waits for the queues to empty.
+func (p *Publisher) end(ctx context.Context, frames uint64) error {
 	defer context.AfterFunc(ctx, p.wake)()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	head := append(zmtp.AppendPart(nil, len(endMessage), false), endMessage...)
+	text := fmt.Sprintf(`%s, "addJsonHeader": {"photonflowFrames":"%d" } }`+"\n", strings.TrimSuffix(endMessage, "}\n"), frames)
+	head := append(zmtp.AppendPart(nil, len(text), false), text...)
 	for _, sub := range slices.Concat(p.subs...) {
 		if sub.queued < cap(sub.queue) {
 			sub.queued++

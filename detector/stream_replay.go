@@ -65,8 +65,9 @@ func (p *Publisher) Replay(ctx context.Context, src frame.Source, opt ReplayOpti
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
+	frames := r.index + uint64(min(r.count, 1))
 	if ctx.Err() == nil && opt.Rate == 0 {
-		err = errors.Join(err, p.end(ctx))
+		err = errors.Join(err, p.end(ctx, frames))
 	} else {
 		// A subscriber that does not read must not hold us.
 		patience := 5 * time.Second
@@ -75,7 +76,7 @@ func (p *Publisher) Replay(ctx context.Context, src frame.Source, opt ReplayOpti
 		}
 		last, stop := context.WithTimeout(p.closed, patience)
 		defer stop()
-		_ = p.end(last)
+		_ = p.end(last, frames)
 	}
 	if failure := p.failed.Err(); failure != nil || err != nil && p.closed.Err() != nil {
 		return closedError(p.address, failure)

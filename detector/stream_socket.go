@@ -16,12 +16,15 @@ const (
 	redialTime = 100 * time.Millisecond
 	// pollTime is the longest that a socket is waited on before the others, the context and the clock get a look.
 	pollTime = 10 * time.Millisecond
+	// glanceTime is the same for a socket that likely has nothing.
+	glanceTime = time.Millisecond
 	// stallTime is how long an image may take before its connection counts as broken.
 	stallTime = 10 * time.Second
 )
 
 // socket is one port's subscription. A goroutine connects it, and the stream's reader reads it.
 type socket struct {
+	port      int
 	address   string
 	dialed    chan *zmtp.Conn
 	refused   chan error
@@ -43,6 +46,16 @@ type socket struct {
 	number, index       uint64
 	polled              time.Time
 	cell                int
+	own                 streamHeader // of its first frame
+	ahead               uint64       // how far its module counts ahead of the first, which is taken off each number
+	masked              bool         // it had no frame at the start
+	idle                bool         // and had sent an end message instead
+	frames              int
+	dense               bool // two of its frames came in a row
+
+	unfinished bool // the acquisition before ended while it was silent
+	streaming  bool // a frame has come since its last end message
+	spareEnds  int  // end messages that followed no frame, since the latest acquisition began
 }
 
 // stage is how far the next message was read.
@@ -111,8 +124,8 @@ func (p *socket) hangUp(err error) {
 
 func (p *socket) has() bool { return p.stage >= atHead }
 
-// poll reports whether a message is at the head, having waited a little for one.
-func (p *socket) poll() bool {
+// poll reports whether a message is at the head, having waited so long for one.
+func (p *socket) poll(wait time.Duration) bool {
 	if p.has() {
 		return true
 	}
@@ -121,11 +134,11 @@ func (p *socket) poll() bool {
 		case p.conn = <-p.dialed:
 		case p.fault = <-p.refused:
 			return false
-		case <-time.After(pollTime):
+		case <-time.After(wait):
 			return false
 		}
 	}
-	deadline := time.Now().Add(pollTime)
+	deadline := time.Now().Add(wait)
 	err := p.conn.SetReadDeadline(deadline)
 	for err == nil && !p.has() {
 		err = p.step()
@@ -163,6 +176,7 @@ func (p *socket) step() (err error) {
 		} else if p.head.data && p.more {
 			p.stage = beforeImage
 		}
+		p.head.number -= p.ahead
 	case beforeImage:
 		if p.size, p.more, err = p.conn.Next(); err != nil {
 			return err
@@ -185,9 +199,20 @@ func (p *socket) step() (err error) {
 
 // pass leaves the head. What is unread of its image goes with the next poll.
 func (p *socket) pass() {
-	if p.head.data {
-		p.seen, p.redialed, p.number, p.index = true, false, p.head.number, p.head.index
+	switch h := &p.head; {
+	case h.data:
+		if !p.seen {
+			p.own, p.frames, p.dense = h.kept(), 0, false
+		}
+		p.frames++
+		p.dense = p.dense || p.seen && h.number == p.number+1
+		p.seen, p.redialed, p.number, p.index = true, false, h.number, h.index
+	case !p.streaming:
+		p.spareEnds++
+	default:
+		p.unfinished = false
 	}
+	p.streaming = p.head.data
 	if p.stage == atHeadInHeader {
 		p.stage = inHeader
 	} else {
@@ -216,10 +241,10 @@ func (p *socket) readImage(ctx context.Context, dst []byte) bool {
 func (p *socket) begins(first *streamHeader) bool {
 	h := &p.head
 	switch {
-	case !h.sameRun(first):
-		return true
 	case !p.seen:
-		return false
+		return !p.joins(first)
+	case !h.sameRun(&p.own):
+		return true
 	case h.index < p.index: // unless it is an old frame again
 		return h.index == 0 || h.number-h.index != p.number-p.index || p.redialed
 	case h.number > p.number:
@@ -230,6 +255,6 @@ func (p *socket) begins(first *streamHeader) bool {
 	return p.redialed || h.number < p.number
 }
 
-func newSocket(address string) *socket {
-	return &socket{address: address, ended: true, dialed: make(chan *zmtp.Conn, 1), refused: make(chan error, 1), lost: make(chan struct{}, 1)}
+func newSocket(port int, address string) *socket {
+	return &socket{port: port, address: address, ended: true, dialed: make(chan *zmtp.Conn, 1), refused: make(chan error, 1), lost: make(chan struct{}, 1)}
 }

@@ -158,6 +158,9 @@ func TestPublisherDropsPastItsQueue(t *testing.T) {
 	if s := pub.Stats(); err != nil || s.Dropped == 0 || s.Sent != len(numbers) {
 		t.Errorf("read %d frames with error %v, and the publisher says %+v", len(numbers), err, s)
 	}
+	if s := a.Stats(); s.Delivered+s.Missing != frames {
+		t.Errorf("the counts are %s, and do not add up to %d", counts(s), frames)
+	}
 }
 
 func TestLagMeter(t *testing.T) {
