@@ -12,6 +12,7 @@ import (
 	"github.com/photonflow/photonflow/internal/analysis/imaging"
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/line"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/photon"
 	"github.com/photonflow/photonflow/internal/setting"
 	"github.com/photonflow/photonflow/internal/source"
@@ -39,6 +40,9 @@ const (
 	passes       = rounds + 2
 )
 
+// mostKeV is above any X-ray line, and below any of them in eV that a hybrid detector sees.
+const mostKeV = 250
+
 // A calibration is the state of Calibrate between its passes.
 type calibration struct {
 	*field
@@ -55,6 +59,9 @@ type calibration struct {
 func Calibrate(ctx context.Context, spec *Spec, runs []string, hooks job.Hooks) (*Summary, error) {
 	if !(spec.Line > 0) || math.IsInf(spec.Line, 0) {
 		return nil, setting.Usagef("give %v: the energy of the flat field's main line in keV, or its element", setting.Name("line"))
+	}
+	if spec.Line >= mostKeV {
+		return nil, setting.Usagef("%v is %v, which looks like eV; give it in keV", setting.Name("line"), spec.Line)
 	}
 	if ring := slices.IndexFunc(runs, source.IsRing); ring >= 0 {
 		return nil, setting.Usagef("%s can be read only once, and calibrate reads a flat field %d times; write its clusters with find first", runs[ring], passes)
@@ -129,6 +136,11 @@ func (c *calibration) spectrum(ctx context.Context) (s cluster.Spectrum, peak fl
 	if s, err = c.engine.Spectrum(); err != nil {
 		return s, 0, err
 	}
+	counts, err := c.engine.Counts()
+	if err != nil {
+		return s, 0, err
+	}
+	c.cuts, c.Clusters = imaging.CutsOf(counts), int(counts.Kept)
 	peak, found := photon.Peak(s.Counts, s.Lo, s.Hi)
 	if inside := uint64(c.Clusters) - min(s.Above, uint64(c.Clusters)); !found || s.Above > inside {
 		return s, 0, fmt.Errorf("the flat field has no line between 0 and %d ADU: it has %d clusters, of which %d are above", spectrumEnd, c.Clusters, s.Above)
@@ -140,7 +152,20 @@ func (c *calibration) spectrum(ctx context.Context) (s cluster.Spectrum, peak fl
 func (c *calibration) count(ctx context.Context, options photon.Options) error {
 	c.closeEngine()
 	c.options = options
-	return c.pass(ctx, nil)
+	return c.pass(ctx, c.warnOfCuts)
+}
+
+// warnOfCuts tells, once, of a stored run whose clusters are not all there.
+func (c *calibration) warnOfCuts(run string) error {
+	imager := c.runner.Imager()
+	if c.passes > 0 || imager == nil {
+		return nil
+	}
+	c.Warnings = monitor.AddNew(c.Warnings, imager.Earlier().WarnOfWindows(run))
+	if c.isolated {
+		c.Warnings = monitor.AddNew(c.Warnings, imager.Earlier().WarnOfIsolation(run))
+	}
+	return nil
 }
 
 // add is the job's OnClusters.

@@ -12,6 +12,7 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis"
 	"github.com/photonflow/photonflow/internal/analysis/search"
+	"github.com/photonflow/photonflow/internal/photon"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/result"
 )
@@ -30,13 +31,27 @@ type Cuts struct {
 	GainMasked int `json:"gain_masked_pixels"`
 }
 
+// CutsOf returns an engine's counts under the summary's names.
+func CutsOf(n photon.Counts) Cuts {
+	return Cuts{n.Clusters, n.Ignored, n.OutsideROI, n.Overlapping, n.OutsideWindows, n.Kept, n.OffSensor, 0}
+}
+
+// Plus returns the counts of two runs with the same settings.
+func (c Cuts) Plus(more Cuts) Cuts {
+	return Cuts{
+		c.Found + more.Found, c.Masked + more.Masked, c.ROI + more.ROI, c.Overlapping + more.Overlapping,
+		c.Energy + more.Energy, c.Kept + more.Kept, c.OffSensor + more.OffSensor, more.GainMasked,
+	}
+}
+
 // Finish implements analysis.Analysis.
 func (m *Imager) Finish() (analysis.Report, error) {
 	n, err := m.engine.Counts()
 	if err != nil {
 		return analysis.Report{}, err
 	}
-	cuts := Cuts{n.Clusters, n.Ignored, n.OutsideROI, n.Overlapping, n.OutsideWindows, n.Kept, n.OffSensor, m.gainMasked}
+	cuts := CutsOf(n)
+	cuts.GainMasked = m.gainMasked
 	final := map[*result.Kind]*result.Result{}
 	for _, kind := range []*result.Kind{search.Spectrum, search.HitMap, Image, Eta} {
 		if !m.env.Asked(kind) {
@@ -50,7 +65,8 @@ func (m *Imager) Finish() (analysis.Report, error) {
 	if spectrum := final[search.Spectrum]; spectrum != nil {
 		spectrum.Title = m.run.Title(int(cuts.Kept+cuts.Energy), m.frames)
 	}
-	warnings := slices.Concat(m.inherited, m.warnOfCuts(cuts), m.warnOfTables(cuts, final[Image]))
+	warnings := slices.Concat(m.inherited, m.warnOfEarlier(), m.warnOfScale(cuts, final[search.Spectrum]),
+		m.warnOfCuts(cuts), m.warnOfTables(cuts, final[Image]))
 	for _, kind := range []*result.Kind{Image, Eta} {
 		if r := final[kind]; r != nil {
 			m.complete(r, warnings)
@@ -59,7 +75,7 @@ func (m *Imager) Finish() (analysis.Report, error) {
 	m.setFinal(final)
 	return analysis.Report{
 		Frames: m.frames, Backend: m.engine.Backend(), Threads: m.opt.Threads, Clusters: new(int(cuts.Kept)),
-		Keys: map[string]any{"cuts": cuts}, Lines: m.lines(cuts), Warnings: warnings,
+		Keys: map[string]any{"cuts": cuts}, Lines: m.Lines(cuts), Warnings: warnings,
 	}, nil
 }
 
@@ -78,7 +94,8 @@ func (m *Imager) complete(r *result.Result, own []frame.Warning) {
 	r.Unfinished, r.Warnings = run.Unfinished, report.JoinWarnings(run.ClusterWarnings, own)
 }
 
-func (m *Imager) lines(cuts Cuts) (lines report.Lines) {
+// Lines tells people of the cuts that m makes, which have these counts.
+func (m *Imager) Lines(cuts Cuts) (lines report.Lines) {
 	var removed []string
 	add := func(applies bool, n uint64, why string) {
 		if applies {
@@ -89,15 +106,47 @@ func (m *Imager) lines(cuts Cuts) (lines report.Lines) {
 	add(m.opt.ROI != image.Rectangle{}, cuts.ROI, "outside the region")
 	add(m.opt.Isolated, cuts.Overlapping, "not isolated")
 	add(len(m.windows) > 0, cuts.Energy, "in no window of energy")
+	lines.AddIf(len(m.earlier) > 0, "cut before", "to %v", m.earlier)
 	lines.AddIf(removed != nil, "removed", "of %d found: %s", cuts.Found, strings.Join(removed, ", "))
 	lines.AddIf(cuts.GainMasked > 0, "gain map", "masks %d pixels, whose gain is 0 or NaN", cuts.GainMasked)
 	lines.AddIf(cuts.OffSensor > 0, "off the sensor", "%d photons, which are in no image", cuts.OffSensor)
 	return lines
 }
 
+func (m *Imager) warnOfEarlier() []frame.Warning {
+	warnings := m.earlier.warnOfMissing(m.run.Name, m.cut())
+	if m.spec.Isolated {
+		warnings = append(warnings, m.earlier.WarnOfIsolation(m.run.Name)...)
+	}
+	return warnings
+}
+
+// warnOfScale tells of energies that miss the default spectrum, as those of a gain map in another unit do.
+func (m *Imager) warnOfScale(cuts Cuts, spectrum *result.Result) []frame.Warning {
+	if spectrum == nil || m.spec.Search.SpectrumRange != [2]float64{} {
+		return nil
+	}
+	outside, all := spectrum.Below+spectrum.Above, cuts.Kept+cuts.Energy
+	if outside < leastClusters || outside <= all/2 {
+		return nil
+	}
+	remedy := "give a wider --spectrum-range"
+	if m.env.Stored {
+		remedy = "check --dtype if the file has no sidecar, or " + remedy
+	}
+	if m.gainHash != noHash {
+		remedy = "check that the gain map is in ADU/keV, or " + remedy
+	}
+	return []frame.Warning{report.Warningf("outside_spectrum", "%d of %d clusters have an energy outside %s; %s",
+		outside, all, m.windowText(m.opt.SpectrumRange), remedy)}
+}
+
+// leastClusters is how many it takes to judge their energies.
+const leastClusters = 100
+
 // warnOfCuts tells of windows that miss the spectrum, as those in the wrong unit do.
 func (m *Imager) warnOfCuts(cuts Cuts) []frame.Warning {
-	const leastClusters, leastShare = 100, 1e-3
+	const leastShare = 1e-3
 	if cuts.Energy < leastClusters || float64(cuts.Kept) > leastShare*float64(cuts.Energy) {
 		return nil
 	}
@@ -113,12 +162,16 @@ func (m *Imager) warnOfTables(cuts Cuts, made *result.Result) []frame.Warning {
 	}
 	counts, _ := result.Data[uint32](made)
 	rows, cols, _ := plane(made)
+	lit := rows * cols
+	if roi := m.spec.ROI; !roi.Empty() {
+		lit = roi.Dx() * roi.Dy() * m.zoom * m.zoom
+	}
 	for i, flat := range m.flatPhotons {
 		photons := cuts.Kept
 		if len(m.flatPhotons) > 1 {
 			photons = sum(counts[i*rows*cols:][:rows*cols])
 		}
-		noise := math.Sqrt(float64(rows*cols) / float64(max(photons, 1)))
+		noise := math.Sqrt(float64(lit) / float64(max(photons, 1)))
 		if warnings := warnOfRipple(flat, m.zoom, min(mostRipple, noise)); warnings != nil {
 			return warnings
 		}

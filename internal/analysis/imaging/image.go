@@ -23,13 +23,16 @@ import (
 var Image = &result.Kind{
 	Name: "image", Noun: "image", Small: true, ScanFile: "image.npy", ScanSwitch: "image",
 	Setting: "image", Form: "I.npy|I.tif|I.png", Help: "write the photons counted by their position, one image for each window",
-	Formats: map[string]result.WriteFunc{".npy": result.WriteCounts, ".tif": writeTIFF, ".tiff": writeTIFF, ".png": drawImage},
+	Formats: map[string]result.WriteFunc{
+		".npy": result.WatchingSums(result.WriteNpy), ".png": drawImage,
+		".tif": result.WatchingSums(writeTIFF), ".tiff": result.WatchingSums(writeTIFF),
+	},
 	Sidecar: result.WriteDescription,
 	Read:    readImage, MustAgree: slices.Concat(selection, []string{"zoom", "eta_hash"}), Compare: compare, Describe: describeImage,
 }
 
 // selection names the settings that decide which photons a result has, and their energies.
-var selection = []string{"unit", "gain_hash", "energy", "roi", "isolated", "size"}
+var selection = []string{"unit", "gain_hash", "energy", "roi", "isolated", "size", "earlier_cuts"}
 
 // compare warns of two results whose clusters were found in different ways.
 func compare(a, b *result.Result) []frame.Warning {
@@ -71,16 +74,33 @@ func drawImage(w io.Writer, r *result.Result) error {
 		return err
 	}
 	rows, cols, zoom := plane(r)
+	// A page has room for far fewer values, and a float64 for each count could take gigabytes.
+	const mostValues = 64 << 20
+	group := 1
+	for group < zoom && (zoom%group != 0 || len(counts)/(group*group) > mostValues) {
+		group++
+	}
 	var panels []plot.Panel
 	for image := range slices.Chunk(counts, rows*cols) {
-		values := make([]float64, len(image))
-		for i, n := range image {
-			values[i] = float64(n)
-		}
 		title := fmt.Sprintf("Zoom %d%s", zoom, inWindow(r, len(panels)))
-		panels = append(panels, plot.Panel{Title: title, Label: r.Label, Values: values, Rows: rows, Cols: cols, Zoom: zoom})
+		panels = append(panels, plot.Panel{
+			Title: title, Label: r.Label,
+			Values: means(image, cols, group), Rows: rows / group, Cols: cols / group, Zoom: zoom / group,
+		})
 	}
 	return plot.Panels(w, r.Title, panels...)
+}
+
+// means returns that of each square of group×group counts.
+func means(counts []uint32, cols, group int) []float64 {
+	values, weight := make([]float64, len(counts)/(group*group)), 1/float64(group*group)
+	for y := range len(counts) / cols {
+		row := values[y/group*(cols/group):]
+		for x, n := range counts[y*cols:][:cols] {
+			row[x/group] += weight * float64(n)
+		}
+	}
+	return values
 }
 
 // readImage knows an image by its sidecar.
