@@ -67,7 +67,7 @@ def test_replay_gives_libzmq_every_port(context, photonflow, tmp_path):
         for socket in sockets:
             (text,) = socket.recv_multipart()
             assert json.loads(text)["data"] == 0
-            assert json.loads(text).keys() == header.keys() - {"addJsonHeader"}
+            assert json.loads(text).keys() == header.keys()
         report = summary(replay)
     assert (report["sent"], report["dropped"], report["unheard"]) == (12, 0, 0)
 
