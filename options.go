@@ -43,6 +43,8 @@ type Options struct {
 	Rows, Cols int
 	// From and To are the half-open positions in the data to search. A To of 0 is the end.
 	From, To int
+	// KeepIncomplete searches the rows that came of a frame that lost packets, which is otherwise skipped.
+	KeepIncomplete bool
 
 	// These are as in cluster.Options. The default window is that of Pedestal, if that is set.
 
@@ -105,7 +107,7 @@ func (opt Options) fill(spec *job.Spec) job.Hooks {
 	spec.Training = job.Training{Dark: opt.Dark.name("dark", hooks), DarkFrames: opt.DarkFrames, Window: opt.PedestalWindow, Epoch: opt.Epoch}
 	*spec.Search = search.Spec{
 		Size: opt.Size, DType: opt.DType, NSigma: opt.NSigma, TrackNoise: opt.TrackNoise,
-		SpectrumBins: opt.SpectrumBins, SpectrumRange: opt.SpectrumRange,
+		SpectrumBins: opt.SpectrumBins, SpectrumRange: opt.SpectrumRange, KeepIncomplete: opt.KeepIncomplete,
 	}
 	*spec.Imaging = imaging.Spec{
 		Gain: opt.Gain, Windows: opt.Energy, ROI: opt.ROI, Isolated: opt.Isolated, Eta: opt.Eta, Zoom: opt.Zoom, Search: spec.Search,

@@ -72,6 +72,8 @@ func (s Stack) Check(dtype DType, rows, cols int) error {
 		return fmt.Errorf("stack: got %v, want %v frames of %d×%d pixels", s.Array, dtype, rows, cols)
 	case s.shape[0] != s.Len():
 		return fmt.Errorf("stack: %d numbers for %d frames", s.Len(), s.shape[0])
+	case s.Lost != nil && len(s.Lost) != s.Len():
+		return fmt.Errorf("stack: lost parts of %d frames, for %d", len(s.Lost), s.Len())
 	}
 	return nil
 }

@@ -36,6 +36,7 @@ func (r *Runner) Run(ctx context.Context, name string, outputs Outputs) (*Summar
 	}
 	opt := r.spec.Options(r.spec.Threads)
 	opt.Observer = r.hooks.Observer
+	opt.Salvage = r.spec.Search != nil && r.spec.Search.KeepIncomplete
 	darkFrames := 0
 	if !r.darks.pinned && r.spec.DarkFrames > 0 {
 		darkFrames, opt.From = r.spec.DarkFrames, 0

@@ -314,6 +314,9 @@ func (r *Runner) Finder() *cluster.Finder {
 	return r.search.Finder()
 }
 
+// SearchStats returns those of the search so far. Any goroutine that may call Finder may call it.
+func (r *Runner) SearchStats() (cluster.Stats, error) { return r.search.Stats() }
+
 // Pixel returns the counts of one pixel, and false if no histogram is being filled.
 func (r *Runner) Pixel(x, y int) (_ cluster.Spectrum, filled bool, err error) {
 	for h := range each[*pixelhist.Filler](r) {

@@ -44,7 +44,7 @@ func (s *Spec) Stored() bool { return s.stored }
 // checkStored refuses the settings that only frames have a use for.
 func (s *Spec) checkStored() error {
 	forFrames := []setting.Name{"dark", "dark_frames", "pedestal", "pedestal_window", "epoch", "n_sigma", "track_noise", "hist_bins"}
-	changed := s.Settings().Only(forFrames...).Changed(NewFind().Settings())
+	changed := s.Settings().Only(append(forFrames, "keep_incomplete")...).Changed(NewFind().Settings())
 	if s.Search.NSigma == 0 { // which is the default too
 		delete(changed, "n_sigma")
 	}

@@ -18,6 +18,9 @@ import (
 
 // acquire takes one acquisition to its end, or to that of ctx, and writes its outputs.
 func (e *engine) acquire(ctx context.Context, a *source.Acquisition) error {
+	if err := e.maskUntrained(a); err != nil {
+		return err
+	}
 	if err := e.admit(ctx, a.Info()); err != nil {
 		return err
 	}
@@ -28,7 +31,9 @@ func (e *engine) acquire(ctx context.Context, a *source.Acquisition) error {
 		s.Acquisition++
 		before = s.Frames
 	})
+	stopWatching := e.watchPorts(a)
 	summary, err := e.search(ctx, a)
+	stopWatching()
 	warnings := a.Stats().Warnings
 	if summary != nil {
 		warnings = summary.Warnings

@@ -37,6 +37,7 @@ type engine struct {
 	begun   bool               // an acquisition has fitted the settings
 	darks   *pedestal.Pedestal // while one is being taken
 	retaken int
+	unread  []uint8 // the source's mask in the last acquisition
 	summary Summary
 
 	// These belong to the goroutine that finishes batches during a search, and otherwise to the driving one.
@@ -109,6 +110,7 @@ func (e *engine) start(ctx context.Context) (err error) {
 	if err := e.folder.open(); err != nil {
 		return err
 	}
+	e.spec.Stream.Salvage = e.spec.Search.KeepIncomplete
 	e.series, err = source.Subscribe(e.spec.Source, e.spec.Stream, e.observer)
 	return err
 }

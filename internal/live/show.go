@@ -8,6 +8,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/page"
+	"github.com/photonflow/photonflow/internal/pipeline"
 	"github.com/photonflow/photonflow/internal/raw"
 )
 
@@ -58,7 +59,7 @@ func (e *engine) show(frames frame.Stack) error {
 	if err := e.pixels.last(e.spare.raw, frames); err != nil {
 		return err
 	}
-	if err := e.fillProbes(frames, e.spare.maps); err != nil {
+	if err := pipeline.EachWhole(frames, func(whole frame.Stack) error { return e.fillProbes(whole, e.spare.maps) }); err != nil {
 		return err
 	}
 	e.update(func(s *page.Status) {

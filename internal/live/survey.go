@@ -92,7 +92,7 @@ func (e *engine) survey(warnings bool) {
 	if !warnings || !e.warningsSurvey.due(frames) {
 		return
 	}
-	if stats, err := e.runner.Finder().Stats(); err == nil {
+	if stats, err := e.runner.SearchStats(); err == nil {
 		e.update(func(s *page.Status) { s.Warnings = stats.Warnings })
 	}
 }

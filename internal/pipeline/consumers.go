@@ -40,7 +40,7 @@ type Counts struct{ Histogram *histogram.Histogram }
 
 // Submit implements Consumer.
 func (c Counts) Submit(frames frame.Stack) (func() error, error) {
-	if err := c.Histogram.Fill(frames.Array); err != nil {
+	if err := EachWhole(frames, func(whole frame.Stack) error { return c.Histogram.Fill(whole.Array) }); err != nil {
 		return nil, err
 	}
 	// The histogram keeps its own reference to frames that it has yet to read, so they are not lent again. Waiting

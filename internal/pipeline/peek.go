@@ -3,7 +3,9 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"image"
 	"io"
+	"slices"
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
@@ -20,6 +22,7 @@ func (p *Pipeline) Peek(ctx context.Context, src frame.Source, n int) (frame.Sta
 		return frame.Stack{}, nil, err
 	}
 	var numbers []uint64
+	var lost [][]image.Rectangle
 	for free := room.Bytes(); len(numbers) < n; {
 		frames, err := p.read(ctx, src, min(p.opt.Batch, n-len(numbers)))
 		if errors.Is(err, io.EOF) {
@@ -30,6 +33,9 @@ func (p *Pipeline) Peek(ctx context.Context, src frame.Source, n int) (frame.Sta
 		}
 		size := frames.ByteSize()
 		err = device.Copy(device.Wrap(free), 0, frames.Buffer(), frames.Offset(), size)
+		if frames.Lost != nil {
+			lost = slices.Concat(lost, make([][]image.Rectangle, len(numbers)-len(lost)), frames.Lost)
+		}
 		free, numbers = free[size:], append(numbers, frames.Numbers...)
 		frames.Release() // at once: a ring may have fewer slots than the frames asked for take
 		if err != nil {
@@ -38,6 +44,9 @@ func (p *Pipeline) Peek(ctx context.Context, src frame.Source, n int) (frame.Sta
 	}
 	room, err = room.Slice(0, len(numbers))
 	first := frame.Stack{Array: room, Numbers: numbers}
+	if lost != nil {
+		first.Lost = append(lost, make([][]image.Rectangle, len(numbers)-len(lost))...)
+	}
 	return first, &replay{src, first}, err
 }
 

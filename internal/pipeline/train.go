@@ -33,7 +33,7 @@ func (p *Pipeline) Train(ctx context.Context, src frame.Source, ped *pedestal.Pe
 		case err != nil:
 			return err
 		}
-		err = ped.Train(ctx, darks)
+		err = EachWhole(darks, func(whole frame.Stack) error { return ped.Train(ctx, whole) })
 		darks.Release()
 		if err != nil {
 			return err

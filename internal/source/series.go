@@ -51,8 +51,9 @@ type Acquisition struct {
 	FileName  string // the receiver's, or the ring's name: untrusted text
 	FileIndex uint64
 
-	series *Series
-	early  int // frames that a ring had carried before we attached
+	series   *Series
+	early    int // frames that a ring had carried before we attached
+	warnings []frame.Warning
 }
 
 // Next waits for an acquisition. The caller closes it.
@@ -99,9 +100,15 @@ func earlyFrames(before, after ring.Info) int {
 	return int(before.Frames)
 }
 
+// SetMask replaces the mask before the first Read, for the reason given.
+func (a *Acquisition) SetMask(mask []uint8, why frame.Warning) {
+	a.info.Mask, a.warnings = mask, append(a.warnings, why)
+}
+
 // Stats counts a ring's early frames as missing.
 func (a *Acquisition) Stats() frame.SourceStats {
 	stats := a.src.Stats()
+	stats.Warnings = append(stats.Warnings, a.warnings...)
 	if a.early > 0 {
 		stats.Missing += a.early
 		stats.Warnings = append(stats.Warnings, report.Warningf("missing_frames",

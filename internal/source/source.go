@@ -53,8 +53,9 @@ type Traits struct {
 
 // Options say how to read a source.
 type Options struct {
-	Rows, Cols int // of a frame, for a run with no master
-	From, To   int // half-open positions; a To of 0 is the end
+	Rows, Cols int  // of a frame, for a run with no master
+	From, To   int  // half-open positions; a To of 0 is the end
+	Salvage    bool // as in detector.Options
 	Threads    int
 	Observer   report.Observer
 }
@@ -87,7 +88,7 @@ func (o Opener) Open(ctx context.Context, name string, opt Options) (Sequence, e
 
 // OpenFile opens a run on disk.
 func OpenFile(path string, opt Options) (*detector.Run, error) {
-	return detector.Open(path, detector.Options{Rows: opt.Rows, Cols: opt.Cols, From: opt.From, To: opt.To, Threads: opt.Threads})
+	return detector.Open(path, detector.Options{Rows: opt.Rows, Cols: opt.Cols, From: opt.From, To: opt.To, Threads: opt.Threads, Salvage: opt.Salvage})
 }
 
 // file is a run on disk, opened from a position on.

@@ -75,7 +75,7 @@ func (u *Uploader) Upload(s frame.Stack) (frame.Stack, error) {
 	if err != nil {
 		buf.Release()
 	}
-	return frame.Stack{Array: a, Numbers: s.Numbers}, err
+	return frame.Stack{Array: a, Numbers: s.Numbers, Lost: s.Lost}, err
 }
 
 func (u *Uploader) toHost(a frame.Array) (*device.Buffer, error) {

@@ -38,6 +38,7 @@ def find(
     frames: int | slice | tuple[int | None, int | None] | None = None,
     shape: tuple[int, int] | None = None,
     detector: str | None = None,
+    keep_incomplete: bool = False,
     output: Path | None = None,
     spectrum: Path | None = None,
     hitmap: Path | None = None,

@@ -105,7 +105,7 @@ func regionText(r image.Rectangle) string {
 func (s *Spec) Takes(asked analysis.Asked) analysis.Input {
 	selects := s.ROI != image.Rectangle{} || s.Isolated
 	switch {
-	case asked(Photons):
+	case asked(Photons) || s.Search.KeepIncomplete: // the finder's own sums would have the clusters at lost rows
 		return analysis.DeviceRecords | analysis.HostRecords
 	case s.Always || s.Gain != "" || selects || s.Implies(Image) || asked(Image) || asked(Eta):
 		return analysis.DeviceRecords

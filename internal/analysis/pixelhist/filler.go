@@ -24,6 +24,7 @@ type Filler struct {
 
 	histogram atomic.Pointer[histogram.Histogram]
 	run       *analysis.Run
+	submitted int            // frames, the incomplete ones too
 	final     *result.Result // from Finish to the next Start
 }
 
@@ -74,7 +75,7 @@ func (h *Filler) check() error {
 
 // Start implements analysis.Analysis.
 func (h *Filler) Start(ctx context.Context, run *analysis.Run) error {
-	h.run, h.final = run, nil
+	h.run, h.final, h.submitted = run, nil, 0
 	if filled := h.histogram.Load(); filled != nil {
 		if err := filled.Reset(); err != nil || run.Pedestal == nil {
 			return err
@@ -98,6 +99,9 @@ func (h *Filler) Start(ctx context.Context, run *analysis.Run) error {
 // chooseRange also leaves the range in the spec, so that all later runs have one axis, and can be added.
 func (h *Filler) chooseRange(ctx context.Context) error {
 	first, err := h.run.Peek(ctx, rangeFrames(h.env.Info))
+	if err == nil {
+		first, err = padLost(first)
+	}
 	if err != nil {
 		return err
 	}
@@ -116,6 +120,7 @@ func (h *Filler) SetPedestal(p *pedestal.Pedestal) error { return h.histogram.Lo
 
 // Submit implements analysis.FrameAnalysis.
 func (h *Filler) Submit(frames frame.Stack) (finish func() error, err error) {
+	h.submitted += frames.Len()
 	return pipeline.Counts{Histogram: h.histogram.Load()}.Submit(frames)
 }
 

@@ -33,7 +33,7 @@ func (h *Filler) Finish() (analysis.Report, error) {
 	for _, m := range h.opt.Mask {
 		unmasked -= int(min(m, 1))
 	}
-	own := slices.Concat(stats.Warnings, outsideWarning(r.Outside, float64(r.Frames)*float64(unmasked)))
+	own := slices.Concat(stats.Warnings, outsideWarning(r.Outside, float64(max(r.Frames, 1))*float64(unmasked)), warnOfLeftOut(filled.Frames(), h.submitted))
 	r.Settings, r.Inputs, r.Stretches = h.settings(), h.run.Inputs, []result.Stretch{h.run.Stretch}
 	r.Unfinished, r.Warnings = h.run.Unfinished, report.JoinWarnings(h.run.Warnings, own)
 	h.final = r

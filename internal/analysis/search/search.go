@@ -10,6 +10,7 @@ import (
 	"github.com/photonflow/photonflow/internal/analysis"
 	"github.com/photonflow/photonflow/internal/pipeline"
 	"github.com/photonflow/photonflow/internal/result"
+	"github.com/photonflow/photonflow/internal/setting"
 	"github.com/photonflow/photonflow/internal/table"
 	"github.com/photonflow/photonflow/pedestal"
 )
@@ -20,6 +21,9 @@ type Search struct {
 	finder *cluster.Finder
 	held   *pedestal.Pedestal // the finder has a copy of this one
 	ready  *pedestal.Pedestal // the finder is cleared, and starts from this one; nil once it may have searched
+
+	salvages bool
+	losses   losses
 
 	run   *analysis.Run
 	final atomic.Pointer[cluster.Stats] // from Finish to the next Start
@@ -41,6 +45,9 @@ func (s *Search) Finder() *cluster.Finder { return s.finder }
 // Describe implements analysis.Describer.
 func (s *Search) Describe(run *analysis.Run) error {
 	opt := s.finder.Options()
+	if s.salvages {
+		run.Search["keep_incomplete"] = true
+	}
 	maps.Copy(run.Search, map[string]any{
 		"size": opt.Size, "dtype": opt.DType, "n_sigma": opt.NSigma, "track_noise": opt.TrackNoise,
 		"epoch": max(opt.Epoch, 0), "pedestal_window": opt.PedestalWindow, "rows": s.env.Info.Rows, "cols": s.env.Info.Cols,
@@ -68,6 +75,7 @@ func (s *Search) Rewind(p *pedestal.Pedestal) error {
 func (s *Search) Start(_ context.Context, run *analysis.Run) error {
 	err := s.Rewind(run.Pedestal)
 	s.run, s.ready = run, nil
+	s.losses.reset()
 	return err
 }
 
@@ -85,12 +93,20 @@ func (s *Search) SetPedestal(p *pedestal.Pedestal) error {
 
 // Submit implements analysis.FrameAnalysis.
 func (s *Search) Submit(frames frame.Stack) (finish func() error, err error) {
-	return pipeline.Clusters{Finder: s.finder, Write: s.env.Deliver}.Submit(frames)
+	write := s.env.Deliver
+	if frames.Lost != nil {
+		if !s.salvages {
+			return nil, setting.Errorf("%s gives frames that have lost rows, which needs %v", s.run.Name, setting.Name("keep_incomplete"))
+		}
+		write = s.losses.withoutEdges(frames.Lost, write)
+	}
+	s.losses.count(frames)
+	return pipeline.Clusters{Finder: s.finder, Write: write}.Submit(frames)
 }
 
 // Finish implements analysis.Analysis.
 func (s *Search) Finish() (analysis.Report, error) {
-	stats, err := s.finder.Stats()
+	stats, err := s.judge()
 	if err != nil {
 		return analysis.Report{}, err
 	}
@@ -98,6 +114,9 @@ func (s *Search) Finish() (analysis.Report, error) {
 	r := analysis.Report{
 		Frames: stats.Frames, Backend: s.finder.Backend(), Threads: s.env.Pipeline.Threads(), Warnings: stats.Warnings,
 		Clusters: &stats.Clusters, Keys: map[string]any{"stats": stats},
+	}
+	if s.salvages {
+		s.losses.tell(&r)
 	}
 	r.Lines.Add("pedestal", "%d dark frames, noise %.1f ADU, drift %+.1f ADU", stats.Pedestal.Frames, stats.Pedestal.MedianNoise, stats.Drift)
 	return r, nil
@@ -108,7 +127,13 @@ func (s *Search) Stats() (cluster.Stats, error) {
 	if stats := s.final.Load(); stats != nil {
 		return *stats, nil
 	}
-	return s.finder.Stats()
+	return s.judge()
+}
+
+func (s *Search) judge() (cluster.Stats, error) {
+	stats, err := s.finder.Stats()
+	stats.Warnings = s.losses.excuse(stats.Warnings)
+	return stats, err
 }
 
 // Result implements analysis.Analysis.

@@ -23,6 +23,9 @@ type Spec struct {
 	TrackNoise    bool
 	SpectrumBins  int
 	SpectrumRange [2]float64
+
+	// KeepIncomplete has the source salvage incomplete frames.
+	KeepIncomplete bool
 }
 
 // Default has the finder's defaults written out, so that the help can show them.
@@ -49,6 +52,7 @@ func (s *Spec) Settings() setting.List {
 		setting.New("track_noise", setting.Switch(&s.TrackNoise), "track the noise too, to heal a pedestal trained on lit frames"),
 		setting.New("spectrum_bins", setting.Int(&s.SpectrumBins, 1, table.MaxSpectrumBins), "bins in the spectrum"),
 		setting.New("spectrum_range", setting.Range(&s.SpectrumRange), "range of the spectrum (default 0:8192 ADU, or with --gain 0:40.96 keV)"),
+		setting.New("keep_incomplete", setting.Switch(&s.KeepIncomplete), "search the rows that came of a frame that lost packets"),
 	}
 }
 
@@ -84,7 +88,7 @@ func (s *Spec) Open(env *analysis.Env) (analysis.Analysis, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Search{env: env, finder: finder}
+	a := &Search{env: env, finder: finder, salvages: s.KeepIncomplete, losses: losses{pixels: env.Info.Rows * env.Info.Cols}}
 	if err := a.reserve(); err != nil {
 		a.Close()
 		return nil, err
