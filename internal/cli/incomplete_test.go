@@ -89,6 +89,28 @@ func TestKeepIncomplete(t *testing.T) {
 	})
 }
 
+func TestKeepIncompleteWithCures(t *testing.T) {
+	sh := lossyShell(t, func(int) int { return 2 })
+	sh.fails(2, "find "+lossyRun+"--common-mode adc", "--keep-incomplete cannot go with --common-mode")
+	want := sh.json("find "+lossyRun+"--epoch 0 -o up.clust", "...").count("stats.clusters")
+	sh.has(sh.json("find "+lossyRun+"--relock", "..."), "stats.relocks", 0)
+
+	const size = 112 + 2*lossyRows*lossyCols
+	for _, path := range []string{"lossy/data_d0_f0_0.raw", "whole/dark_d0_f0_0.raw"} {
+		b := sh.read(path)
+		for at := 0; at < len(b); at += 2 {
+			if word := binary.LittleEndian.Uint16(b[at:]); at%size >= 112 && word != 0xffff {
+				binary.LittleEndian.PutUint16(b[at:], 16000-word)
+			}
+		}
+		sh.write(path, b)
+	}
+	r := sh.json("find "+lossyRun+"--epoch 0 --negative", "salvaged_frames", "unchecked_pedestal")
+	if got := r.count("stats.clusters"); got < want*99/100 || got > want*101/100 {
+		t.Errorf("%d clusters were found in the mirrored run, and %d in the run", got, want)
+	}
+}
+
 func TestLostRowsReachNoPedestalOrHistogram(t *testing.T) {
 	sh := lossyShell(t, func(int) int { return 2 })
 	sh.ok("pedestal whole/dark_master_0.json -o trained.npz")

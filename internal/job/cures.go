@@ -90,6 +90,14 @@ func (d *darks) cure(info frame.Info) (cure analysis.Cure, err error) {
 	return analysis.Cure{Block: cmp.Or(cure.Block, trained), Negative: cure.Negative || d.saved.Negative()}, nil
 }
 
+// filled returns src with its lost pixels on the side of the pedestal that no signal goes to. They come as 0.
+func (d *darks) filled(src frame.Source) frame.Source {
+	if !d.cured.Negative {
+		return src
+	}
+	return source.FillLost{Source: src, Value: steady.Top(source.HasGainBits(d.fitted))}
+}
+
 // recordCures puts those that are on into the sidecars.
 func (run *Run) recordCures() {
 	d := &run.runner.darks

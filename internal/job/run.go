@@ -153,7 +153,7 @@ func (r *Runner) Begin(ctx context.Context, data source.Sequence, outputs Output
 	if _, err := r.build(traits, r.recordFormat(data)); err != nil {
 		return nil, err
 	}
-	run.frames = warned{r.darks.watched(data), r.darks.maskWarnings}
+	run.frames = warned{r.darks.filled(r.darks.watched(data)), r.darks.maskWarnings}
 	if err := run.describe(start.Settings); err != nil {
 		return nil, err
 	}

@@ -83,9 +83,11 @@ func (c *Config) Cures() bool { return c.Rewrites() || c.Relock }
 
 func (c *Config) pixels() int { return c.Rows * c.Cols }
 
-// top is the highest word that is a measurement. Padding and gain bits lie above it, and no cure changes those.
-func (c *Config) top() int32 {
-	if c.GainBits {
+func (c *Config) top() int32 { return int32(Top(c.GainBits)) }
+
+// Top is the highest word that is a measurement. Padding and gain bits lie above it, and no cure changes those.
+func Top(gainBits bool) uint16 {
+	if gainBits {
 		return math.MaxUint16 &^ track.GainBits
 	}
 	return math.MaxUint16 - 1

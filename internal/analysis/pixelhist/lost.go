@@ -7,6 +7,7 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/source"
 )
 
 // padLost returns frames whose lost pixels have the receiver's padding, which a range is not taken from.
@@ -14,15 +15,12 @@ func padLost(frames frame.Stack) (frame.Stack, error) {
 	if frames.Lost == nil {
 		return frames, nil
 	}
-	pixels, rows, cols := slices.Clone(raw.As[uint16](frames.Bytes())), frames.Shape()[1], frames.Shape()[2]
-	for i, parts := range frames.Lost {
-		for _, r := range parts {
-			for p := range r.Dx() * r.Dy() {
-				pixels[(i*rows+r.Min.Y+p/r.Dx())*cols+r.Min.X+p%r.Dx()] = math.MaxUint16
-			}
-		}
+	padded, err := frame.StackOf(slices.Clone(raw.As[uint16](frames.Bytes())), frames.Shape()[1], frames.Shape()[2], 0)
+	if err == nil {
+		padded.Lost = frames.Lost
+		source.Fill(padded, math.MaxUint16)
 	}
-	return frame.StackOf(pixels, rows, cols, 0)
+	return padded, err
 }
 
 // warnOfLeftOut tells of the salvaged frames, which the histogram does not take.

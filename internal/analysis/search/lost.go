@@ -12,8 +12,9 @@ import (
 	"github.com/photonflow/photonflow/internal/report"
 )
 
-// The lost pixels of a salvaged frame read 0. That is far from any pedestal, so the finder takes none for quiet, and
-// needs to know nothing of them. Only the clusters at their edge are wrong, and those are removed here.
+// The lost pixels of a salvaged frame lie far from the pedestal, on the side that no signal goes to. The finder takes
+// none for lit or quiet, and so needs to know nothing of them. Only the clusters at their edge are wrong, and those
+// are removed here.
 
 // losses counts what the salvaged frames of a run lack.
 type losses struct {
@@ -107,7 +108,10 @@ func (l *losses) excuse(warnings []frame.Warning) []frame.Warning {
 	const harmless = 0.02
 	var doubtful, doubted []string
 	if l.share() > harmless {
-		doubtful = append(doubtful, "dark_mismatch", "lost_lock", "noise_mismatch")
+		doubtful = append(doubtful, "dark_mismatch", "lost_lock", "noise_mismatch", "high_flux")
+	}
+	if l.salvaged > 0 {
+		doubtful = append(doubtful, "wrong_sign")
 	}
 	if 2*l.salvaged > l.frames {
 		doubtful = append(doubtful, "never_quiet_pixels")

@@ -99,7 +99,7 @@ func (s *Search) Submit(frames frame.Stack) (finish func() error, err error) {
 	write := s.env.Deliver
 	if frames.Lost != nil {
 		if !s.salvages {
-			return nil, setting.Errorf("%s gives frames that have lost rows, which needs %v", s.run.Name, setting.Name("keep_incomplete"))
+			return nil, setting.Errorf("%s gives frames that have lost rows, which needs %v", s.run.Name, setting.On("keep_incomplete"))
 		}
 		write = s.losses.withoutEdges(frames.Lost, write)
 	}

@@ -75,6 +75,10 @@ func (s *Spec) Open(env *analysis.Env) (analysis.Analysis, error) {
 	if s.TrackNoise && env.Epoch == cluster.NoTracking {
 		env.Observer.Note("%v has no effect, since %v 0 turns tracking off", setting.Name("track_noise"), setting.Name("epoch"))
 	}
+	if s.KeepIncomplete && env.Cure.Block != [2]int{} {
+		return nil, setting.Usagef("%v cannot go with %v, or a pedestal that was trained with that: lost rows would be taken for an offset",
+			setting.On("keep_incomplete"), setting.Name("common_mode"))
+	}
 	placements := map[analysis.Input]cluster.Placement{
 		analysis.Nothing:                              cluster.Nowhere,
 		analysis.HostRecords:                          cluster.OnHost,
