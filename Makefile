@@ -12,7 +12,7 @@ library:
 
 # The Go tests, then those of the command and the Python package. Tests that need a GPU are skipped without one.
 test: build library venv
-	go test ./...
+	PHOTONFLOW_REQUIRE_HDF5=1 go test ./...
 	PHOTONFLOW="$(CURDIR)/build/photonflow" $(VENV) -m pytest
 
 venv:
