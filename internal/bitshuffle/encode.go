@@ -1,0 +1,50 @@
+package bitshuffle
+
+import (
+	"encoding/binary"
+	"slices"
+)
+
+// Parameters returns the filter's parameters (cd_values) for the chunks that an Encoder makes.
+func Parameters(elemSize int) []uint32 {
+	return []uint32{0, 4, uint32(elemSize), 0, uint32(LZ4)} // the first two are a version
+}
+
+// An Encoder makes chunks with LZ4 and default blocks, from elements of 1 to 64 bytes. It is scratch
+// memory for one goroutine, and its zero value is ready.
+type Encoder struct {
+	planes [targetBlock]byte
+	packer packer
+}
+
+// Append appends the chunk of src to dst.
+func (e *Encoder) Append(dst, src []byte, elemSize int) []byte {
+	return e.append(dst, src, elemSize, false)
+}
+
+// AppendShuffled is Append for elements that have been through Shuffle.
+func (e *Encoder) AppendShuffled(dst, src []byte, elemSize int) []byte {
+	return e.append(dst, src, elemSize, true)
+}
+
+func (e *Encoder) append(dst, src []byte, elemSize int, shuffled bool) []byte {
+	blockBytes := DefaultBlock(elemSize) * elemSize
+	dst = binary.BigEndian.AppendUint64(dst, uint64(len(src)))
+	dst = binary.BigEndian.AppendUint32(dst, uint32(blockBytes))
+	for {
+		n := nextBlock(len(src), blockBytes, elemSize)
+		if n == 0 {
+			return append(dst, src...)
+		}
+		planes := src[:n]
+		if !shuffled {
+			planes = e.planes[:n]
+			shuffleBlock(planes, src[:n], elemSize)
+		}
+		dst = slices.Grow(dst, 4+packedRoom)
+		room := dst[len(dst):cap(dst)]
+		packed := e.packer.pack(room[4:], planes, n/(8*elemSize))
+		binary.BigEndian.PutUint32(room, uint32(packed))
+		dst, src = dst[:len(dst)+4+packed], src[n:]
+	}
+}

@@ -1,0 +1,11 @@
+//go:build !amd64
+
+package bitshuffle
+
+func shuffleBlock(planes, elements []byte, elemSize int) { shuffleGo(planes, elements, elemSize) }
+
+func unshuffleBlock(elements, planes []byte, elemSize int) {
+	unshuffleGo(elements, planes, elemSize)
+}
+
+func equalBits(bits []uint64, a, b []byte) { equalBitsGo(bits, a, b) }
