@@ -200,7 +200,7 @@ func roundTrip(t *testing.T, e *Encoder, src []byte, size int) {
 	}
 	checkEnds(t, chunk, size)
 	Shuffle(got, src, size)
-	if again := e.AppendShuffled([]byte{7}, got, size); !bytes.Equal(again[1:], chunk) {
+	if again := e.AppendBlocks(nil, got, size, true); !bytes.Equal(again, chunk[headerLen:]) {
 		t.Fatalf("%d bytes in elements of %d: the shuffled form gives another chunk", len(src), size)
 	}
 }
@@ -314,7 +314,7 @@ func BenchmarkCodec(b *testing.B) {
 		}
 		run("shuffle", func() { Shuffle(dst, src, s.size) })
 		run("encode", func() { chunk = e.Append(chunk[:0], src, s.size) })
-		run("encode shuffled", func() { chunk = e.AppendShuffled(chunk[:0], planes, s.size) })
+		run("encode shuffled", func() { chunk = e.AppendBlocks(chunk[:headerLen], planes, s.size, true) })
 		run("decode", func() { _ = Decode(dst, chunk, s.size, LZ4) })
 		run("decode general", func() { _ = Decode(dst, general, s.size, LZ4) })
 	}

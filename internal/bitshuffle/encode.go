@@ -19,18 +19,19 @@ type Encoder struct {
 
 // Append appends the chunk of src to dst.
 func (e *Encoder) Append(dst, src []byte, elemSize int) []byte {
-	return e.append(dst, src, elemSize, false)
+	return e.AppendBlocks(AppendHeader(dst, len(src), elemSize), src, elemSize, false)
 }
 
-// AppendShuffled is Append for elements that have been through Shuffle.
-func (e *Encoder) AppendShuffled(dst, src []byte, elemSize int) []byte {
-	return e.append(dst, src, elemSize, true)
+// AppendHeader appends the start of a chunk that unpacks to n bytes.
+func AppendHeader(dst []byte, n, elemSize int) []byte {
+	dst = binary.BigEndian.AppendUint64(dst, uint64(n))
+	return binary.BigEndian.AppendUint32(dst, uint32(DefaultBlock(elemSize)*elemSize))
 }
 
-func (e *Encoder) append(dst, src []byte, elemSize int, shuffled bool) []byte {
+// AppendBlocks appends a part of a chunk, so that several cores can share one. Each part but the
+// last must be whole blocks. Shuffled says that src has been through Shuffle.
+func (e *Encoder) AppendBlocks(dst, src []byte, elemSize int, shuffled bool) []byte {
 	blockBytes := DefaultBlock(elemSize) * elemSize
-	dst = binary.BigEndian.AppendUint64(dst, uint64(len(src)))
-	dst = binary.BigEndian.AppendUint32(dst, uint32(blockBytes))
 	for {
 		n := nextBlock(len(src), blockBytes, elemSize)
 		if n == 0 {
