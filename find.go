@@ -1,5 +1,5 @@
-// Package photonflow finds the photons in a run of X-ray detector frames, in one call. Find, Calibrate and Eta do
-// what the commands of those names do, with the same results and the same warnings.
+// Package photonflow finds the photons in a run of X-ray detector frames, in one call. Find, Calibrate, Eta and
+// Correct do what the commands of those names do, with the same results and the same warnings.
 //
 // The packages below it are the steps of that job, for programs that put them together in another way.
 package photonflow

@@ -40,6 +40,8 @@ type Options struct {
 	Mask frame.Array
 	// Detector is detector.Moench or detector.Jungfrau, for frames that do not name theirs.
 	Detector string
+	// HighGain says that JUNGFRAU was set to highgain0, for frames that do not say so.
+	HighGain bool
 	// Rows and Cols are the shape of a frame, for a run with no master.
 	Rows, Cols int
 	// From and To are the half-open positions in the data to search. A To of 0 is the end.
@@ -67,13 +69,14 @@ type Options struct {
 
 	// These turn clusters into photons, as the command's flags do. docs/imaging.md has them.
 
-	Gain     string          // the path of a gain map in ADU/keV; the spectrum and Energy are then in keV
-	Energy   [][2]float64    // windows that select the clusters of all but the spectrum
-	ROI      image.Rectangle // selects the clusters by their centre
-	Isolated bool            // selects the clusters whose window no other's overlaps
-	Eta      string          // the path of the tables that place a photon within its pixel
-	Zoom     int             // of the image; default 8 with Eta, and otherwise 1
-	Photons  string          // if set, the .npy file that lists each photon's frame, x, y and energy
+	Gain      string          // the path of a gain map in ADU/keV; the spectrum and Energy are then in keV
+	MoreGains []string        // those of further modules
+	Energy    [][2]float64    // windows that select the clusters of all but the spectrum
+	ROI       image.Rectangle // selects the clusters by their centre
+	Isolated  bool            // selects the clusters whose window no other's overlaps
+	Eta       string          // the path of the tables that place a photon within its pixel
+	Zoom      int             // of the image; default 8 with Eta, and otherwise 1
+	Photons   string          // if set, the .npy file that lists each photon's frame, x, y and energy
 
 	// Output, if set, is the file to write: the .clust file of Find, or the .npz file of Calibrate or Eta.
 	// Force lets it replace one.
@@ -102,6 +105,19 @@ func (in Input) name(role string, hooks job.Hooks) string {
 
 // fill puts the options, but for Output, into a spec as the job layer takes them.
 func (opt Options) fill(spec *job.Spec) job.Hooks {
+	*spec.Search = search.Spec{
+		Size: opt.Size, DType: opt.DType, NSigma: opt.NSigma, TrackNoise: opt.TrackNoise, Relock: opt.Relock,
+		SpectrumBins: opt.SpectrumBins, SpectrumRange: opt.SpectrumRange, KeepIncomplete: opt.KeepIncomplete,
+	}
+	*spec.Imaging = imaging.Spec{
+		Gain: opt.Gain, MoreGains: opt.MoreGains, Windows: opt.Energy, ROI: opt.ROI,
+		Isolated: opt.Isolated, Eta: opt.Eta, Zoom: opt.Zoom, Search: spec.Search,
+	}
+	return opt.fillShared(spec)
+}
+
+// fillShared is the part of fill that does not depend on the job's analyses.
+func (opt Options) fillShared(spec *job.Spec) job.Hooks {
 	hooks := job.Hooks{Sources: source.Opener{}, OnClusters: opt.OnClusters}
 	if opt.OnClusters != nil {
 		hooks.Records = analysis.HostRecords
@@ -113,14 +129,8 @@ func (opt Options) fill(spec *job.Spec) job.Hooks {
 	spec.Threads, spec.Batch = opt.Threads, opt.Batch
 	spec.Reading = job.Reading{Rows: opt.Rows, Cols: opt.Cols, From: opt.From, To: opt.To, Detector: opt.Detector}
 	spec.Training = job.Training{Dark: opt.Dark.name("dark", hooks), DarkFrames: opt.DarkFrames, Window: opt.PedestalWindow, Epoch: opt.Epoch}
+	spec.HighGain = opt.HighGain
 	spec.Cures = job.Cures{CommonMode: steady.Shape(opt.CommonMode), Negative: opt.Negative, LitDarks: opt.LitDarks}
-	*spec.Search = search.Spec{
-		Size: opt.Size, DType: opt.DType, NSigma: opt.NSigma, TrackNoise: opt.TrackNoise, Relock: opt.Relock,
-		SpectrumBins: opt.SpectrumBins, SpectrumRange: opt.SpectrumRange, KeepIncomplete: opt.KeepIncomplete,
-	}
-	*spec.Imaging = imaging.Spec{
-		Gain: opt.Gain, Windows: opt.Energy, ROI: opt.ROI, Isolated: opt.Isolated, Eta: opt.Eta, Zoom: opt.Zoom, Search: spec.Search,
-	}
 	if opt.Pedestal != nil {
 		spec.Pedestal = "<pedestal>"
 		hooks.Pedestals = map[string]*pedestal.Pedestal{spec.Pedestal: opt.Pedestal}

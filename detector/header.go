@@ -104,6 +104,17 @@ func (h header) String() string {
 	return fmt.Sprintf("version %d, type %d, %d packets", h.version, h.kind, h.packets)
 }
 
-// These two are JUNGFRAU's.
+// These are JUNGFRAU's.
 func (h header) storageCell() int { return int(h.state >> 8 & 15) }
 func (h header) forcedGain() bool { return h.state>>12&3 != 0 }
+
+// gainSetting is "" for a frame that says nothing of it: one of another detector, with no packet, or in forced gain.
+func (h header) gainSetting(detector string) string {
+	switch {
+	case detector != Jungfrau || h.packets == 0 || h.forcedGain():
+		return ""
+	case h.state&1 != 0:
+		return HighGain
+	}
+	return NormalGain
+}

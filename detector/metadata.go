@@ -8,11 +8,19 @@ const (
 	Jungfrau = "Jungfrau"
 )
 
+// JUNGFRAU's gain settings, as slsDetectorPackage spells them.
+const (
+	NormalGain = "gain0"
+	HighGain   = "highgain0"
+)
+
 // Metadata describes a run. What its files do not say is zero.
 type Metadata struct {
 	Path     string `json:"path"`
 	Format   string `json:"format"` // "raw" for slsReceiver, "dat" or "npy"
 	Detector string `json:"detector,omitempty"`
+	// GainSetting is NormalGain or HighGain, as the first frames' headers have it.
+	GainSetting string `json:"gain_setting,omitempty"`
 	// Frames is the number of positions in the run, from the sizes of its files. It includes incomplete frames.
 	Frames int `json:"frames"`
 	// Rows, Cols and DType are those of the frames as delivered: assembled, and cropped to the ROIs.

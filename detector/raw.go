@@ -148,6 +148,7 @@ func (r *Run) start(l *layout, ports []*series) error {
 			if r.meta.Master == "" {
 				l.packets = max(l.packets, int(h.packets)) // an ROI makes the image smaller than its packets
 			}
+			r.meta.GainSetting = cmp.Or(r.meta.GainSetting, h.gainSetting(r.meta.Detector))
 			if err := rd.checkCell(p, h); err != nil {
 				return err
 			}

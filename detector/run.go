@@ -33,6 +33,8 @@ type Options struct {
 	// Salvage delivers a frame that lacks packets or a port, if some of its rows came. The others read 0, and are
 	// listed in Stack.Lost. Stats counts it as salvaged, and not as incomplete. It cannot go with KeepIncomplete.
 	Salvage bool
+	// KeepForcedGain delivers the frames that JUNGFRAU took in forced G1 or G2.
+	KeepForcedGain bool
 }
 
 // reader is one file format.
@@ -86,7 +88,7 @@ func Open(path string, opt Options) (*Run, error) {
 // load returns a run even with an error, holding the metadata found until then.
 func load(path string, opt Options) (*Run, error) {
 	opt.Threads = parallel.Threads(opt.Threads)
-	r := &Run{meta: Metadata{Path: path}, opt: opt}
+	r := &Run{meta: Metadata{Path: path}, opt: opt, tally: tally{keepsForced: opt.KeepForcedGain}}
 	if opt.From < 0 || opt.To != 0 && opt.To <= opt.From {
 		return r, fmt.Errorf("%s: the range %d:%d holds no frames", path, opt.From, opt.To)
 	}
@@ -115,7 +117,10 @@ func (r *Run) warn(code, format string, args ...any) {
 // Info describes the frames between Options.From and To.
 func (r *Run) Info() frame.Info {
 	m := r.meta
-	return frame.Info{Name: m.Path, Detector: m.Detector, DType: m.DType, Rows: m.Rows, Cols: m.Cols, Frames: r.opt.To - r.opt.From, Mask: r.mask}
+	return frame.Info{
+		Name: m.Path, Detector: m.Detector, GainSetting: m.GainSetting, DType: m.DType,
+		Rows: m.Rows, Cols: m.Cols, Frames: r.opt.To - r.opt.From, Mask: r.mask,
+	}
 }
 
 // Metadata describes the whole run.

@@ -11,7 +11,8 @@ import (
 // tally is SourceStats, with the details that its warnings give.
 type tally struct {
 	frame.SourceStats
-	positions int
+	keepsForced bool
+	positions   int
 	// Three kinds of incomplete frame; the fourth lacks packets.
 	repeated, noPort, stray int
 	restarts                int    // times that the frame number went back
@@ -39,6 +40,9 @@ func (t *tally) judge(absent, short, forced bool) bool {
 		t.Incomplete++
 	case short:
 		t.Incomplete++
+	case forced && t.keepsForced:
+		t.KeptForcedGain++
+		return true
 	case forced:
 		t.ForcedGain++
 	default:
@@ -78,7 +82,7 @@ func (t tally) warnings(name string, kept bool) (list []frame.Warning) {
 	warn(t.Salvaged > seen/100, "salvaged_frames", "%d of %d frames are incomplete, and were kept without the %d pixels that they lack; %s",
 		t.Salvaged, seen, t.LostPixels, advice)
 	warn(t.Missing > (seen+t.Missing)/100, "missing_frames", "%d frame numbers are absent beside %d that were written; %s", t.Missing, seen, advice)
-	warn(forced > 0, "forced_gain", "%d frames were taken in forced gain G1 or G2 and were %s; only G0 frames give a pedestal for clusters", forced, fate)
+	warn(forced > 0, "forced_gain", "%d frames were taken in forced gain G1 or G2 and were %s; they are darks for G1 and G2, which only the conversion has a use for", forced, fate)
 	warn(t.repeated > 0, "repeated_frames", "%d records repeat an earlier frame and were %s; %s", t.repeated, fate, receiverAdvice)
 	warn(t.restarts > 0, "frame_order", "the frame number went back %d times, so numbers may repeat; check that the files are of one acquisition", t.restarts)
 	warn(t.slips > 0, "ports_out_of_step", "the ports' time stamps parted %d times, first at frame %d, so frames from there on may mix exposures; "+

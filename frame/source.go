@@ -17,10 +17,12 @@ type Source interface {
 
 // Info describes the frames of a source.
 type Info struct {
-	Name       string // a path or an address, for messages
-	Detector   string // "Moench", "Jungfrau", or "" if not known
-	DType      DType
-	Rows, Cols int
+	Name     string // a path or an address, for messages
+	Detector string // "Moench", "Jungfrau", or "" if not known
+	// GainSetting is JUNGFRAU's "gain0" or "highgain0", or "" if not known.
+	GainSetting string
+	DType       DType
+	Rows, Cols  int
 	// Frames is how many Read will go through, those that it skips included, or -1 if that is not known.
 	Frames int
 	// Mask is nil, or has a byte for each pixel that is not 0 where the detector was not read out.
@@ -35,6 +37,8 @@ type SourceStats struct {
 	Dropped    int `json:"dropped"`    // arrived, and were lost because the reader fell behind
 	// ForcedGain counts the frames that JUNGFRAU took in forced G1 or G2. They are left out.
 	ForcedGain int `json:"forced_gain"`
+	// KeptForcedGain counts those that were delivered instead, by a source that was asked for them.
+	KeptForcedGain int `json:"kept_forced_gain,omitempty"`
 	// Salvaged counts the delivered frames that lack some rows, and LostPixels the pixels in those rows.
 	Salvaged   int `json:"salvaged,omitempty"`
 	LostPixels int `json:"lost_pixels,omitempty"`

@@ -10,12 +10,13 @@ import (
 	"github.com/photonflow/photonflow/internal/steady"
 )
 
-// The flags of a bad pixel. A pedestal sets the first two, and a cluster finder adds the others.
+// The flags of a bad pixel. A cluster finder sets NeverQuiet and AlwaysFiring, and a pedestal the others.
 const (
 	Dead         uint8 = 1 << iota // it has under a tenth of the median noise
 	Noisy                          // it has over 3 times the median noise; more, with under about 25 darks
 	NeverQuiet                     // tracking finds no sample to follow it by
 	AlwaysFiring                   // it is a cluster's centre far more often than photons explain
+	WrongGain                      // it was in another gain than the rest in over a tenth of one gain's dark frames
 )
 
 const enoughFrames = 100
@@ -30,6 +31,9 @@ type Stats struct {
 	MedianNoise      float64 `json:"median_noise"` // ADU
 	DeadPixels       int     `json:"dead_pixels"`
 	NoisyPixels      int     `json:"noisy_pixels"`
+	// GainFrames are those used for G0, G1 and G2. With WrongGainPixels, they are set by Options.AllGains.
+	GainFrames      [3]int `json:"gain_frames,omitzero"`
+	WrongGainPixels int    `json:"wrong_gain_pixels,omitzero"`
 	// TailPixels is how many more pixels have a long tail above their mean than below it, the mark of photons.
 	// It is 0 if chance explains the difference.
 	TailPixels int `json:"tail_pixels"`
@@ -41,7 +45,7 @@ type Stats struct {
 	// CommonModeShape is the value of the flag --common-mode that fits it best. It is empty if there is no need for one.
 	CommonModeShape string `json:"common_mode_shape"`
 	// Warnings have the codes few_darks, padded_darks, forced_gain_darks, blank_darks, photons_in_darks,
-	// seldom_dark_pixels, dead_pixels, noisy_pixels and common_mode.
+	// seldom_dark_pixels, dead_pixels, noisy_pixels, wrong_gain_pixels and common_mode.
 	Warnings []frame.Warning `json:"-"`
 }
 
@@ -79,6 +83,7 @@ type checks struct {
 	findings findings
 	stats    Stats
 	flags    []uint8
+	levels   gainLevels
 
 	settling sync.Once
 	settled  *Pedestal
@@ -105,8 +110,19 @@ func (p *Pedestal) check(c *checks) {
 		Frames: p.Frames(), PaddedFrames: f.padded, ForcedGainFrames: f.forced, BlankFrames: f.blank, MedianNoise: noise,
 		TailPixels: f.tail, SeldomDarkPixels: f.seldomDark, CommonMode: f.commonMode, CommonModeShape: f.shape,
 	}
+	c.levels = p.levels()
+	if c.levels.wrong != nil {
+		s.GainFrames = [3]int{s.Frames, c.levels.frames[1], c.levels.frames[2]}
+	}
+	for i, wrong := range c.levels.wrong {
+		if wrong != 0 && p.live(i) {
+			flags[i] = WrongGain
+		}
+	}
 	for _, flag := range flags {
 		switch flag {
+		case WrongGain:
+			s.WrongGainPixels++
 		case Dead:
 			s.DeadPixels++
 		case Noisy:
@@ -141,13 +157,16 @@ func (p *Pedestal) check(c *checks) {
 		"%d of %d pixels are dead, with next to no noise in the dark frames; mask them", s.DeadPixels, live)
 	warn(s.NoisyPixels > 0, "noisy_pixels",
 		"%d of %d pixels are noisy, with over 3 times the median noise of %.3g ADU; mask them", s.NoisyPixels, live, s.MedianNoise)
+	warn(s.WrongGainPixels > 0, "wrong_gain_pixels",
+		"%d of %d pixels were in the wrong gain in the dark frames; correct marks them as bad, and for a search, mask them",
+		s.WrongGainPixels, live)
 	warn(s.CommonModeShape != "" && (s.TailPixels == 0 || s.CommonMode > s.MedianNoise/5), "common_mode", // photons are shared too
 		"the dark frames have a common mode of %.3g ADU against a noise of %.3g ADU, which widens the spectrum's peaks; "+
 			"train and search with --common-mode %s", s.CommonMode, s.MedianNoise, s.CommonModeShape)
 	c.findings, c.stats, c.flags = f, s, flags
 }
 
-// BadPixels returns for each pixel 0, Dead or Noisy. Masked pixels get 0, and so do all with under 2 dark frames.
+// BadPixels returns for each pixel 0, Dead, Noisy or WrongGain. Masked pixels get 0, and so do all with under 2 dark frames.
 func (p *Pedestal) BadPixels() []uint8 { return slices.Clone(p.checked().flags) }
 
 func (p *Pedestal) live(i int) bool { return p.mask == nil || p.mask[i] == 0 }
@@ -161,7 +180,7 @@ func (p *Pedestal) classify() (flags []uint8, median float64) {
 			unmasked = append(unmasked, x)
 		}
 	}
-	if len(unmasked) == 0 {
+	if len(unmasked) == 0 || p.noiseless {
 		return flags, 0
 	}
 	median = medianOf(unmasked)

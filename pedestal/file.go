@@ -33,7 +33,7 @@ func (p *Pedestal) Save(w io.Writer) error {
 	if p.uncounted {
 		arrays["frames"] = npy.Scalar[int64](0)
 	}
-	for name, text := range map[string]string{"detector": p.detector, "common_mode_shape": f.shape} {
+	for name, text := range map[string]string{"detector": p.detector, "common_mode_shape": f.shape, "gain_setting": p.gainSetting} {
 		if text != "" {
 			arrays[name], _ = frame.Of([]byte(text), len(text)) // the bytes always fill that shape
 		}
@@ -64,21 +64,28 @@ func (p *Pedestal) Save(w io.Writer) error {
 			return err
 		}
 	}
+	if err := p.saveGains(arrays); err != nil {
+		return err
+	}
 	return npy.WriteZip(w, arrays)
 }
 
 // Load reads what Save wrote, and gives the same warnings. It also reads any .npz archive with an array mean and
-// either variance or noise, of integers or floats. A window of 0 or an empty detector in opt means the file's. The
+// either variance or noise, of integers or floats. A window of 0 or an empty name in opt means the file's. The
 // cures are always the file's. Further training goes on as after FromArrays.
 func Load(path string, opt Options) (*Pedestal, error) {
 	arrays, err := npy.ReadZip(path, "format_version", "mean", "variance", "noise",
 		"frames", "window", "padded_frames", "forced_gain_frames", "tail_pixels", "common_mode",
-		"blank_frames", "seldom_dark_pixels", "corrected_rows", "corrected_cols", "negative")
+		"blank_frames", "seldom_dark_pixels", "corrected_rows", "corrected_cols", "negative",
+		"means", "wrong_gain", "gain_frames")
 	if err != nil {
 		return nil, prefix(err)
 	}
 	if opt.Detector == "" {
 		opt.Detector = readName(path, "detector")
+	}
+	if opt.GainSetting == "" {
+		opt.GainSetting = readName(path, "gain_setting")
 	}
 	p, err := (&archive{arrays: arrays}).pedestal(opt)
 	if err != nil {
@@ -154,8 +161,8 @@ func (a *archive) pedestal(opt Options) (*Pedestal, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.prior = prior
-	return p, nil
+	p.prior, p.known = prior, a.gains(rows, cols)
+	return p, a.err
 }
 
 func (a *archive) fail(format string, args ...any) {

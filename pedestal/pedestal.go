@@ -25,6 +25,11 @@ type Options struct {
 	Mask []uint8
 	// GainBits says that the frames are JUNGFRAU's, so that those taken in forced G1 or G2 can be left out.
 	GainBits bool
+	// AllGains, with GainBits, learns the means of G1 and G2 from those frames instead, and flags the pixels that are
+	// not in their frame's gain.
+	AllGains bool
+	// GainSetting is that of the frames, as frame.Info has it. It is saved with the pedestal, and changes no value.
+	GainSetting string
 	// Detector names the detector, as frame.Info does. It is saved with the pedestal, and changes no value.
 	Detector string
 	// CommonMode, if set, is the rows and columns of the blocks whose offsets are taken from each frame, as
@@ -52,6 +57,12 @@ type Pedestal struct {
 	commonMode    [2]int
 	negative, lit bool
 	cure          cure
+
+	allGains    bool
+	gainSetting string
+	gains       gainSums
+	known       gainLevels // what came before those sums
+	noiseless   bool       // the variance is not known, and is 0
 
 	darks darks // those that Train has taken in
 	// Both are nil while the sums of the darks give them exactly: up to the end of the window.
@@ -91,6 +102,7 @@ func newPedestal(rows, cols int, opt Options) (*Pedestal, error) {
 	p := &Pedestal{
 		rows: rows, cols: cols, window: opt.Window, threads: opt.Threads,
 		detector: opt.Detector, gainBits: opt.GainBits, checks: new(checks),
+		allGains: opt.AllGains && opt.GainBits, gainSetting: opt.GainSetting,
 		commonMode: steady.Clip(opt.CommonMode, rows, cols), negative: opt.Negative, lit: opt.Lit,
 	}
 	if err := new(p.steadyConfig()).Check(); err != nil {
@@ -174,13 +186,15 @@ func (p *Pedestal) WithValues(mean, variance []float64) (*Pedestal, error) {
 	moved := *p
 	moved.priorFrames = p.Frames()
 	moved.prior = p.findings()
-	moved.darks, moved.cure = darks{}, cure{}
+	moved.known = p.checked().levels
+	moved.known.means[0] = nil
+	moved.darks, moved.cure, moved.gains = darks{}, cure{}, gainSums{}
 	moved.mean, moved.frozen = slices.Clone(mean), true
 	sameNoise := slices.Equal(variance, p.variance)
 	if !sameNoise || !p.frozen {
 		moved.variance = slices.Clone(variance)
 	}
-	if !sameNoise { // the checks judge the noise, and not the mean
+	if !sameNoise || p.checked().levels.means[0] != nil { // only those depend on the mean
 		moved.checks = new(checks)
 	}
 	return &moved, nil
@@ -189,6 +203,7 @@ func (p *Pedestal) WithValues(mean, variance []float64) (*Pedestal, error) {
 // Clear forgets all training and keeps the options.
 func (p *Pedestal) Clear() {
 	p.darks, p.cure, p.mean, p.variance = darks{}, cure{}, nil, nil
+	p.gains, p.known, p.noiseless = gainSums{}, gainLevels{}, false
 	p.priorFrames, p.prior, p.uncounted = 0, findings{}, false
 	p.checks = new(checks)
 }
@@ -199,6 +214,7 @@ func (p *Pedestal) Clone() *Pedestal {
 	c.darks.pixels = slices.Clone(p.darks.pixels)
 	c.darks.survey = p.darks.survey.clone()
 	c.cure = p.cure.clone()
+	c.gains = p.gains.clone()
 	if !p.frozen {
 		c.mean, c.variance = slices.Clone(p.mean), slices.Clone(p.variance)
 	}
@@ -255,8 +271,9 @@ func (p *Pedestal) values(moving []float64, exact func(*pixel, int) float64) ([]
 	case n < 2 && p.darks.padded > 0:
 		return nil, fmt.Errorf("pedestal: at least 2 dark frames are needed, and %d of the %d given were padded for lost packets",
 			p.darks.padded, p.darks.padded+n)
-	case n < 2 && p.darks.forced > 0:
-		return nil, fmt.Errorf("pedestal: at least 2 dark frames in gain G0 are needed, and %d were taken in forced G1 or G2", p.darks.forced)
+	case n < 2 && p.darks.forced+p.gains.frames[1]+p.gains.frames[2] > 0:
+		return nil, fmt.Errorf("pedestal: at least 2 dark frames in gain G0 are needed, and %d were taken in forced G1 or G2",
+			p.darks.forced+p.gains.frames[1]+p.gains.frames[2])
 	case n < 2:
 		return nil, errors.New("pedestal: at least 2 dark frames are needed, and it has " + [...]string{"none", "1"}[n])
 	}

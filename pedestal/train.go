@@ -16,6 +16,7 @@ import (
 const (
 	pieceBytes  = 32 << 20 // taken in between looks at the context, and copied from a GPU at once
 	pieceFrames = 256
+	gainSamples = 256  // pixels by which the gain of a frame is judged
 	tilePixels  = 2048 // a thread's job: its state stays in cache through all the frames of a piece
 )
 
@@ -84,16 +85,25 @@ func (p *Pedestal) take(data []uint16) {
 	p.checks = new(checks)
 	pixels := p.rows * p.cols
 	frames := make([][]uint16, 0, len(data)/pixels)
-	for ; len(data) > 0; data = data[pixels:] {
+	var forced [stages][][]uint16
+	for dark := range slices.Chunk(data, pixels) {
 		switch {
-		case p.padding.Padded(data[:pixels]):
+		case p.padding.Padded(dark):
 			p.darks.padded++
-		case p.gainBits && p.forcedGain(data[:pixels]):
-			p.darks.forced++
+		case !p.gainBits || !p.forcedGain(dark):
+			frames = p.admit(frames, dark)
+			if p.allGains {
+				p.noteSwitched(dark)
+			}
+		case p.allGains:
+			stage := p.forcedStage(dark)
+			forced[stage] = append(forced[stage], dark)
 		default:
-			frames = p.admit(frames, data[:pixels])
+			p.darks.forced++
 		}
 	}
+	p.addForced(1, forced[1])
+	p.addForced(2, forced[2])
 	if p.cleans() {
 		p.cleanAndSum(frames)
 	} else {
@@ -129,9 +139,8 @@ func (p *Pedestal) sofar() (mean, variance []float64) {
 // forcedGain reports whether most of a sample of the unmasked pixels have a gain bit set. Only a run's frame headers
 // say so outright, and .dat files have none.
 func (p *Pedestal) forcedGain(dark []uint16) bool {
-	const samples = 256
 	votes := 0
-	for i := 0; i < len(dark); i += len(dark)/samples | 1 {
+	for i := 0; i < len(dark); i += len(dark)/gainSamples | 1 {
 		switch {
 		case p.mask != nil && p.mask[i] != 0:
 		case dark[i]&track.GainBits != 0:

@@ -85,6 +85,8 @@ type Env struct {
 	// Records says where the cluster analyses read the records, and Deliver gives them a batch.
 	Records Input
 	Deliver func(*cluster.Batch) error
+	// OnFrames, if set, gets the frames that an analysis makes, on the host. It must not keep them.
+	OnFrames func(frame.Stack) error
 }
 
 // A Cure is what is done to each frame before it is compared with the pedestal, as in cluster.Options.

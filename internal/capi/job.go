@@ -61,7 +61,7 @@ type news struct {
 type startArgs struct {
 	Task     string            // a key of tasks
 	Lent     map[string][3]int // the shapes of the runs that Python has, by the names that stand for them
-	Clusters bool              // pass the records to Python
+	Clusters bool              // pass the records of the clusters to Python, or the converted frames
 	taskArgs
 }
 
@@ -88,6 +88,7 @@ func startJob(r request, a startArgs) (any, error) {
 	}
 	if a.Clusters {
 		hooks.OnClusters, hooks.Records = j.keepClusters, analysis.HostRecords
+		hooks.OnFrames = j.keepFrames
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	j.cancel = cancel
@@ -132,11 +133,22 @@ func (j *running) keepClusters(batch *cluster.Batch) error {
 	if err != nil {
 		return err
 	}
-	piece := slices.Clone(records.Bytes())
+	j.keep(records.Bytes())
+	return nil
+}
+
+func (j *running) keepFrames(frames frame.Stack) error {
+	j.numbers = append(j.numbers, frames.Numbers...)
+	j.keep(frames.Bytes())
+	return nil
+}
+
+// keep has a copy of data wait for the next poll.
+func (j *running) keep(data []byte) {
+	piece := slices.Clone(data)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.records = append(j.records, piece)
-	return nil
 }
 
 // poll waits briefly. After news of a need, the job waits for "job.give".
@@ -215,6 +227,7 @@ func giveResult(r *result.Result) (_ any, err error) {
 		given[name] = give(array)
 	}
 	described := map[string]any{"arrays": given, "axes": axes, "below": r.Below, "above": r.Above, "windows": r.Windows, "settings": r.Settings}
+	described["label"] = r.Label
 	if len(r.Axes) == 1 {
 		if main := search.MainLine(r); main != nil {
 			described["line"] = [2]float64{main.Position, main.FWHM}

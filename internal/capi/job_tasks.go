@@ -15,7 +15,7 @@ import (
 type taskArgs struct {
 	Settings setting.Values
 	Data     []string // the runs
-	Job      string   // of a scan: find or hist
+	Job      string   // of a scan: find, hist or correct
 	Folder   string   // of a scan, or of one of its runs
 	Outcomes []scan.Outcome
 }
@@ -24,7 +24,8 @@ type jobTask func(context.Context, taskArgs, job.Hooks) (outcome, error)
 
 // tasks are the jobs that Python can start.
 var tasks = map[string]jobTask{
-	"find":      findTask,
+	"find":      runnerTask(job.NewFind),
+	"correct":   runnerTask(job.NewCorrect),
 	"calibrate": flatTask((*flat.Spec).CalibrateSettings, flat.Calibrate),
 	"eta":       flatTask((*flat.Spec).EtaSettings, flat.Eta),
 	"scan": scanTask(func(ctx context.Context, spec *scan.Spec, a taskArgs, hooks job.Hooks) (outcome, error) {
@@ -43,14 +44,17 @@ var tasks = map[string]jobTask{
 	}),
 }
 
-func findTask(ctx context.Context, a taskArgs, hooks job.Hooks) (outcome, error) {
-	spec := job.NewFind()
-	spec.Keep = true
-	if err := append(spec.OutputSettings(), spec.Settings()...).Fill(a.Settings); err != nil {
-		return outcome{}, err
+// runnerTask does a job on one run, and keeps its small results.
+func runnerTask(newSpec func() *job.Spec) jobTask {
+	return func(ctx context.Context, a taskArgs, hooks job.Hooks) (outcome, error) {
+		spec := newSpec()
+		spec.Keep = true
+		if err := append(spec.OutputSettings(), spec.Settings()...).Fill(a.Settings); err != nil {
+			return outcome{}, err
+		}
+		summary, results, err := job.Do(ctx, spec, a.Data[0], hooks)
+		return outcome{summary, results}, err
 	}
-	summary, results, err := job.Do(ctx, spec, a.Data[0], hooks)
-	return outcome{summary, results}, err
 }
 
 func flatTask(settings func(*flat.Spec) setting.List, do func(context.Context, *flat.Spec, []string, job.Hooks) (*flat.Summary, error)) jobTask {

@@ -21,11 +21,20 @@ type console struct {
 // newCommand returns a command that has --json and runs with a console.
 func newCommand(use, short string, args []string, run func(*cobra.Command, *console, []string) error) *cobra.Command {
 	c := new(console)
-	cmd := &cobra.Command{Use: use, Short: short, Args: positional(args...), RunE: func(cmd *cobra.Command, args []string) error {
+	cmd := &cobra.Command{Use: use, Short: short}
+	cmd.Args = func(cmd *cobra.Command, given []string) error {
+		own, _ := splitLists(cmd, given, len(args))
+		return positional(args...)(cmd, own)
+	}
+	cmd.RunE = func(cmd *cobra.Command, given []string) error {
+		own, lists := splitLists(cmd, given, len(args))
+		if err := setLists(lists); err != nil {
+			return err
+		}
 		c.attach(cmd)
 		defer c.bar.show("", 0, 0)
-		return run(cmd, c, args)
-	}}
+		return run(cmd, c, own)
+	}
 	cmd.Flags().SortFlags = false
 	cmd.PersistentFlags().BoolVar(&c.json, "json", false, "print the summary as JSON")
 	return cmd

@@ -20,6 +20,9 @@ func addSettings(cmd *cobra.Command, lists ...setting.List) {
 			short = "o"
 		}
 		flag := cmd.Flags().VarPF(s.Value, s.Name.Flag(), short, s.Help)
+		if s.Value.IsFiles() {
+			flag.Value = &listFlag{Value: s.Value, name: s.Name, cmd: cmd}
+		}
 		if s.Value.IsSwitch() {
 			flag.NoOptDefVal = "true"
 		}

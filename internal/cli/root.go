@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"syscall"
 	"time"
 
@@ -18,10 +19,16 @@ import (
 	"github.com/photonflow/photonflow/internal/setting"
 )
 
-func commands() []*cobra.Command {
+// commands returns those for a command line. With --correct, scan and live have the flags of that job.
+func commands(args []string) []*cobra.Command {
+	jobName := "find"
+	if slices.Contains(args, "--correct") {
+		jobName = "correct"
+	}
 	return []*cobra.Command{
 		newFindCommand(),
-		newScanCommand(),
+		newCorrectCommand(),
+		newScanCommand(jobName),
 		newCalibrateCommand(),
 		newEtaCommand(),
 		newLiveCommand(),
@@ -80,7 +87,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceUsage:     true,
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(commands()...)
+	root.AddCommand(commands(args)...)
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -9,8 +9,8 @@ import (
 	"github.com/photonflow/photonflow/internal/setting"
 )
 
-func newScanCommand() *cobra.Command {
-	spec := scan.NewSpec("find")
+func newScanCommand(jobName string) *cobra.Command {
+	spec := scan.NewSpec(jobName)
 	var dir string
 	cmd := newCommand("scan RUN... -o DIR (--dark DARK | --dark-frames N | --pedestal P.npz)",
 		"Find the photons of many runs, and write their sums and a table", nil,
@@ -37,5 +37,6 @@ func newScanCommand() *cobra.Command {
 		"DIR gets a folder for each run, the sums of their results, and table.csv. Runs that are finished there are skipped."
 	cmd.Example = "  photonflow scan beamtime/ -o results --dark beamtime/dark_master_0.json --carry-pedestal"
 	addSettings(cmd, setting.List{setting.New("output", setting.File(&dir, "DIR"), "the folder for all outputs")}, spec.Settings())
+	addCorrectFlag(cmd)
 	return cmd
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
-	"github.com/photonflow/photonflow/internal/analysis/imaging"
 	"github.com/photonflow/photonflow/internal/analysis/search"
+	"github.com/photonflow/photonflow/internal/calfile"
 	"github.com/photonflow/photonflow/internal/line"
 	"github.com/photonflow/photonflow/internal/npy"
 	"github.com/photonflow/photonflow/internal/plot"
@@ -65,7 +65,7 @@ func gainArchive(r *result.Result) (map[string]frame.Array, error) {
 		return nil, err
 	}
 	var errs [3]error
-	arrays["format_version"] = npy.Scalar[int64](imaging.GainVersion)
+	arrays["format_version"] = npy.Scalar[int64](calfile.GainVersion)
 	arrays["gain"], errs[0] = frame.Of(g.gain, shape...)
 	arrays["photons"], errs[1] = frame.Of(g.photons, shape...)
 	arrays["calibrated"], errs[2] = frame.Of(g.calibrated, shape...)

@@ -79,10 +79,13 @@ func (d *darks) cure(info frame.Info) (cure analysis.Cure, err error) {
 		return cure, setting.Errorf("%v %s: %w", name, shape, err)
 	}
 	cure.Negative = d.spec.Negative
-	if d.saved == nil {
+	if d.saved.Pedestal == nil {
 		return cure, nil
 	}
 	trained := d.saved.CommonMode()
+	if d.spec.Correction != nil { // it needs only the mean, which holds for uncorrected frames too
+		trained = [2]int{}
+	}
 	if shape != "" && trained != [2]int{} && trained != cure.Block {
 		return cure, setting.Errorf("%s was trained with %v %s, and its noise does not hold for %s; leave that out, or train it again",
 			d.spec.Pedestal, name, steady.ShapeOf(trained, info.Rows, info.Cols, source.HasGainBits(info)), shape)
@@ -122,5 +125,5 @@ func (d *darks) trainOnStart(ctx context.Context, name string, end int) error {
 		return err
 	}
 	defer run.Close()
-	return d.trainOnAll(ctx, run, run.Traits())
+	return d.trainOnAll(ctx, run)
 }

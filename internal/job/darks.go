@@ -7,9 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/photonflow/photonflow/device"
+	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis"
+	"github.com/photonflow/photonflow/internal/calfile"
 	"github.com/photonflow/photonflow/internal/pipeline"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/setting"
@@ -23,54 +24,53 @@ type darks struct {
 	spec  *Spec
 	hooks *Hooks
 
-	run   source.Sequence    // the dark run, if there is one
-	watch frame.Source       // the same, as it was read
-	saved *pedestal.Pedestal // as it was loaded, if there is one
+	runs  *darkRuns        // nil if there are none
+	saved calfile.Pedestal // as it was loaded, if there is one
+	codes source.GainCodes // of the dark runs' frames
 
-	given        frame.Info    // the frames that fit was last called for
-	fitted       frame.Info    // the same, with the detector's name and the whole mask
-	cured        analysis.Cure // for those
-	maskWarnings []frame.Warning
-	pedestal     *pedestal.Pedestal
-	trained      bool
-	pinned       bool // the pedestal was retaken or carried, so it must not be made again from its origin
+	given                          frame.Info    // the frames that fit was last called for
+	fitted                         frame.Info    // the same, with the detector's name and the whole mask
+	cured                          analysis.Cure // for those
+	maskWarnings, trainingWarnings []frame.Warning
+	pedestal                       *pedestal.Pedestal
+	trained                        bool
+	pinned                         bool // the pedestal was retaken or carried, so it must not be made again from its origin
 }
 
 // open does what is quick, so that a wrong file is refused before the long work.
 func (d *darks) open(ctx context.Context) (err error) {
 	switch spec := d.spec; {
 	case spec.Dark != "":
-		return d.openRun(ctx, Reading{Rows: spec.Rows, Cols: spec.Cols})
+		return d.openRuns(ctx, Reading{Rows: spec.Rows, Cols: spec.Cols})
 	case spec.Pedestal == "":
 	case d.hooks.Pedestals[spec.Pedestal] != nil:
-		d.saved = d.hooks.Pedestals[spec.Pedestal]
+		d.saved.Pedestal = d.hooks.Pedestals[spec.Pedestal]
 	default:
-		d.saved, err = pedestal.Load(spec.Pedestal, pedestal.Options{Window: spec.Window, Threads: spec.Threads})
+		opt := pedestal.Options{Window: spec.Window, Threads: spec.Threads}
+		d.saved, err = calfile.ReadPedestal(spec.Pedestal, d.hooks.Arrays, opt)
+		if err == nil && d.saved.Noiseless && spec.Correction == nil {
+			return fmt.Errorf("%s has only means, and %s needs the noise too; give a file that photonflow pedestal has written",
+				spec.Pedestal, spec.Name())
+		}
 	}
 	return err
 }
 
-func (d *darks) openRun(ctx context.Context, reading Reading) error {
-	name := d.spec.Dark
-	if source.IsRing(name) {
-		return setting.Usagef("the dark run cannot be a ring; save it with ring recv, or give %v", setting.Name("dark_frames"))
-	}
-	run, err := d.hooks.Sources.Open(ctx, name, reading.Options(d.spec.Threads))
-	if err != nil {
-		return err
-	}
-	d.run = run
-	return source.CheckRaw(run.Info())
+func (d *darks) openRuns(ctx context.Context, reading Reading) (err error) {
+	opt := reading.Options(d.spec.Threads)
+	opt.Forced = d.spec.allGains()
+	d.runs, err = openDarkRuns(ctx, d.hooks.Sources, append([]string{d.spec.Dark}, d.spec.MoreDarks...), opt)
+	return err
 }
 
-// expected describes the frames that fit the dark run or the saved pedestal, if there is one.
+// expected describes the frames that fit the dark runs or the saved pedestal, if there are any.
 func (d *darks) expected() (info frame.Info, known bool) {
-	switch {
-	case d.run != nil:
-		info = d.run.Info()
-	case d.saved != nil:
-		info = frame.Info{Name: d.spec.Pedestal, Detector: d.saved.Detector(), DType: frame.Uint16}
-		info.Rows, info.Cols = d.saved.Shape()
+	switch saved := d.saved.Pedestal; {
+	case d.runs != nil:
+		info = d.runs.info
+	case saved != nil:
+		info = frame.Info{Name: d.spec.Pedestal, Detector: saved.Detector(), GainSetting: saved.GainSetting(), DType: frame.Uint16}
+		info.Rows, info.Cols = saved.Shape()
 	default:
 		return info, false
 	}
@@ -87,7 +87,11 @@ func (d *darks) nameDetector(data frame.Info) (string, error) {
 				strings.ToUpper(info.Detector), setting.Name("detector"), strings.ToLower(told))
 		}
 	}
-	return cmp.Or(data.Detector, d.spec.Detector, origin.Detector), nil
+	name := cmp.Or(data.Detector, d.spec.Detector, origin.Detector)
+	if c := d.spec.Correction; name == "" && c != nil && calfile.HasStages(c.Gain, d.hooks.Arrays) {
+		return detector.Jungfrau, nil
+	}
+	return name, nil
 }
 
 // fit makes the mask and the pedestal for frames like those of data. It keeps both if they fit already.
@@ -98,6 +102,9 @@ func (d *darks) fit(data frame.Info) (changed bool, err error) {
 		}
 	}
 	if data.Detector, err = d.nameDetector(data); err != nil {
+		return false, err
+	}
+	if data.GainSetting, err = d.gainSetting(data); err != nil {
 		return false, err
 	}
 	if alike(data, d.given) {
@@ -123,15 +130,22 @@ func (d *darks) fit(data frame.Info) (changed bool, err error) {
 
 // alike reports whether the same pedestal and analyses serve both.
 func alike(a, b frame.Info) bool {
-	return a.Rows == b.Rows && a.Cols == b.Cols && a.DType == b.DType &&
+	return a.Rows == b.Rows && a.Cols == b.Cols && a.DType == b.DType && a.GainSetting == b.GainSetting &&
 		source.HasGainBits(a) == source.HasGainBits(b) && slices.Equal(a.Mask, b.Mask)
 }
 
 // mask joins the user's mask with the pixels that were not read out, in the data or in the dark run.
 func (d *darks) mask(data frame.Info) ([]uint8, error) {
 	masks := [][]uint8{data.Mask}
-	if d.run != nil {
-		dark := d.run.Info()
+	if d.saved.Mask != nil {
+		rows, cols := d.saved.Shape()
+		if err := sameShape(d.spec.Pedestal, rows, cols, data); err != nil {
+			return nil, err
+		}
+		masks = append(masks, d.saved.Mask)
+	}
+	if d.runs != nil {
+		dark := d.runs.info
 		if err := sameShape(d.spec.Dark, dark.Rows, dark.Cols, data); err != nil {
 			return nil, err
 		}
@@ -179,7 +193,10 @@ func sameShape(name string, rows, cols int, data frame.Info) error {
 
 // start returns the pedestal for these frames: a copy of one that is at hand, or else an empty one.
 func (d *darks) start(info frame.Info) (p *pedestal.Pedestal, trained bool, err error) {
-	name, known := d.spec.Pedestal, d.saved
+	name, known := d.spec.Pedestal, d.saved.Pedestal
+	if info.GainSetting == detector.HighGain {
+		known = cmp.Or(d.saved.High, known)
+	}
 	if d.pinned {
 		name, known = "the pedestal", d.pedestal
 	}
@@ -205,9 +222,14 @@ func (d *darks) empty(info frame.Info) (*pedestal.Pedestal, error) {
 	if err != nil {
 		return nil, err
 	}
+	gainSetting := info.GainSetting
+	if d.runs != nil && !d.pinned {
+		gainSetting = cmp.Or(d.runs.info.GainSetting, gainSetting)
+	}
 	return pedestal.New(info.Rows, info.Cols, pedestal.Options{
 		Window: d.window(), Mask: info.Mask, GainBits: source.HasGainBits(info), Detector: info.Detector, Threads: d.spec.Threads,
 		CommonMode: cure.Block, Negative: cure.Negative, Lit: d.spec.LitDarks,
+		AllGains: d.spec.allGains(), GainSetting: gainSetting,
 	})
 }
 
@@ -216,7 +238,7 @@ func (d *darks) window() int {
 	switch {
 	case !d.spec.HasPedestal():
 		return 0
-	case d.saved != nil:
+	case d.saved.Pedestal != nil:
 		return cmp.Or(d.spec.Window, d.saved.Window())
 	}
 	return cmp.Or(d.spec.Window, track.DefaultWindow)
@@ -245,63 +267,4 @@ func (d *darks) watched(src frame.Source) frame.Source {
 	return &source.GainWatch{Source: src, Mask: d.fitted.Mask}
 }
 
-// trainOnRun trains on all of the dark run, if there is one and that is still to do. Training is the host's work.
-func (d *darks) trainOnRun(ctx context.Context) error {
-	if d.run == nil || d.trained {
-		return nil
-	}
-	if d.watch != nil { // it was read before, for frames of another kind
-		if err := d.run.Seek(0); err != nil {
-			return err
-		}
-	}
-	d.watch = d.watched(d.run)
-	return d.trainOnAll(ctx, d.watch, d.run.Traits())
-}
-
-func (d *darks) trainOnAll(ctx context.Context, src frame.Source, traits source.Traits) error {
-	pipe, err := pipeline.New(device.CPU(), src.Info(), pipeline.Options{Threads: d.spec.Threads, Lent: traits.Lends})
-	if err != nil {
-		return err
-	}
-	defer pipe.Close()
-	return d.train(ctx, pipe, src, pipeline.All)
-}
-
-// train makes a new pedestal of the next count frames of src.
-func (d *darks) train(ctx context.Context, pipe *pipeline.Pipeline, src frame.Source, count int) error {
-	p, err := d.empty(d.fitted)
-	if err != nil {
-		return err
-	}
-	total := count
-	if count == pipeline.All {
-		total = src.Info().Frames
-	}
-	step := d.hooks.Begin("pedestal", total, src.Stats())
-	defer step.End()
-	pipe.OnProgress(step.Advance)
-	defer pipe.OnProgress(nil)
-	if err := pipe.Train(ctx, src, p, count); err != nil {
-		return err
-	}
-	if _, err := p.Mean(); err != nil {
-		return fmt.Errorf("%s: %w", src.Info().Name, err)
-	}
-	d.pedestal, d.trained = p, true
-	return nil
-}
-
-// stats returns the counts of the dark run's frames, or nil if none was read.
-func (d *darks) stats() *frame.SourceStats {
-	if d.watch == nil {
-		return nil
-	}
-	return new(d.watch.Stats())
-}
-
-func (d *darks) close() {
-	if d.run != nil {
-		_ = d.run.Close()
-	}
-}
+func (d *darks) close() { d.runs.close() }

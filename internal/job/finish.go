@@ -39,7 +39,7 @@ func (run *Run) Finish() (*Summary, error) {
 	}
 	s.Warnings = append(s.Warnings, run.warnOfShortRun(s.Frames)...)
 	run.known.ClusterWarnings = s.Warnings
-	if s.searched {
+	if s.searched || s.converted {
 		s.Keys["settings"] = run.known.ClusterSettings()
 	}
 	if err := run.write(s); err != nil {
@@ -65,8 +65,8 @@ func (run *Run) conclude() {
 	file, stored := run.data.(*source.Clusters)
 	known.Unfinished = run.stop != nil || stored && file.Unfinished()
 	known.Stretch = run.stretch(max(first, run.darkFrames))
-	if dark := r.darks.stats(); dark != nil {
-		known.Warnings = dark.Warnings
+	if dark := r.darks.runs.stats(); dark != nil {
+		known.Warnings = report.JoinWarnings(dark.Warnings, r.darks.trainingWarnings)
 	}
 	known.Warnings = report.JoinWarnings(known.Warnings, run.frames.Stats().Warnings)
 }

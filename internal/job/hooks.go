@@ -29,6 +29,8 @@ type Hooks struct {
 	// the records. With analysis.Nothing it has only their counts.
 	OnClusters func(*cluster.Batch) error
 	Records    analysis.Input
+	// OnFrames gets the converted frames, on the host, and must not keep them.
+	OnFrames func(frame.Stack) error
 }
 
 // inMemory reports whether the name stands for something other than a file.

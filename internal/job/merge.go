@@ -64,7 +64,7 @@ func Merge(ctx context.Context, inputs []string, to string, force bool) (*Merged
 // addFiles opens a few files at once, since parsing a spectrum takes longer than adding it.
 func addFiles(ctx context.Context, inputs []string) (*result.Sum, error) {
 	const atOnce = 16
-	kinds, sum := NewFind().Kinds(), new(result.Sum)
+	kinds, sum := append(NewFind().Kinds(), NewCorrect().Kinds()...), new(result.Sum)
 	for paths := range slices.Chunk(inputs, atOnce) {
 		var parts [atOnce]*result.Result
 		var errs [atOnce]error

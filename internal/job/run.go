@@ -41,6 +41,7 @@ func (r *Runner) Run(ctx context.Context, name string, outputs Outputs) (*Summar
 	opt := r.spec.Options(r.spec.Threads)
 	opt.Observer = r.hooks.Observer
 	opt.Salvage = r.spec.Search != nil && r.spec.Search.KeepIncomplete
+	opt.Forced = r.spec.allGains()
 	darkFrames := 0
 	if !r.darks.pinned && r.spec.DarkFrames > 0 {
 		darkFrames, opt.From = r.spec.DarkFrames, 0
@@ -92,7 +93,7 @@ func (r *Runner) anticipate(ctx context.Context, ring string, outputs Outputs) e
 	if err := output.CheckWritable(outputs.Files(), r.spec.Force); err != nil {
 		return err
 	}
-	if _, err := r.Device(); err != nil || r.darks.run == nil {
+	if _, err := r.Device(); err != nil || r.darks.runs == nil {
 		return err
 	}
 	info, open := source.PeekRing(ring)
@@ -153,7 +154,7 @@ func (r *Runner) Begin(ctx context.Context, data source.Sequence, outputs Output
 	if _, err := r.build(traits, r.recordFormat(data)); err != nil {
 		return nil, err
 	}
-	run.frames = warned{r.darks.filled(r.darks.watched(data)), r.darks.maskWarnings}
+	run.frames = warned{r.darks.filled(r.darks.watched(data)), r.darks.warnings()}
 	if err := run.describe(start.Settings); err != nil {
 		return nil, err
 	}

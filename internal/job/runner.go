@@ -98,7 +98,7 @@ func Do(ctx context.Context, spec *Spec, data string, hooks Hooks) (*Summary, []
 
 func (r *Runner) checkInputs() error {
 	for name, path := range r.spec.Reads() {
-		if name == "dark" || r.hooks.inMemory(path) { // a dark run may be named by a master that is yet to come
+		if name.Is("dark") || r.hooks.inMemory(path) { // a dark run may be named by a master that is yet to come
 			continue
 		}
 		if _, err := os.Stat(path); err != nil {
@@ -113,10 +113,7 @@ func (r *Runner) inputFiles() (paths []string) {
 	for _, path := range r.spec.Reads() {
 		paths = append(paths, path, path+output.SidecarSuffix)
 	}
-	if r.darks.run != nil {
-		paths = append(paths, r.darks.run.Traits().Master)
-	}
-	return paths
+	return append(paths, r.darks.runs.masters()...)
 }
 
 // Device opens the device, if that is still to do.
@@ -228,6 +225,7 @@ func (r *Runner) openAnalyses() error {
 		Device: r.dev, Pipeline: r.pipe, Info: r.darks.fitted, Window: r.darks.window(), Epoch: r.spec.Epoch, Cure: r.darks.cured,
 		Format: r.format, Stored: r.spec.stored, Arrays: r.hooks.Arrays,
 		Force: r.spec.Force, Observer: r.hooks.Observer, Records: r.hooks.Records, Deliver: r.deliver,
+		OnFrames: r.hooks.OnFrames,
 	}
 	specs, kinds := r.spec.working()
 	for _, spec := range specs {

@@ -44,11 +44,18 @@ func newSpec(analyses Analyses) *Spec {
 
 // Name returns that of the job's command.
 func (s *Spec) Name() string {
-	if s.Search == nil {
+	switch {
+	case s.Correction != nil:
+		return "correct"
+	case s.Search == nil:
 		return "hist"
 	}
 	return "find"
 }
+
+// allGains reports whether the job has a use for the pedestals of JUNGFRAU's G1 and G2. The job with no analysis only
+// trains them.
+func (s *Spec) allGains() bool { return s.Search == nil && s.Histogram == nil }
 
 // Reading says how to read a run.
 type Reading struct {
@@ -75,14 +82,17 @@ func (r Reading) Options(threads int) source.Options {
 
 // Training says where the pedestal comes from, how it is tracked, and which pixels to ignore.
 type Training struct {
-	Dark       string // a run to train on
-	DarkFrames int    // or the frames at the start of the data to train on
-	Pedestal   string // or a saved pedestal
+	Dark       string   // a run to train on
+	MoreDarks  []string // and those after it, for JUNGFRAU's other gains
+	DarkFrames int      // or the frames at the start of the data to train on
+	Pedestal   string   // or a saved pedestal
 	Mask       string
 	// Window and Epoch are as in cluster.Options.
 	Window, Epoch int
 	// Carry starts each run from the pedestal that the one before it has reached.
 	Carry bool
+	// HighGain says that JUNGFRAU's frames are of that setting, if they do not say themselves.
+	HighGain bool
 	Cures
 }
 
@@ -96,6 +106,7 @@ func (t *Training) Settings() setting.List {
 		setting.New("epoch", epochValue(&t.Epoch),
 			"frames between updates of the pedestal; 0 for no tracking (default 64, or an eighth of the window if less)"),
 		setting.New("mask", setting.File(&t.Mask, "M.npy"), "ignore the pixels that are not 0 in this image"),
+		setting.New("high_gain", setting.Switch(&t.HighGain), "JUNGFRAU was set to highgain0, for frames that do not say so"),
 	}, t.Cures.Settings()...)
 }
 
@@ -154,6 +165,15 @@ func ForceSetting(force *bool) setting.Setting {
 // Settings describes all but the outputs, for the front ends.
 func (s *Spec) Settings() setting.List {
 	list := s.Training.Settings()
+	switch {
+	case s.Correction != nil: // its pedestal is not tracked
+		list = list.Without("epoch", "common_mode")
+		*list.Lookup("dark") = setting.New("dark", setting.Files(&s.Dark, &s.MoreDarks, "DARK"),
+			"train the pedestals on these runs, which hold JUNGFRAU's three gains in any order")
+		list.Lookup("pedestal").Help = "take a saved pedestal, SwissFEL's .h5 file, or a .npy of shape (3, rows, cols)"
+	case s.Search == nil:
+		list = list.Without("high_gain")
+	}
 	for _, a := range s.table() {
 		list = append(list, a.Settings()...)
 	}
@@ -214,7 +234,8 @@ func (s *Spec) Chosen(summary json.RawMessage) setting.Values {
 
 // Reads returns the paths that the settings name to be read, by setting.
 func (s *Spec) Reads() map[setting.Name]string {
-	paths := map[setting.Name]string{"dark": s.Dark, "pedestal": s.Pedestal, "mask": s.Mask}
+	paths := setting.Numbered("dark", s.Dark, s.MoreDarks)
+	paths["pedestal"], paths["mask"] = s.Pedestal, s.Mask
 	for _, a := range s.table() {
 		if reader, ok := a.(analysis.Reader); ok {
 			maps.Copy(paths, reader.Reads())
@@ -249,7 +270,7 @@ func (s *Spec) Check() error {
 		}
 	}
 	switch {
-	case s.Search != nil && !s.stored && s.Origins() != 1:
+	case (s.Search != nil || s.Correction != nil) && !s.stored && s.Origins() != 1:
 		return setting.Usagef("give exactly one of %v, %v and %v, or else %v", dark, darkFrames, saved, setting.On("lit_darks"))
 	case s.Origins() > 1:
 		return setting.Usagef("give at most one of %v, %v and %v", dark, darkFrames, saved)

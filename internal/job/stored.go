@@ -30,7 +30,7 @@ func (s *Spec) TakeData(names ...string) error {
 	case stored < 0:
 		return nil
 	case s.Search == nil:
-		return setting.Usagef("%s holds clusters, and pixel histograms need frames", names[stored])
+		return setting.Usagef("%s holds clusters, and %s needs frames", names[stored], s.Name())
 	case raw >= 0:
 		return setting.Usagef("%s holds clusters and %s frames; give runs of one sort", names[stored], names[raw])
 	}

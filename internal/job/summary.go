@@ -38,15 +38,16 @@ type Summary struct {
 
 	// Clusters is how many passed the cuts. The JSON has it only for a job that has clusters.
 	Clusters int `json:"-"`
-	// Seconds is the time from the first frame to the last. The JSON has it as search_seconds or fill_seconds.
+	// Seconds is the time from the first frame to the last. The JSON has it as search_seconds,
+	// convert_seconds or fill_seconds.
 	Seconds float64 `json:"-"`
 	// Stop is what cut the run short: the end of its context, or the loss of its source.
 	Stop error `json:"-"`
 	// Keys are those that the analyses and the results add.
 	Keys map[string]any `json:"-"`
 
-	searched, stored bool
-	lines            report.Lines
+	searched, stored, converted bool
+	lines                       report.Lines
 }
 
 func (run *Run) newSummary() *Summary {
@@ -55,8 +56,8 @@ func (run *Run) newSummary() *Summary {
 	s := &Summary{
 		Finished: run.stop == nil, Stop: run.stop, SkippedFrames: report.Skipped(counts),
 		Device: dev.ID, DeviceName: dev.Name, Batch: r.pipe.Batch(),
-		Inputs: run.known.Inputs, Outputs: []string{}, Source: counts, DarkSource: r.darks.stats(), Warnings: run.known.Warnings,
-		Keys: map[string]any{}, searched: r.spec.Search != nil, stored: r.spec.stored,
+		Inputs: run.known.Inputs, Outputs: []string{}, Source: counts, DarkSource: r.darks.runs.stats(), Warnings: run.known.Warnings,
+		Keys: map[string]any{}, searched: r.spec.Search != nil, stored: r.spec.stored, converted: r.spec.Correction != nil,
 	}
 	if err := r.dev.Fallback(); err != nil {
 		s.Fallback = err.Error()
@@ -98,9 +99,12 @@ func (s *Summary) setTimes(run *Run) {
 	s.Seconds = worked.Seconds()
 	s.FinishSeconds = time.Since(run.ended).Seconds()
 	s.FramesPerSecond = report.PerSecond(s.Frames, worked)
-	if s.searched {
+	switch {
+	case s.searched:
 		s.Keys["search_seconds"] = s.Seconds
-	} else {
+	case s.converted:
+		s.Keys["convert_seconds"] = s.Seconds
+	default:
 		s.Keys["fill_seconds"] = s.Seconds
 	}
 }
@@ -125,6 +129,8 @@ func (s *Summary) Lines() (lines report.Lines) {
 		verb = "read"
 	case s.searched:
 		verb = "searched"
+	case s.converted:
+		verb = "converted"
 	}
 	lines.Add("frames", "%d %s, %d skipped", s.Frames, verb, s.SkippedFrames)
 	lines.AddIf(s.searched, "clusters", "%d, %.1f a frame", s.Clusters, float64(s.Clusters)/float64(s.Frames))

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/output"
@@ -28,7 +29,7 @@ func (s *TrainSpec) Settings() setting.List {
 			s.Outputs.Setting("write_mask", search.Mask, "write the dead and noisy pixels and those already masked, for --mask"),
 			ForceSetting(&s.Force),
 		},
-		s.Training.Settings().Only("pedestal_window", "mask", "common_mode", "lit_darks", "negative"), s.Reading.Settings(), s.Computing.Settings().Only("threads"))
+		s.Training.Settings().Only("pedestal_window", "mask", "high_gain", "common_mode", "lit_darks", "negative"), s.Reading.Settings(), s.Computing.Settings().Only("threads"))
 }
 
 // Trained tells of a training. The keys of its JSON are stable.
@@ -43,23 +44,23 @@ type Trained struct {
 	Source          frame.SourceStats `json:"source"`
 	Stats           pedestal.Stats    `json:"stats"`
 	Warnings        []frame.Warning   `json:"warnings"`
+
+	// Results are the pedestal and the mask.
+	Results map[*result.Kind]*result.Result `json:"-"`
 }
 
-// Train trains a pedestal on the dark run of that name.
-func Train(ctx context.Context, spec *TrainSpec, name string, hooks Hooks) (*Trained, error) {
-	if len(spec.Outputs) == 0 {
-		return nil, setting.Usagef("there is nothing to write: give %v P.npz", setting.Name("output"))
-	}
-	spec.Dark = name
+// Train trains a pedestal on the dark runs of those names. With no outputs it only checks them.
+func Train(ctx context.Context, spec *TrainSpec, names []string, hooks Hooks) (*Trained, error) {
+	spec.Dark, spec.MoreDarks = names[0], names[1:]
 	d := darks{spec: &spec.Spec, hooks: &hooks}
 	defer d.close()
-	if err := d.openRun(ctx, spec.Reading); err != nil {
+	if err := d.openRuns(ctx, spec.Reading); err != nil {
 		return nil, err
 	}
-	if _, err := d.fit(d.run.Info()); err != nil {
+	if _, err := d.fit(d.runs.info); err != nil {
 		return nil, err
 	}
-	if err := output.CheckNames(spec.Outputs.Files(), []string{name, d.run.Traits().Master, spec.Mask}); err != nil {
+	if err := output.CheckNames(spec.Outputs.Files(), slices.Concat(names, d.runs.masters(), []string{spec.Mask})); err != nil {
 		return nil, err
 	}
 	var files Files
@@ -72,19 +73,28 @@ func Train(ctx context.Context, spec *TrainSpec, name string, hooks Hooks) (*Tra
 	if err := d.trainOnRun(ctx); err != nil {
 		return nil, err
 	}
+	if d.fitted.Detector == "" && d.codes.Forced() {
+		hooks.Note("the darks name no detector, and are taken for JUNGFRAU's, since some are in forced gain")
+		files.Abort()
+		spec.Detector = detector.Jungfrau
+		return Train(ctx, spec, names, hooks)
+	}
 	took := time.Since(started)
-	names, err := files.Write(map[*result.Kind]*result.Result{
+	results := map[*result.Kind]*result.Result{
 		search.Pedestal: search.PedestalResult(d.pedestal),
 		search.Mask:     search.MaskResult(d.pedestal.BadPixels(), d.fitted),
-	})
+	}
+	written, err := files.Write(results)
 	if err != nil {
 		return nil, err
 	}
-	counts, stats := *d.stats(), d.pedestal.Stats()
+	counts, stats := *d.runs.stats(), d.pedestal.Stats()
+	frames := stats.Frames + stats.GainFrames[1] + stats.GainFrames[2]
 	return &Trained{
-		Frames: stats.Frames, SkippedFrames: report.Skipped(counts) + stats.PaddedFrames, Rows: d.fitted.Rows, Cols: d.fitted.Cols,
-		Seconds: took.Seconds(), FramesPerSecond: report.PerSecond(stats.Frames, took),
-		Outputs: names, Source: counts, Stats: stats, Warnings: report.JoinWarnings(counts.Warnings, d.maskWarnings, stats.Warnings),
+		Frames: frames, SkippedFrames: report.Skipped(counts) + stats.PaddedFrames, Rows: d.fitted.Rows, Cols: d.fitted.Cols,
+		Seconds: took.Seconds(), FramesPerSecond: report.PerSecond(frames, took),
+		Outputs: written, Source: counts, Stats: stats, Results: results,
+		Warnings: report.JoinWarnings(counts.Warnings, d.maskWarnings, d.trainingWarnings, stats.Warnings),
 	}, nil
 }
 
@@ -93,6 +103,10 @@ func (t *Trained) Lines() (lines report.Lines) {
 	lines.Add("frames", "%d used, %d skipped", t.Frames, t.SkippedFrames)
 	lines.Add("noise", "%.1f ADU, the median of %d×%d pixels", t.Stats.MedianNoise, t.Rows, t.Cols)
 	lines.Add("bad pixels", "%d dead, %d noisy", t.Stats.DeadPixels, t.Stats.NoisyPixels)
+	if frames := t.Stats.GainFrames; frames[0] > 0 {
+		lines.Add("gains", "%d frames in G0, %d in G1, %d in G2; %d pixels in the wrong gain",
+			frames[0], frames[1], frames[2], t.Stats.WrongGainPixels)
+	}
 	lines.AddIf(t.Stats.CommonModeShape != "", "common mode", "%.1f ADU rms, by %s", t.Stats.CommonMode, t.Stats.CommonModeShape)
 	lines.Add("rate", "%.0f frames/s: %.2f s", t.FramesPerSecond, t.Seconds)
 	lines.AddOutputs(t.Outputs)

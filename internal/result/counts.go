@@ -15,11 +15,37 @@ var countOps = map[frame.DType]struct {
 	add  func(dst, src []byte)
 	full func(counts []byte) int
 }{
-	frame.Uint8:  {axis.AddCounts[uint8], fullCounts[uint8]},
-	frame.Uint16: {axis.AddCounts[uint16], fullCounts[uint16]},
-	frame.Uint32: {axis.AddCounts[uint32], fullCounts[uint32]},
-	frame.Uint64: {axis.AddCounts[uint64], fullCounts[uint64]},
+	frame.Uint8:   {axis.AddCounts[uint8], fullCounts[uint8]},
+	frame.Uint16:  {axis.AddCounts[uint16], fullCounts[uint16]},
+	frame.Uint32:  {axis.AddCounts[uint32], fullCounts[uint32]},
+	frame.Uint64:  {axis.AddCounts[uint64], fullCounts[uint64]},
+	frame.Int64:   {addMarked, noneFull},
+	frame.Float64: {addFloats, noneFull},
 }
+
+// addMarked adds int64 sums, whose minimum marks a bad pixel and whose maximum a saturated one.
+func addMarked(dst, src []byte) {
+	sums := raw.As[int64](dst)
+	for i, n := range raw.As[int64](src) {
+		switch {
+		case min(sums[i], n) == math.MinInt64:
+			sums[i] = math.MinInt64
+		case max(sums[i], n) == math.MaxInt64:
+			sums[i] = math.MaxInt64
+		default:
+			sums[i] += n
+		}
+	}
+}
+
+func addFloats(dst, src []byte) {
+	sums := raw.As[float64](dst)
+	for i, x := range raw.As[float64](src) {
+		sums[i] += x
+	}
+}
+
+func noneFull([]byte) int { return 0 }
 
 // fullCounts returns how many counts are at their maximum.
 func fullCounts[C axis.Count](counts []byte) (full int) {
@@ -56,7 +82,7 @@ func combine[C uint32 | uint64](a *Result, factor C, b *Result) Memory {
 }
 
 // IsCount reports whether counts can have this type.
-func IsCount(t frame.DType) bool { return countOps[t].add != nil }
+func IsCount(t frame.DType) bool { return t >= frame.Uint8 && t <= frame.Uint64 }
 
 // A saturationCounter counts the full bins of the values that pass through it.
 type saturationCounter struct {

@@ -44,7 +44,7 @@ func Open(path string, kinds []*Kind) (*Result, error) {
 		}
 	}
 	if f.Extension == ".npy" {
-		return nil, fmt.Errorf("%s is %v %v: a histogram has the shape (rows, cols, bins), an image has %[1]s.json beside it, "+
+		return nil, fmt.Errorf("%s is %v %v: a histogram has the shape (rows, cols, bins), an image or a sum has %[1]s.json beside it, "+
 			"and a hit map is uint64 (rows, cols)",
 			path, f.Header.DType, f.Header.Shape)
 	}

@@ -38,7 +38,9 @@ type Kind struct {
 	Sidecar WriteFunc
 	// Archive, if set, returns all the arrays of its .npz file. Python gets them too, and can pass them back.
 	Archive func(*Result) (map[string]frame.Array, error)
-	// StreamsSidecar says that each file of a streamed kind has a sidecar.
+	// Streams are the extensions of a streamed kind's files. With none, any name will do.
+	Streams []string
+	// StreamsSidecar says that those files have a sidecar. With Streams, only .npy files do.
 	StreamsSidecar bool
 	// Small says that it is small enough to be handed to Go, to Python and to the page.
 	Small bool
@@ -69,13 +71,18 @@ func (k *Kind) One() string {
 func (k *Kind) Streamed() bool { return k.Formats == nil }
 
 // Extensions returns those that its files may have. With none, any name will do.
-func (k *Kind) Extensions() []string { return slices.Sorted(maps.Keys(k.Formats)) }
+func (k *Kind) Extensions() []string {
+	return append(slices.Sorted(maps.Keys(k.Formats)), k.Streams...)
+}
 
 // IsPicture reports whether a file only shows a result, which cannot be read back from it.
 func IsPicture(path string) bool { return setting.Extension(path) == ".png" }
 
 // HasSidecar reports whether a file of this kind with that name has one.
 func (k *Kind) HasSidecar(path string) bool {
+	if k.Streams != nil {
+		return k.StreamsSidecar && setting.Extension(path) == ".npy"
+	}
 	return k.StreamsSidecar || k.Sidecar != nil && !IsPicture(path)
 }
 

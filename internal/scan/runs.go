@@ -77,11 +77,13 @@ func expand(spec *Spec, names []string, observer report.Observer) ([]Entry, erro
 	}
 	sortPaths(paths)
 
-	dark := Entry{Run: spec.Dark}
 	var darkFiles []string
-	if spec.Dark != "" {
-		dark.describe(spec.Reading)
-		darkFiles = dark.files()
+	for name, path := range spec.Reads() {
+		if name.Is("dark") {
+			dark := Entry{Run: path}
+			dark.describe(spec.Reading)
+			darkFiles = append(darkFiles, dark.files()...)
+		}
 	}
 	var entries []Entry
 	// Any file of a run may name it, and a .dat file stands for those after it too. So runs are compared by their files.

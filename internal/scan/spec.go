@@ -23,12 +23,9 @@ type Spec struct {
 	Switched map[*result.Kind]*bool
 }
 
-// NewSpec returns the defaults of a scan with the job of that name: find or hist.
+// NewSpec returns the defaults of a scan with the job of that name: find, hist or correct.
 func NewSpec(name string) *Spec {
-	s := &Spec{Spec: job.NewFind(), Switched: map[*result.Kind]*bool{}}
-	if name == "hist" {
-		s.Spec = job.NewHist()
-	}
+	s := &Spec{Spec: job.New(name), Switched: map[*result.Kind]*bool{}}
 	for _, kind := range s.Kinds() {
 		if kind.ScanSwitch != "" {
 			s.Switched[kind] = new(false)
@@ -41,7 +38,10 @@ func NewSpec(name string) *Spec {
 func (s *Spec) Settings() setting.List {
 	list := s.Spec.Settings()
 	list.Lookup("force").Help = "do finished runs again, and replace files that no scan wrote"
-	if s.Search == nil {
+	switch {
+	case s.Correction != nil:
+		return slices.Concat(s.switches(), list)
+	case s.Search == nil:
 		return list
 	}
 	list.Lookup("dark_frames").Help = "train on the first N complete frames of each run, or with --carry-pedestal of the first run"
@@ -71,7 +71,7 @@ func (s *Spec) check(runs ...string) error {
 	if err := s.TakeData(runs...); err != nil {
 		return err
 	}
-	if h := s.Histogram; !h.Alone && h.Bins == 0 && h.Range != [2]float64{} { // find would name --hist, which a scan lacks
+	if h := s.Histogram; h != nil && !h.Alone && h.Bins == 0 && h.Range != [2]float64{} { // find would name --hist, which a scan lacks
 		return setting.Usagef("%v needs %v", setting.Name("hist_range"), setting.Name("hist_bins"))
 	}
 	return s.forRunner().Check()
@@ -113,7 +113,7 @@ func (s *Spec) forRunner() *job.Spec {
 // are left out: those are known by their stamps, wherever they lie.
 func (s *Spec) decisive() map[setting.Name]string {
 	// The other switches count: with one of them, the spectrum is made of the rounded records.
-	list := s.Settings().Without("device", "threads", "batch", "force", "clusters")
+	list := s.Settings().Without("device", "threads", "batch", "force", "clusters", "write_frames")
 	list = list.Without(slices.Collect(maps.Keys(s.Reads()))...)
 	return list.Changed(NewSpec(s.Name()).Settings())
 }

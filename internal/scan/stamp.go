@@ -86,7 +86,7 @@ func stampInputs(spec *Spec) (map[setting.Name]stamp, error) {
 	stamps := map[setting.Name]stamp{}
 	for name, path := range spec.Reads() {
 		var err error
-		if name == "dark" {
+		if name.Is("dark") {
 			dark := Entry{Run: path}
 			dark.describe(spec.Reading)
 			stamps[name], err = dark.stamp, dark.err

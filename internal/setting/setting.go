@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // A Setting is one thing that a user can set.
@@ -76,3 +77,15 @@ func (l List) Fill(values Values) error {
 	}
 	return nil
 }
+
+// Numbered returns the files of a value from Files by name: the setting's own for the first, and then name_2 and so on.
+func Numbered(name Name, first string, more []string) map[Name]string {
+	paths := map[Name]string{name: first}
+	for i, path := range more {
+		paths[Name(fmt.Sprintf("%s_%d", string(name), i+2))] = path
+	}
+	return paths
+}
+
+// Is reports whether n is that name, or one that Numbered has made of it.
+func (n Name) Is(name Name) bool { return strings.TrimRight(string(n), "_0123456789") == string(name) }

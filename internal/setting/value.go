@@ -298,6 +298,45 @@ func File(p *string, form string) *Value {
 	}, At(p))
 }
 
+// Files is File for a value that may repeat. The first name goes in *first, and the others in *more.
+func Files(first *string, more *[]string, form string) *Value {
+	get := func() any { return append([]string{*first}, *more...) }
+	return &Value{form: form + "...", repeats: true, get: get, parse: func(text string) error {
+		switch {
+		case text == "":
+			return errors.New("the name is empty")
+		case *first == "":
+			*first = text
+		default:
+			*more = append(*more, text)
+		}
+		return nil
+	}}
+}
+
+// IsFiles reports whether the value is from Files.
+func (v *Value) IsFiles() bool { return strings.HasSuffix(v.form, "...") }
+
+// Point is two finite numbers. *p stays nil until it is given.
+func Point(p **[2]float64) *Value {
+	get := func() any {
+		if *p == nil {
+			return nil
+		}
+		return **p
+	}
+	return &Value{form: "X,Y", joint: ",", get: get, parse: func(text string) error {
+		a, b, _ := strings.Cut(text, ",")
+		x, errX := strconv.ParseFloat(strings.TrimSpace(a), 64)
+		y, errY := strconv.ParseFloat(strings.TrimSpace(b), 64)
+		if errX != nil || errY != nil || math.IsNaN(x-x+y-y) {
+			return errors.New("want two finite numbers X,Y")
+		}
+		*p = &[2]float64{x, y}
+		return nil
+	}}
+}
+
 // Outputs may repeat, and passes each name to add. Given extensions, a name must have one of them, since that
 // chooses the format.
 func Outputs(add func(path string), form string, extensions ...string) *Value {

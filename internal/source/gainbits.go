@@ -2,7 +2,6 @@ package source
 
 import (
 	"context"
-	"encoding/binary"
 	"sync"
 
 	"github.com/photonflow/photonflow/detector"
@@ -72,7 +71,7 @@ func (w *GainWatch) sample(frames frame.Stack, i int) error {
 
 func (w *GainWatch) count(words []uint16) {
 	codes := [4]int{0: len(words)}
-	if anyGainBit(raw.Bytes(words)) {
+	if track.AnyGainBit(raw.Bytes(words)) {
 		codes[0] = 0
 		for i, word := range words {
 			const padding = 0xFFFF // of a lost packet
@@ -86,19 +85,6 @@ func (w *GainWatch) count(words []uint16) {
 	for code, n := range codes {
 		w.codes[code] += n
 	}
-}
-
-// anyGainBit takes four words at a time. It may be true of a frame that has none.
-func anyGainBit(words []byte) bool {
-	var all uint64
-	for ; len(words) >= 32; words = words[32:] {
-		le := binary.LittleEndian
-		all |= le.Uint64(words) | le.Uint64(words[8:]) | le.Uint64(words[16:]) | le.Uint64(words[24:])
-	}
-	for ; len(words) >= 2; words = words[2:] {
-		all |= uint64(binary.LittleEndian.Uint16(words))
-	}
-	return all&(track.GainBits*0x0001_0001_0001_0001) != 0
 }
 
 // Stats adds the warning unnamed_detector if the frames so far look like JUNGFRAU's: some pixels have left G0, and

@@ -56,6 +56,7 @@ type Options struct {
 	Rows, Cols int  // of a frame, for a run with no master
 	From, To   int  // half-open positions; a To of 0 is the end
 	Salvage    bool // as in detector.Options
+	Forced     bool // deliver JUNGFRAU's frames of forced gain too
 	Threads    int
 	Observer   report.Observer
 }
@@ -88,7 +89,10 @@ func (o Opener) Open(ctx context.Context, name string, opt Options) (Sequence, e
 
 // OpenFile opens a run on disk.
 func OpenFile(path string, opt Options) (*detector.Run, error) {
-	return detector.Open(path, detector.Options{Rows: opt.Rows, Cols: opt.Cols, From: opt.From, To: opt.To, Threads: opt.Threads, Salvage: opt.Salvage})
+	return detector.Open(path, detector.Options{
+		Rows: opt.Rows, Cols: opt.Cols, From: opt.From, To: opt.To, Threads: opt.Threads,
+		Salvage: opt.Salvage, KeepForcedGain: opt.Forced,
+	})
 }
 
 // file is a run on disk, opened from a position on.

@@ -4,6 +4,7 @@ from photonflow import link
 from photonflow._arrays import DeviceArray
 from photonflow._batch import BatchToken, BatchView
 from photonflow._cluster_file import ROI, ClusterFile
+from photonflow._correct import CorrectResult, correct
 from photonflow._file import DetectorType, File
 from photonflow._find import find
 from photonflow._finder import ClusterFinder, ClusterFinderCUDA, find_cluster_views_batched_iter
@@ -20,7 +21,7 @@ from photonflow._histogram import (
     PixelHistogramCUDA,
 )
 from photonflow._native import DataWarning, Error
-from photonflow._results import FindResult, HitMap, Image, Spectrum
+from photonflow._results import FindResult, FrameSum, HitMap, Image, Spectrum
 from photonflow._scan import scan
 from photonflow._simulate import simulate
 from photonflow._vector import ClusterVector, hitmap
@@ -35,6 +36,7 @@ __all__ = [
     "ClusterFinder",
     "ClusterFinderCUDA",
     "ClusterVector",
+    "CorrectResult",
     "DataWarning",
     "DetectorType",
     "DeviceArray",
@@ -42,6 +44,7 @@ __all__ = [
     "EtaTables",
     "File",
     "FindResult",
+    "FrameSum",
     "HitMap",
     "Image",
     "PedestalTrackingPixelHistogram",
@@ -56,6 +59,7 @@ __all__ = [
     "ROI",
     "Spectrum",
     "calibrate",
+    "correct",
     "eta",
     "find",
     "find_cluster_views_batched_iter",

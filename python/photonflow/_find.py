@@ -42,6 +42,7 @@ def find(
     frames: int | slice | tuple[int | None, int | None] | None = None,
     shape: tuple[int, int] | None = None,
     detector: str | None = None,
+    high_gain: bool = False,
     keep_incomplete: bool = False,
     output: Path | None = None,
     spectrum: Path | None = None,
@@ -69,9 +70,9 @@ def find(
     `common_mode` is "frame", "rows", "cols", "adc" or a block (rows, cols). With `lit_darks` and no other source of a
     pedestal, the first frames of `data` train it, and are searched too.
 
-    `gain` is a map in ADU/keV: a path, an image or a result of `calibrate`. `energy` is a window (lo, hi) or a list of
-    them, and `roi` is (x0, x1, y0, y1). `eta` is a path or a result of `eta`. With `eta`, `zoom` or `energy` the
-    result has an `image`.
+    `gain` is a map in ADU/keV: a path, a list of .bin files, an image or a result of `calibrate`. `energy` is a window
+    (lo, hi) or a list of them, and `roi` is (x0, x1, y0, y1). `eta` is a path or a result of `eta`. With `eta`,
+    `zoom` or `energy` the result has an `image`.
 
     The other settings are the flags of `photonflow find`, and None is the command's default. Those from `output` to
     `hist` name files to write.

@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,15 @@ def _plain(name: str, value: Any) -> Any:
     return str(value)
 
 
+def _each(role: str, given: Any, name: Callable[[str, Any], str]) -> str | list[str]:
+    """Name one input, or each in a list of paths and stacks. A list of images is one input."""
+    several = isinstance(given, (list, tuple)) and all(is_path(x) or len(getattr(x, "shape", ())) == 3 for x in given)
+    if not several:
+        return name(role, given)
+    names = [name(f"{role}[{i}]", one) for i, one in enumerate(given)]
+    return names[0] if len(names) == 1 else names
+
+
 class Inputs:
     """What stands in for the files of one job: Python's runs and arrays, by the names that the settings give them."""
 
@@ -65,16 +74,25 @@ class Inputs:
         self.runs[f"<{role}>"] = Frames(role, run)
         return f"<{role}>"
 
+    def floats(self, role: str, values: Any) -> str:
+        """Return the name of a map, which is a path or an array. Masked values become NaN."""
+        if is_path(values):
+            return os.fsdecode(values)
+        filled = np.ma.filled(np.ma.asanyarray(values, np.float64), np.nan)
+        self.arrays[f"<{role}>"] = lend(role, filled, np.float64)
+        return f"<{role}>"
+
     def take(self, settings: dict[str, Any], data: str) -> None:
         """Replace the settings that are given in memory by names. The default device is the GPU that has `data`."""
         given = {name: value for name, value in settings.items() if value is not None and not is_path(value)}
         if "dark" in given:
-            settings["dark"] = self.run("dark", given["dark"])
+            settings["dark"] = _each("dark", given["dark"], self.run)
+        if "pedestal" in given:
+            settings["pedestal"] = self.floats("pedestal", given["pedestal"])
         if "mask" in given:
             settings["mask"], self.arrays["<mask>"] = "<mask>", lend_mask(given["mask"])
         if "gain" in given:
-            gain = np.ma.filled(np.ma.asanyarray(getattr(given["gain"], "gain", given["gain"]), np.float64), np.nan)
-            settings["gain"], self.arrays["<gain>"] = "<gain>", lend("gain", gain, np.float64)
+            settings["gain"] = _each("gain", getattr(given["gain"], "gain", given["gain"]), self.floats)
         if "eta" in given:
             archive = getattr(given["eta"], "_archive", None)
             if archive is None:
@@ -104,7 +122,7 @@ def run(
     progress: bool | None = False,
     **args: Any,
 ) -> dict[str, Any]:
-    """Run a task to its end. `records` gets the clusters."""
+    """Run a task to its end. `records` gets the clusters, or the converted frames."""
     inputs = inputs or Inputs()
     lent, bar, notes = inputs.runs, Bar(progress), list[str]()
     args |= inputs.arrays

@@ -113,10 +113,41 @@ class Image(Counts):
         return ax
 
 
+class FrameSum(Counts):
+    """The sum of converted frames, in `unit`: int64 if those are integers, and otherwise float64.
+
+    `values()` has the type's marks at the pixels that are `bad` or `saturated`, and `masked()` hides them.
+    """
+
+    def __init__(self, values: NDArray[Any], unit: str) -> None:
+        super().__init__(values, pixel_axes(*values.shape))
+        self.unit = unit
+
+    @property
+    def bad(self) -> NDArray[np.bool_]:
+        values = self.values()
+        return np.asarray(np.isnan(values) if values.dtype.kind == "f" else values == np.iinfo(np.int64).min)
+
+    @property
+    def saturated(self) -> NDArray[np.bool_]:
+        values = self.values()
+        return np.asarray(values == (np.inf if values.dtype.kind == "f" else np.iinfo(np.int64).max))
+
+    def masked(self) -> "np.ma.MaskedArray[Any, Any]":
+        """Return the values with the marked pixels masked, so that sums and plots leave those out."""
+        return np.ma.MaskedArray(self.values(), self.bad | self.saturated)
+
+    def plot(self, ax: Any = None, **style: Any) -> Any:
+        """Draw with row 0 at the top, and return the axes. `style` goes to `imshow`."""
+        return _draw_counts(self.masked(), self.unit, ax, style)
+
+
 def _draw_counts(counts: NDArray[Any], label: str, ax: Any, style: dict[str, Any]) -> Any:
     ax = pyplot().gca() if ax is None else ax
     if not style.keys() & {"vmin", "vmax", "norm"}:  # a few hot pixels must not hide the rest
-        top = np.percentile(counts[counts > 0], 99.9, method="lower") if counts.any() else 1
+        lit = np.ma.compressed(counts)
+        lit = lit[lit > 0]
+        top = np.percentile(lit, 99.9, method="lower") if lit.size else 1
         style |= {"vmin": 0, "vmax": top}
     image = ax.imshow(counts, **style)
     clipped = counts.max() > image.get_clim()[1]
@@ -139,6 +170,8 @@ def _adopt(name: str, result: dict[str, Any]) -> Any:
         line = Line(*result["line"]) if "line" in result else None
         outside = result["below"], result["above"]
         return Spectrum(values, last["lo"], last["hi"], *outside, unit=last["unit"], line=line, windows=windows)
+    if name == "sum":
+        return FrameSum(values, result["label"])
     if name == "image":
         return Image(values, result["settings"]["zoom"], windows, result["settings"]["unit"])
     return HitMap(values) if name == "hitmap" else values

@@ -8,7 +8,7 @@ from typing import Any
 
 from photonflow import _job
 from photonflow._native import DataWarning, Error
-from photonflow._results import HitMap, Image, Spectrum, adopt, plot_both
+from photonflow._results import FrameSum, HitMap, Image, Spectrum, adopt, plot_both
 
 _OUTPUTS = ("output", "spectrum", "hitmap", "hist", "write_mask", "save_pedestal", "plot")
 INPUTS = ("dark", "pedestal", "mask", "range_from", "gain", "eta")
@@ -38,9 +38,13 @@ class Merged:
     table: Path | None = None
     """The CSV file with a row for each run."""
     image: Image | None = None
+    sum: FrameSum | None = None
+    """That of all converted frames, with `correct=True`."""
 
     def plot(self) -> Any:
         """Draw the spectrum and the image, or else the hit map, and return their two axes."""
+        if self.sum is not None:
+            return self.sum.plot()
         if self.spectrum is None or self.hitmap is None:
             raise Error("hist makes no spectrum and no hit map")
         runs = sum(run.error is None for run in self.runs)
@@ -54,6 +58,7 @@ def scan(
     *,
     carry_pedestal: bool = False,
     clusters: bool = False,
+    correct: bool = False,
     force: bool = False,
     progress: bool | None = None,
     **settings: Any,
@@ -65,19 +70,26 @@ def scan(
     `image`, `photons` and `write_eta` are switches here, and each gives every run that file.
     `carry_pedestal` starts each run from the pedestal that the one before it has reached.
 
+    With `correct`, the runs are converted and not searched. `settings` are then those of `correct`, and `write_frames`
+    gives every run its frames.h5.
+
     A run that is finished in `folder` is skipped, unless its settings, inputs or outputs have changed, or `force` is
     set. A run that fails is left out of the sums, with the warning `failed_run`. If all fail, that is an error.
     """
     refuse_outputs(settings)
     for name in INPUTS:
-        if settings.get(name) is not None:
-            settings[name] = as_path(name, settings[name])
+        given = settings.get(name)
+        if name in ("dark", "gain") and isinstance(given, (list, tuple)):
+            settings[name] = [as_path(name, path) for path in given]
+        elif given is not None:
+            settings[name] = as_path(name, given)
     named: Any = [runs] if _job.is_path(runs) else runs
     paths = [as_path("runs", run) for run in named]
     if not paths:
         raise ValueError("runs is empty")
-    settings |= {"carry_pedestal": carry_pedestal, "clusters": clusters, "force": force}
-    done = _job.run("scan", settings, job="find", data=paths, folder=os.fsdecode(folder), progress=progress)
+    settings |= {"carry_pedestal": carry_pedestal or None, "clusters": clusters or None, "force": force}
+    job = "correct" if correct else "find"
+    done = _job.run("scan", settings, job=job, data=paths, folder=os.fsdecode(folder), progress=progress)
     outcomes = done["summary"]["runs"]
     if all("error" in run for run in outcomes):
         raise Error("every run failed:" + "".join(f"\n{run['run']}: {run['error']}" for run in outcomes))
@@ -107,4 +119,5 @@ def merged(done: dict[str, Any], folder: Path, stacklevel: int) -> Merged:
     table = folder / "table.csv"
     if "image" in sums:  # a spectrum's file does not have them
         sums["spectrum"].windows = sums["image"].windows
-    return Merged(runs, sums.get("spectrum"), sums.get("hitmap"), histogram, warned, table, sums.get("image"))
+    pictures = sums.get("image"), sums.get("sum")
+    return Merged(runs, sums.get("spectrum"), sums.get("hitmap"), histogram, warned, table, *pictures)

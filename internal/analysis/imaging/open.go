@@ -62,7 +62,7 @@ func (m *Imager) loadGain() error {
 	var gain []float64
 	if name := m.spec.Gain; name != "" {
 		var err error
-		if gain, err = readGain(name, m.env.Arrays, info); err != nil {
+		if gain, err = readGain(append([]string{name}, m.spec.MoreGains...), m.env.Arrays, info); err != nil {
 			return err
 		}
 		m.unit, m.gainHash = table.KeV, hashGain(gain)

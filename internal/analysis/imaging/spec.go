@@ -24,12 +24,13 @@ const (
 
 // Spec is the settings. If all are zero and none of its results is asked for, the analysis has no work.
 type Spec struct {
-	Gain     string       // a map in ADU/keV
-	Windows  [][2]float64 // of energy: in keV with a gain map, and otherwise in ADU
-	ROI      image.Rectangle
-	Isolated bool
-	Eta      string // the tables that place a photon within its pixel
-	Zoom     int
+	Gain      string       // a map in ADU/keV
+	MoreGains []string     // the files of further modules
+	Windows   [][2]float64 // of energy: in keV with a gain map, and otherwise in ADU
+	ROI       image.Rectangle
+	Isolated  bool
+	Eta       string // the tables that place a photon within its pixel
+	Zoom      int
 
 	// Search has the axis of the spectrum.
 	Search *search.Spec
@@ -42,7 +43,7 @@ type Spec struct {
 // Settings implements analysis.Spec.
 func (s *Spec) Settings() setting.List {
 	return setting.List{
-		setting.New("gain", setting.File(&s.Gain, "G.npz|G.npy|G.tif"), "a gain map in ADU/keV; the spectrum and --energy are then in keV"),
+		setting.New("gain", setting.Files(&s.Gain, &s.MoreGains, "G"), "a gain map in ADU/keV, or a .bin file for each module; the spectrum and --energy are then in keV"),
 		setting.New("energy", setting.Ranges(&s.Windows), "keep the clusters in this window of energy, in all but the spectrum; may repeat"),
 		setting.New("roi", setting.Region(&s.ROI), "keep the clusters whose centre is in these columns and rows"),
 		setting.New("isolated", setting.Switch(&s.Isolated), "keep the clusters whose window no other's overlaps"),
@@ -59,7 +60,9 @@ func (*Spec) Replaces() []*result.Kind { return []*result.Kind{search.Spectrum, 
 
 // Reads implements analysis.Reader.
 func (s *Spec) Reads() map[setting.Name]string {
-	return map[setting.Name]string{"gain": s.Gain, "eta": s.Eta}
+	paths := setting.Numbered("gain", s.Gain, s.MoreGains)
+	paths["eta"] = s.Eta
+	return paths
 }
 
 // Implies implements analysis.Spec.

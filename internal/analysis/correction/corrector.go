@@ -1,0 +1,184 @@
+package correction
+
+import (
+	"context"
+	"maps"
+	"sync/atomic"
+
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/analysis"
+	"github.com/photonflow/photonflow/internal/gains"
+	"github.com/photonflow/photonflow/internal/geometry"
+	"github.com/photonflow/photonflow/internal/result"
+	"github.com/photonflow/photonflow/pedestal"
+)
+
+// Corrector is the analysis. Its converter is made by the first Start, when the pedestal is known.
+type Corrector struct {
+	spec *Spec
+	env  *analysis.Env
+
+	layout              *geometry.Layout // nil for the raw one
+	layoutName, doubles string
+	rows, cols          int // of a converted frame
+	gainHash            string
+	gainWarnings        []frame.Warning
+
+	pedestal    *pedestal.Pedestal
+	calibration gains.Calibration
+	flags       []uint8  // of the pedestal's bad pixels
+	reasons     []uint32 // NeXus's bits for each raw pixel
+	bad         BadPixels
+	converter   *gains.Converter
+
+	run       *analysis.Run
+	files     frameFiles
+	zero      zeroWatch
+	frames    atomic.Int64 // raw ones, whose conversion is over
+	made      int          // frames of output
+	numbering numbering
+	lastSum   int                             // frames in the last sum, if it is short
+	final     atomic.Pointer[[]frame.Warning] // the run's own warnings, from Finish to the next Start
+}
+
+// Describe implements analysis.Describer.
+func (c *Corrector) Describe(run *analysis.Run) error {
+	s, info := c.spec, c.env.Info
+	maps.Copy(run.Search, map[string]any{
+		"unit": s.unit(), "dtype": s.dtype(), "sum": max(s.Sum, 1), "layout": c.layoutName, "double_pixels": c.doubles,
+		"gain_hash": c.gainHash, "mask_hash": analysis.MaskHash(info.Mask), "rows": c.rows, "cols": c.cols,
+	})
+	if s.PhotonEnergy != 0 {
+		run.Search["photon_energy"] = s.PhotonEnergy
+	}
+	if info.GainSetting != "" {
+		run.Search["gain_setting"] = info.GainSetting
+	}
+	if s.Distance != 0 {
+		run.Search["distance"] = s.Distance
+	}
+	if s.BeamCenter != nil {
+		run.Search["beam_center"] = *s.BeamCenter
+	}
+	return nil
+}
+
+// Start implements analysis.Analysis.
+func (c *Corrector) Start(_ context.Context, run *analysis.Run) error {
+	if err := c.take(run.Pedestal, false); err != nil {
+		return err
+	}
+	c.run, c.made, c.numbering, c.lastSum = run, 0, numbering{}, 0
+	c.final.Store(nil)
+	c.frames.Store(0)
+	c.zero.reset()
+	if err := c.converter.Reset(); err != nil {
+		return err
+	}
+	return c.files.start(c.fileSpec())
+}
+
+// SetPedestal implements analysis.FrameAnalysis.
+func (c *Corrector) SetPedestal(p *pedestal.Pedestal) error { return c.take(p, true) }
+
+// take has the converter work with p.
+func (c *Corrector) take(p *pedestal.Pedestal, keep bool) (err error) {
+	if p == c.pedestal {
+		return nil
+	}
+	if err := c.calibrate(p, keep); err != nil {
+		return err
+	}
+	c.zero.aim(&c.calibration, c.spec.PhotonEnergy, p.Stats().MedianNoise)
+	if c.converter != nil {
+		err = c.converter.SetCalibration(&c.calibration)
+	} else {
+		c.converter, err = gains.New(c.env.Device, &c.calibration, gains.Options{
+			DType: c.spec.dtype(), Unit: c.spec.PhotonEnergy, Sum: c.spec.Sum, Layout: c.layout,
+			Frames: c.env.Asked(Frames) || c.env.OnFrames != nil, Image: true, Threads: c.env.Pipeline.Threads(),
+		})
+	}
+	if err == nil {
+		c.pedestal = p
+	}
+	return err
+}
+
+// Submit implements analysis.FrameAnalysis.
+func (c *Corrector) Submit(frames frame.Stack) (finish func() error, err error) {
+	pending, err := c.converter.Submit(frames)
+	if err != nil {
+		return nil, err
+	}
+	return func() error {
+		if err := c.deliver(pending); err != nil {
+			return err
+		}
+		c.numbering.take(frames.Numbers)
+		end := c.frames.Add(int64(frames.Len()))
+		return c.zero.sample(frames, int(end)-frames.Len())
+	}, nil
+}
+
+// deliver waits for converted frames, and passes them on.
+func (c *Corrector) deliver(pending gains.Pending) error {
+	made, err := pending()
+	if err != nil {
+		return err
+	}
+	defer made.Release()
+	c.made += made.Len()
+	if made.Buffer() == nil {
+		return nil
+	}
+	if err := c.files.append(made); err != nil || c.env.OnFrames == nil {
+		return err
+	}
+	return c.env.OnFrames(made)
+}
+
+// Flush implements analysis.Flusher.
+func (c *Corrector) Flush() error {
+	pending, frames, err := c.converter.Flush()
+	if err != nil {
+		return err
+	}
+	c.lastSum = frames
+	return c.deliver(pending)
+}
+
+// Result implements analysis.Analysis.
+func (c *Corrector) Result(kind *result.Kind) (*result.Result, error) {
+	if kind != Image {
+		return nil, errFramesInFiles
+	}
+	sums, err := c.converter.Image()
+	if err != nil {
+		return nil, err
+	}
+	return c.describe(imageOf(sums, c.spec.dtype(), c.rows, c.cols)), nil
+}
+
+// Close implements analysis.Analysis.
+func (c *Corrector) Close() {
+	c.Abort()
+	if c.converter != nil {
+		c.converter.Close()
+	}
+}
+
+// numbering counts the frame numbers that a run has left out.
+type numbering struct {
+	last   uint64
+	begun  bool
+	absent uint64
+}
+
+func (n *numbering) take(numbers []uint64) {
+	for _, number := range numbers {
+		if n.begun && number > n.last {
+			n.absent += number - n.last - 1
+		}
+		n.last, n.begun = number, true
+	}
+}
