@@ -169,7 +169,10 @@ func lowestPeak(counts *[zeroBins]int, noise float64) (photons float64, found bo
 		for b := bin - reach; b <= bin+reach; b++ {
 			moment += b * counts[b]
 		}
-		return position(float64(moment) / float64(height)), below[max(bin-margin, 0)] <= height/10
+		// The edge of a broad signal has no valley after it.
+		valley := around(min(bin+binsPerPhoton/2, zeroBins-1))
+		standsOut := float64(height-valley) > max(float64(height)/4, 4*math.Sqrt(float64(height+valley)))
+		return position(float64(moment) / float64(height)), standsOut && below[max(bin-margin, 0)] <= height/10
 	}
 	return 0, false
 }
