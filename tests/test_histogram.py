@@ -6,7 +6,7 @@ from pathlib import Path
 import aare
 import numpy as np
 import pytest
-from test_algorithm import fold, train
+from algorithm import fold, train
 
 COUNT_TYPES = ["uint8", "uint16", "uint32", "uint64"]
 AXES = [(10, 0, 100), (41, 3, 167), (7, -0.3, 1.1), (1, 5, 6), (1000, 0.1, 333.3)]

@@ -14,11 +14,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import requests
+from algorithm import search, train
+from cures import Cures
 from numpy.testing import assert_allclose, assert_array_equal
 from pydantic import ValidationError
 from tesseract_core import Tesseract
 from tesseract_jax import apply_tesseract
-from test_algorithm import expected, train
 
 # Several processes share the GPU. JAX reads this when it first uses one.
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
@@ -139,8 +140,8 @@ def test_correct_equals_jax(connect, transform):
 def test_find_equals_the_algorithm(connect, small, monkeypatch, room):
     darks, data = np.load(small / "dark.npy"), np.load(small / "data.npy")
     mean, variance = (a.astype(np.float32) for a in train(darks, 1000))
-    monkeypatch.setattr("test_algorithm.train", lambda *_: (mean.astype(float), variance.astype(float)))
-    stream, totals = expected(darks, data, np.zeros(mean.shape, bool), size=5, dtype="float32")
+    monkeypatch.setattr("algorithm.train", lambda *_: (mean.astype(float), variance.astype(float)))
+    stream, totals, _ = search(darks, data, Cures(np.zeros(mean.shape, bool)), size=5, dtype="float32")
     record, counts, records = np.dtype([("x", "u2"), ("y", "u2"), ("values", "f4", (5, 5))]), [], []
     while stream:
         counts.append(int.from_bytes(stream[4:8], "little"))
