@@ -34,6 +34,8 @@ func (s *stream) next() uint64 {
 	return z ^ z>>31
 }
 
+func (s *stream) skip(values int) { *s += stream(values) * golden }
+
 // uniform returns a value above 0 and below 1.
 func (s *stream) uniform() float64 { return (float64(s.next()>>12) + 0.5) / (1 << 52) }
 

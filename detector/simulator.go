@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"image"
 	"io"
 	"math"
 	"math/rand/v2"
@@ -36,6 +37,7 @@ type Simulation struct {
 	Sample     Sample  // in front of the detector during the data frames
 	GainSpread float64 // relative rms of the pixels' gains, at most 0.25; it acts on the signal, and not on the noise
 	Beam       *Beam   // nil is copper fluorescence: 88 % Kα at 1200 ADU, and 12 % Kβ at 1328
+	Faults     Faults
 }
 
 // DefaultSimulation returns settings that give about 2300 clusters of 3×3 in a frame of 400×400.
@@ -58,6 +60,7 @@ type Simulator struct {
 	pixels  []simPixel
 	gains   []float32 // relative to the mean; nil if all are equal
 	lines   simLines
+	jumpers [][]int
 	scratch sync.Pool
 
 	dark, data, flat exposure
@@ -72,8 +75,8 @@ type exposure struct {
 	shadow shadow
 }
 
-// flatSeed is mixed into the seed, to give the flat frames photons and noise of their own.
-const flatSeed = 0x666c6174 << 32
+// These are mixed into the seed, to give the flat frames photons and noise of their own, and lit darks photons.
+const flatSeed, darkSeed = 0x666c6174 << 32, 0x6461726b << 32
 
 type simPixel struct{ pedestal, noise float32 }
 
@@ -96,12 +99,12 @@ func NewSimulator(set Simulation) (*Simulator, error) {
 	sample, errSample := newShadow(set)
 	lines, errLines := newSimLines(set.Beam)
 	gains, errGains := drawGains(set)
-	if err := cmp.Or(errSample, errLines, errGains); err != nil {
+	if err := cmp.Or(errSample, errLines, errGains, set.Faults.check(set.Rows, set.Cols)); err != nil {
 		return nil, fmt.Errorf("simulator: %w", err)
 	}
 	s := &Simulator{
-		set: set, pixels: make([]simPixel, set.Rows*set.Cols), gains: gains, lines: lines,
-		dark: exposure{name: "simulated dark frames", seed: set.Seed, noise: darkNoise},
+		set: set, pixels: make([]simPixel, set.Rows*set.Cols), gains: gains, lines: lines, jumpers: drawJumpers(set),
+		dark: exposure{name: "simulated dark frames", seed: set.Seed, noise: darkNoise, lit: set.Faults.LitDarks},
 		data: exposure{name: "simulated frames", seed: set.Seed, noise: dataNoise, lit: true, shadow: sample},
 		flat: exposure{name: "simulated flat frames", seed: set.Seed ^ flatSeed, noise: dataNoise, lit: true},
 	}
@@ -123,21 +126,34 @@ func (s *Simulator) Data(dst []uint16, first int) error { return s.fill(dst, fir
 // from the same pixels, but have no sample, and other photons and noise.
 func (s *Simulator) Flat(dst []uint16, first int) error { return s.fill(dst, first, &s.flat) }
 
-// Photons appends the photons of a data frame to dst, in the order of their pixels. Those that the sample stops
-// are left out.
+// Photons appends the photons of a data frame to dst, in the order of their pixels, and then those of a bright spot.
+// Those that the sample stops are left out.
 func (s *Simulator) Photons(dst []Photon, index int) []Photon { return s.photons(dst, index, &s.data) }
 
 func (s *Simulator) photons(dst []Photon, index int, e *exposure) []Photon {
-	rng := newStream(e.seed, photonPlaces, index)
+	seed := e.seed
+	if e == &s.dark {
+		seed ^= darkSeed
+	}
+	whole := image.Rect(0, 0, s.set.Cols, s.set.Rows)
+	dst = s.scatter(dst, newStream(seed, photonPlaces, index), whole, s.set.Occupancy, &e.shadow)
+	if f := &s.set.Faults; e == &s.data && !f.Spot.Empty() {
+		dst = s.scatter(dst, newStream(seed^spotSeed, photonPlaces, index), f.Spot, f.SpotOccupancy, new(shadow))
+	}
+	return dst
+}
+
+func (s *Simulator) scatter(dst []Photon, rng stream, area image.Rectangle, occupancy float64, sample *shadow) []Photon {
+	cols, pixels := area.Dx(), float64(area.Dx()*area.Dy())
 	// Exponential gaps along the rows give each pixel a Poisson count.
 	for at := 0.0; ; {
-		if at -= math.Log(rng.uniform()) / s.set.Occupancy; !(0 <= at && at < float64(len(s.pixels))) {
+		if at -= math.Log(rng.uniform()) / occupancy; !(0 <= at && at < pixels) {
 			return dst
 		}
-		row := int(at) / s.set.Cols
-		p := Photon{X: at - float64(row*s.set.Cols), Y: float64(row) + float64(rng.next()>>40)/(1<<24)}
+		row := int(at) / cols
+		p := Photon{X: at - float64(row*cols-area.Min.X), Y: float64(area.Min.Y+row) + float64(rng.next()>>40)/(1<<24)}
 		p.ADU = s.lines.adu(rng.uniform())
-		if !e.shadow.covers(p.X, p.Y) {
+		if !sample.covers(p.X, p.Y) {
 			dst = append(dst, p)
 		}
 	}
@@ -156,8 +172,10 @@ func (s *Simulator) render(dst []uint16, index int, e *exposure) {
 	w := s.scratch.Get().(*simScratch)
 	defer s.scratch.Put(w)
 	cols, width, drift := s.set.Cols, s.set.Cols+2, 0.0
-	if e.lit {
+	if e != &s.dark {
 		drift = s.set.Drift * math.Sin(2*math.Pi*float64(index%simDriftPeriod)/simDriftPeriod)
+	}
+	if e.lit {
 		w.photons = s.photons(w.photons[:0], index, e)
 		for _, p := range w.photons {
 			across := shares(p.X)
@@ -173,9 +191,10 @@ func (s *Simulator) render(dst []uint16, index int, e *exposure) {
 	for y := range s.set.Rows {
 		charge := w.charge[(y+1)*width+1:]
 		s.amplify(charge, y)
+		s.spoil(charge[:cols], y, index, e)
 		digitise(dst[y*cols:][:cols], s.pixels[y*cols:], charge, float32(drift), &rng)
 	}
-	if e.lit {
+	if e.lit || s.set.Faults.CommonMode > 0 {
 		clear(w.charge)
 	}
 }

@@ -3,7 +3,6 @@ package capi
 import (
 	"context"
 
-	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/setting"
 	"github.com/photonflow/photonflow/internal/simulate"
@@ -28,7 +27,7 @@ func init() {
 		Seed             *uint64
 		Settings         setting.Values
 	}) (any, error) {
-		set := detector.DefaultSimulation()
+		set := simulate.NewSpec()
 		set.Rows, set.Cols = a.Rows, a.Cols
 		if a.Occupancy != nil {
 			set.Occupancy = *a.Occupancy
@@ -39,10 +38,10 @@ func init() {
 		if a.Seed != nil {
 			set.Seed = *a.Seed
 		}
-		if err := simulate.Settings(&set).Fill(a.Settings); err != nil {
+		if err := set.Settings().Fill(a.Settings); err != nil {
 			return nil, err
 		}
-		sim, err := detector.NewSimulator(set)
+		sim, err := set.Simulator()
 		if err != nil {
 			return nil, err
 		}

@@ -47,7 +47,7 @@ func newSimulateCommand() *cobra.Command {
 	fs.Float64Var(&spec.Occupancy, "occupancy", spec.Occupancy, "mean photons in a pixel and frame")
 	fs.Float64Var(&spec.Drift, "drift", spec.Drift, "amplitude of the pedestal's slow drift, in ADU")
 	fs.Uint64Var(&spec.Seed, "seed", spec.Seed, "the same seed gives the same frames")
-	addSettings(cmd, simulate.Settings(&spec.Simulation), setting.List{job.ForceSetting(&spec.Force)})
+	addSettings(cmd, spec.Settings(), setting.List{job.ForceSetting(&spec.Force)})
 	addSettings(cmd, computing.Settings().Only("threads"))
 	return cmd
 }

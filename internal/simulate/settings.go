@@ -10,9 +10,10 @@ import (
 	"github.com/photonflow/photonflow/internal/setting"
 )
 
-// Settings returns the settings of the sample, the gains and the beam, for the command and for Python.
+// Settings returns the settings of the sample, the gains, the beam and the faults, for the command and for Python.
 // The simulator checks their ranges.
-func Settings(set *detector.Simulation) setting.List {
+func (spec *Spec) Settings() setting.List {
+	set := &spec.Simulation
 	samples := []detector.Sample{detector.SampleNone, detector.SampleEdge, detector.SampleBars, detector.SampleBoth}
 	spread := func(text string) (err error) {
 		if set.GainSpread, err = strconv.ParseFloat(text, 64); err != nil {
@@ -21,14 +22,14 @@ func Settings(set *detector.Simulation) setting.List {
 		return nil
 	}
 	lines := func(text string) error { return addLines(set, text) }
-	return setting.List{
+	return append(setting.List{
 		setting.New("sample", setting.Choice(&set.Sample, samples...),
 			"what the data run shows: a slanted edge, fine bars, or both"),
 		setting.New("gain_spread", setting.Func("X", spread, setting.At(&set.GainSpread)),
 			"relative rms of the pixels' gains, such as 0.04; the true gains go to gain.npy"),
 		setting.New("line", setting.Func("KEV|ELEMENT[:WEIGHT]", lines, nil),
 			"an energy, or an element's Kα; repeat it for a mix (default copper's Kα and Kβ)"),
-	}
+	}, spec.faultSettings()...)
 }
 
 // addLines adds lines such as "Fe,Cu:3,17.4:0.5" to the beam.

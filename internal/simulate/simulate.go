@@ -22,6 +22,7 @@ import (
 	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/setting"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/internal/transfer"
 )
 
@@ -33,13 +34,28 @@ type Spec struct {
 	Darks, Frames int
 	Flats         int // 0 is no flat run
 	Force         bool
+
+	commonMode steady.Shape // gives the faults' block, once the frame's shape is known
 }
 
 // NewSpec returns the defaults.
 func NewSpec() Spec {
 	spec := Spec{Simulation: detector.DefaultSimulation(), Detector: detector.Moench, Format: "raw", Darks: 1000, Frames: 2000}
 	spec.Rows, spec.Cols = 0, 0
+	spec.Faults.SpotOccupancy = 5
 	return spec
+}
+
+// Simulator returns the one of a spec that has its shape.
+func (spec *Spec) Simulator() (_ *detector.Simulator, err error) {
+	set := spec.Simulation
+	if spec.commonMode != "" {
+		readout, _ := steady.ReadoutBlock(set.Rows, set.Cols, spec.Detector == detector.Jungfrau)
+		if set.Faults.Block, err = spec.commonMode.Block(set.Rows, set.Cols, readout); err != nil {
+			return nil, err
+		}
+	}
+	return detector.NewSimulator(set)
 }
 
 // Summary tells of a simulation. The keys of its JSON are stable.
@@ -68,7 +84,7 @@ func Write(ctx context.Context, spec Spec, dir string, observer report.Observer)
 		rows, cols = 512, 1024
 	}
 	spec.Rows, spec.Cols = cmp.Or(spec.Rows, rows), cmp.Or(spec.Cols, cols)
-	sim, err := detector.NewSimulator(spec.Simulation)
+	sim, err := spec.Simulator()
 	if err != nil {
 		return nil, setting.Usagef("%w", err)
 	}

@@ -12,6 +12,7 @@ from photonflow._native import call, finite
 Frames = NDArray[np.uint16]
 Sample = Literal["none", "edge", "bars", "both"]
 Lines = str | float | Iterable[str | float]
+Area = tuple[int, int, int, int]
 
 
 @overload
@@ -27,6 +28,15 @@ def simulate(
     sample: Sample | None = ...,
     gain_spread: float | None = ...,
     line: Lines | None = ...,
+    common_mode: float | tuple[float, str] | None = ...,
+    step: tuple[float, int] | None = ...,
+    ramp: float | None = ...,
+    region: Area | None = ...,
+    jumps: tuple[float, float, int] | None = ...,
+    spot: Area | None = ...,
+    spot_occupancy: float | None = ...,
+    lit_darks: bool = ...,
+    negative: bool = ...,
     flats: None = ...,
 ) -> tuple[Frames, Frames]: ...
 
@@ -44,6 +54,15 @@ def simulate(
     sample: Sample | None = ...,
     gain_spread: float | None = ...,
     line: Lines | None = ...,
+    common_mode: float | tuple[float, str] | None = ...,
+    step: tuple[float, int] | None = ...,
+    ramp: float | None = ...,
+    region: Area | None = ...,
+    jumps: tuple[float, float, int] | None = ...,
+    spot: Area | None = ...,
+    spot_occupancy: float | None = ...,
+    lit_darks: bool = ...,
+    negative: bool = ...,
     flats: int,
 ) -> tuple[Frames, Frames, Frames]: ...
 
@@ -60,6 +79,15 @@ def simulate(
     sample: Sample | None = None,
     gain_spread: float | None = None,
     line: Lines | None = None,
+    common_mode: float | tuple[float, str] | None = None,
+    step: tuple[float, int] | None = None,
+    ramp: float | None = None,
+    region: Area | None = None,
+    jumps: tuple[float, float, int] | None = None,
+    spot: Area | None = None,
+    spot_occupancy: float | None = None,
+    lit_darks: bool = False,
+    negative: bool = False,
     flats: int | None = None,
 ) -> tuple[Frames, ...]:
     """Return `(dark, data)`, or with `flats` `(dark, data, flat)`: the frames that `photonflow simulate` writes.
@@ -71,7 +99,12 @@ def simulate(
     `{"Fe": 1, "Cu": 3}`. The default is copper's Kα, at 1200 ADU, with its Kβ. `gain_spread` is the relative rms of the
     pixels' gains. `sample` puts a slanted edge, fine bars or both into the data. `flats` is the number of frames in a
     flat field of the same detector, with no sample and other photons.
+
+    The rest are the faults of an unsteady detector. `common_mode` is an rms in ADU, or that and a shape, as in
+    `(25, "rows")`. `step` is (ADU, frame), `ramp` is in ADU per 1000 frames, and `jumps` is (share of the pixels, ADU,
+    frame). `region`, which confines the step and the ramp, and `spot` are (x0, x1, y0, y1).
     """
+    faults = {"common_mode": common_mode, "step": step, "ramp": ramp, "jumps": jumps, "spot_occupancy": spot_occupancy}
     lengths = {"dark": darks, "data": frames}
     if flats is not None:
         lengths["flat"] = flats
@@ -88,10 +121,21 @@ def simulate(
             "sample": sample,
             "gain_spread": None if gain_spread is None else finite("gain_spread", gain_spread),
             "line": None if line is None else _as_flag(line),
+            **{name: _with_colons(value) for name, value in faults.items()},
+            "region": region,
+            "spot": spot,
+            "lit_darks": lit_darks,
+            "negative": negative,
         },
         **{name: lend_output(name, run) for name, run in runs.items()},
     )
     return tuple(runs.values())
+
+
+def _with_colons(value: object) -> str | None:
+    if isinstance(value, (tuple, list)):
+        return ":".join(map(str, value))
+    return None if value is None else str(value)
 
 
 def _as_flag(lines: Lines) -> str:
