@@ -40,6 +40,7 @@ func (r *Runner) Run(ctx context.Context, name string, outputs Outputs) (*Summar
 	}
 	opt := r.spec.Options(r.spec.Threads)
 	opt.Observer = r.hooks.Observer
+	opt.Salvage = r.spec.Search != nil && r.spec.Search.KeepIncomplete
 	darkFrames := 0
 	if !r.darks.pinned && r.spec.DarkFrames > 0 {
 		darkFrames, opt.From = r.spec.DarkFrames, 0
@@ -152,7 +153,7 @@ func (r *Runner) Begin(ctx context.Context, data source.Sequence, outputs Output
 	if _, err := r.build(traits, r.recordFormat(data)); err != nil {
 		return nil, err
 	}
-	run.frames = warned{r.darks.watched(data), r.darks.maskWarnings}
+	run.frames = warned{r.darks.filled(r.darks.watched(data)), r.darks.maskWarnings}
 	if err := run.describe(start.Settings); err != nil {
 		return nil, err
 	}
