@@ -88,9 +88,14 @@ class Cures:
 
         median = np.sort(x, axis=0)[len(x) // 2]
         near = (4 * abs(x - median) <= 3 * gate) & (x <= self.top)
-        spread = x.max(0, where=near, initial=0) - x.min(0, where=near, initial=65535)
+        spread = x.max(0, where=near, initial=0) - median
         jumped = off(x[-1]) & off(x[-2]) & off(median) & (8 * near.sum(0) >= 7 * len(x))
-        jumped &= (4 * (median - x) <= 5 * gate).all(0) & (spread >= gate // 4) & ~self.mask
+        jumped &= (4 * (median - x) <= 5 * gate).all(0) & (spread >= gate // 8) & ~self.mask
+        changes = np.pad(abs(np.diff(x, axis=0)) * ~self.mask, ((0, 0), (1, 1), (1, 1)))
+        rows, cols = mean.shape
+        for row, col in np.ndindex(3, 3):
+            flickers = 2 * changes[:, row : row + rows, col : col + cols] > 3 * gate
+            jumped &= 8 * flickers.sum(0) < 3 * len(x)
         self.relocks += int(jumped.sum())
         return np.where(jumped, (x * near).sum(0) / np.maximum(near.sum(0), 1), mean)
 

@@ -38,7 +38,8 @@ func (c *Corrector) relockRow(y int, means []float64, gates []uint16) (relocked 
 		if !off(int32(last[x]), base, gate) || !off(int32(before[x]), base, gate) || gate == 0 { // as for nearly all
 			continue
 		}
-		if seat, jumped := c.seat(y*c.Cols+x, base, gate); jumped {
+		seat, jumped := c.seat(y*c.Cols+x, base, gate)
+		if jumped && !c.besideLight(x, y, gate) {
 			means[x] = seat
 			relocked++
 		}
@@ -49,7 +50,7 @@ func (c *Corrector) relockRow(y int, means []float64, gates []uint16) (relocked 
 // seat returns the new pedestal of a pixel whose recent samples look like noise around another level.
 //
 // Photons on a pedestal only raise a few samples. Steady light scatters most of them, and to both sides. Light that
-// saturates the pixel scatters none.
+// saturates the pixel scatters none upwards.
 func (c *Corrector) seat(pixel int, base, gate int32) (mean float64, jumped bool) {
 	var room [mostHistory]int32
 	samples := room[:c.historyFrames()]
@@ -61,16 +62,43 @@ func (c *Corrector) seat(pixel int, base, gate int32) (mean float64, jumped bool
 		return 0, false
 	}
 	var sum, near int32
-	lowest, highest := median, median
+	highest := median
 	for _, sample := range samples {
 		if 4*max(sample-median, median-sample) <= 3*gate && sample <= c.top() {
 			sum += sample
 			near++
-			lowest, highest = min(lowest, sample), max(highest, sample)
+			highest = max(highest, sample)
 		}
 	}
-	if 8*int(near) < 7*len(samples) || highest-lowest < gate/4 {
+	if 8*int(near) < 7*len(samples) || highest-median < gate/8 {
 		return 0, false
 	}
 	return float64(sum) / float64(near), true
+}
+
+// besideLight reports whether the pixel or an unmasked neighbour flickers. At the rim of a bright
+// spot a pixel gets only a little of each photon's charge, which can pass for noise.
+func (c *Corrector) besideLight(x, y int, gate int32) bool {
+	for row := max(y-1, 0); row <= min(y+1, c.Rows-1); row++ {
+		for col := max(x-1, 0); col <= min(x+1, c.Cols-1); col++ {
+			pixel := row*c.Cols + col
+			if (c.Mask == nil || c.Mask[pixel] == 0) && c.flickers(pixel, gate) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// flickers reports whether many of a pixel's recent samples are over 6 σ from the one before.
+func (c *Corrector) flickers(pixel int, gate int32) bool {
+	changes := 0
+	for f := 1; f < c.historyFrames(); f++ {
+		at := f*c.pixels() + pixel
+		change := int32(c.recent[at]) - int32(c.recent[at-c.pixels()])
+		if 2*max(change, -change) > 3*gate {
+			changes++
+		}
+	}
+	return 8*changes >= 3*c.historyFrames()
 }

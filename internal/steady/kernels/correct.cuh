@@ -84,15 +84,33 @@ __device__ inline bool seat(int sample, int n, int base, int gate, int top, doub
     if (!off(median, base, gate) || __any_sync(WARP, held && 4 * (median - sample) > 5 * gate)) return false;
     const bool near = held && 4 * abs(sample - median) <= 3 * gate && sample <= top;
     const int count = __popc(__ballot_sync(WARP, near));
-    int sum = near ? sample : 0, lowest = near ? sample : median, highest = lowest;
+    int sum = near ? sample : 0, highest = near ? sample : median;
 #pragma unroll
     for (int step = 16; step > 0; step /= 2) {
         sum += __shfl_xor_sync(WARP, sum, step);
-        lowest = min(lowest, __shfl_xor_sync(WARP, lowest, step));
         highest = max(highest, __shfl_xor_sync(WARP, highest, step));
     }
     mean = double(sum) / count;
-    return 8 * count >= 7 * n && highest - lowest >= gate / 4;
+    return 8 * count >= 7 * n && highest - median >= gate / 8;
+}
+
+// The twin of Corrector.besideLight, for all lanes of a warp together: each takes one of the n
+// frames. Other threads may renew a gate meanwhile, but only a masked pixel's is ever 0.
+__device__ inline bool beside_light(int pixel, int rows, int cols, const u16 *recent, int n,
+                                    const u16 *gates, int gate) {
+    const int lane = threadIdx.x % 32, x = pixel % cols, y = pixel / cols;
+    const size_t pixels = size_t(rows) * cols;
+    const size_t now = min(lane, n - 1) * pixels, before = min(max(lane - 1, 0), n - 1) * pixels;
+    bool lit = false;
+    for (int row = max(y - 1, 0); row <= min(y + 1, rows - 1); row++) {
+        for (int col = max(x - 1, 0); col <= min(x + 1, cols - 1); col++) {
+            const int other = row * cols + col;
+            const int change = int(recent[now + other]) - int(recent[before + other]);
+            const bool flickers = gates[other] && 2 * abs(change) > 3 * gate;
+            lit |= 8 * __popc(__ballot_sync(WARP, flickers)) >= 3 * n;
+        }
+    }
+    return lit;
 }
 
 // end_epoch takes a pixel with each thread. Variance is null unless the noise is tracked, and history is 0 unless
@@ -111,9 +129,13 @@ KERNEL end_epoch(GRID, double *means, const double *variance, int *levels, u16 *
         const int a = last[0], b = last[-pixels];
         for (u32 strays = __ballot_sync(WARP, gate && off(a, base, gate) && off(b, base, gate)); strays; strays &= strays - 1) {
             const int owner = __ffs(strays) - 1;
-            const int sample = recent[size_t(min(lane, history - 1)) * pixels + __shfl_sync(WARP, pixel, owner)];
+            const int stray = __shfl_sync(WARP, pixel, owner);
+            const int its_base = __shfl_sync(WARP, base, owner);
+            const int its_gate = __shfl_sync(WARP, gate, owner);
+            const int sample = recent[size_t(min(lane, history - 1)) * pixels + stray];
             double seated;
-            const bool jumped = seat(sample, history, __shfl_sync(WARP, base, owner), __shfl_sync(WARP, gate, owner), top, seated);
+            const bool jumped = seat(sample, history, its_base, its_gate, top, seated) &&
+                                !beside_light(stray, rows, cols, recent, history, gates, its_gate);
             if (jumped && lane == owner) mean = seated, atomicAdd(&counts[RELOCKED], 1ull);
         }
     }
