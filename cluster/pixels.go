@@ -15,6 +15,7 @@ type pixelJudge struct {
 	recent int    // frames by which a pixel is judged, since it may go bad at any time
 	usual  uint64 // quiet samples of a pixel in those
 	often  int    // centres
+	healed int    // false centres that a pixel may have had before it was relocked
 }
 
 // judgePixels flags the bad pixels. At a flux that is too high for clusters, it cannot tell them.
@@ -36,19 +37,19 @@ func (s *Stats) judgePixels(c *config, sums sums, found *steady.Findings) {
 	j := pixelJudge{config: c, sums: sums, frames: s.Frames, usual: lately / uint64(live)}
 	j.recent = s.Frames - max(s.Frames/lapFrames-1, 0)*lapFrames
 	j.often = 2*s.Clusters/live + j.recent/2
+	if s.Relocks > 0 {
+		j.healed = 2 * c.epoch()
+	}
 
 	excused := make([]bool, c.pixels()) // a firing pixel keeps its whole window lit; masking it cures them all
 	for i := range sums.hits {
 		if j.firing(i) {
-			j.around(i, c.Size/2, func(k int) bool {
-				excused[k] = true
-				return true
-			})
+			j.markWindow(excused, i)
 		}
 	}
 	bright := make([]bool, c.pixels())
 	if !found.Jumped {
-		j.markBrightSpots(bright, excused)
+		j.markBrightSpots(bright)
 	}
 	for i := range sums.hits {
 		switch {
@@ -80,6 +81,13 @@ func (j *pixelJudge) around(i, reach int, visit func(k int) bool) (all bool) {
 	return true
 }
 
+func (j *pixelJudge) markWindow(marks []bool, i int) {
+	j.around(i, j.Size/2, func(k int) bool {
+		marks[k] = true
+		return true
+	})
+}
+
 // With fewer frames or quiet samples than these, a good pixel could pass a test by chance.
 const enoughFrames, enoughQuiet = 32, 30
 
@@ -98,7 +106,7 @@ func (j *pixelJudge) firing(i int) bool {
 // hot reports whether a pixel is a centre over four times as often as any unmasked one nearby, beyond chance.
 func (j *pixelJudge) hot(i int) bool {
 	const times, least, sigmas = 4, 20, 4
-	hits := float64(j.hits[i])
+	hits := float64(j.hits[i]) - float64(j.healed)
 	if hits < least || i > 0 && !j.masked(i-1) && i%j.cols > 0 && hits <= times*float64(j.hits[i-1]) { // as for nearly all
 		return false
 	}
@@ -112,9 +120,31 @@ func (j *pixelJudge) hot(i int) bool {
 	}) && neighbours >= 8
 }
 
+// firesAlone reports whether a pixel fires, and most of its neighbours do not. In a spot they take
+// turns. Two bad pixels within one window share the frames, so neither need count as firing.
+func (j *pixelJudge) firesAlone(i int) bool {
+	if !j.firing(i) && (4*int(j.hits[i]) <= j.recent || !j.stuck(i)) {
+		return false
+	}
+	const mostAlike = 3 // itself among them
+	alike := 0
+	return j.around(i, 1, func(k int) bool {
+		if 5*j.hits[k] > 2*j.hits[i] {
+			alike++
+		}
+		return alike <= mostAlike
+	})
+}
+
 // markBrightSpots marks the patches of stuck pixels that have clusters in most frames, and are too large for a firing
 // pixel's window.
-func (j *pixelJudge) markBrightSpots(bright, excused []bool) {
+func (j *pixelJudge) markBrightSpots(bright []bool) {
+	excused := make([]bool, j.pixels())
+	for i := range excused {
+		if j.firesAlone(i) {
+			j.markWindow(excused, i)
+		}
+	}
 	seen := make([]bool, j.pixels())
 	var patch []int
 	for first := range seen {

@@ -41,7 +41,8 @@ func (s *Stats) warnOfCause(c *config, v *monitor.Verdict, found *steady.Finding
 	}
 	// A large offset makes good pixels look bad, the noise look wrong, and its start look like common mode.
 	far, shared := math.Abs(found.Offset.ADU) > v.Noise, found.CommonMode
-	if !far {
+	// A larger window adds up more of the offset, and so is lit by a smaller one.
+	if math.Abs(found.Offset.ADU) <= 3*v.Noise/float64(c.Size) {
 		s.warnOfPixels(c)
 	}
 	s.warnOfTracking(c, v, found.OffsetCure)

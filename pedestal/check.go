@@ -33,7 +33,7 @@ type Stats struct {
 	// TailPixels is how many more pixels have a long tail above their mean than below it, the mark of photons.
 	// It is 0 if chance explains the difference.
 	TailPixels int `json:"tail_pixels"`
-	// SeldomDarkPixels had photons nearby in nine of ten frames, with Options.Lit.
+	// SeldomDarkPixels had too few frames with no photon nearby, with Options.Lit.
 	SeldomDarkPixels int `json:"seldom_dark_pixels"`
 	// CommonMode is the standard deviation, in ADU, of an offset that the pixels of a frame, or of a block, share. It is 0
 	// if the pixels' own noise explains what is seen.
@@ -60,7 +60,11 @@ func (p *Pedestal) find(noise float64) findings {
 	f.padded += p.darks.padded
 	f.forced += p.darks.forced
 	f.blank += p.darks.blank
-	f.tail = max(f.tail, p.tailPixels())
+	if p.lit { // the tails are of photons that the cleaning could not tell from the pedestal
+		f.seldomDark = max(f.seldomDark, p.tailPixels())
+	} else {
+		f.tail = max(f.tail, p.tailPixels())
+	}
 	if p.cure.cleaner != nil {
 		f.seldomDark = max(f.seldomDark, p.cure.cleaner.SeldomDark())
 	}
@@ -132,8 +136,8 @@ func (p *Pedestal) check(c *checks) {
 		"%d of %d dark frames were all zeros and were left out; check the program that wrote them, and the data for more",
 		s.BlankFrames, s.BlankFrames+s.Frames)
 	warn(s.SeldomDarkPixels > 0, "seldom_dark_pixels",
-		"%d pixels had photons nearby in nine of ten frames, so their pedestal and noise are wrong; "+
-			"train at a lower flux, or with the shutter closed", s.SeldomDarkPixels)
+		"the flux is too high to train on: %d pixels were seldom dark, so their pedestal and "+
+			"noise are wrong; train at a lower flux, or with the shutter closed", s.SeldomDarkPixels)
 	warn(s.TailPixels > 0, "photons_in_darks",
 		"the dark frames seem to hold photons: %d pixels have a one-sided tail, which raises their pedestal and noise and "+
 			"loses clusters; take darks with the shutter closed, or give --lit-darks", s.TailPixels)
@@ -198,6 +202,9 @@ func (p *Pedestal) tailPixels() int {
 	}
 	const rounding = 2 // ADU
 	ratio := 2 + 20/float64(n)
+	if p.lit { // cleaning has cut the tails short
+		ratio -= 0.5
+	}
 	var above, below float64
 	for i := range p.darks.pixels {
 		x := &p.darks.pixels[i]

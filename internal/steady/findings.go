@@ -50,8 +50,9 @@ func (j *Judge) FindingsFor(noise float64) Findings {
 		return f
 	}
 	var variance [parts]float64
+	oddFrame := j.scatter[eachBlock].sawOddFrame()
 	for part, s := range j.scatter {
-		variance[part] = s.variance(noise)
+		variance[part] = s.variance(noise, oddFrame)
 	}
 	f.CommonMode = j.commonMode(variance, noise)
 	f.Offset = j.lastingOffset(variance[wholeFrame], variance[eachBlock])

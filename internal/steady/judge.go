@@ -189,11 +189,16 @@ func (j *Judge) compareSamples(s Survey) {
 
 // A scatter sums how the cells of one part differ from survey to survey.
 type scatter struct {
-	pairs        int
-	all, largest differences // the second is of the pair that differs most
+	pairs           int
+	all             differences
+	largest, second differences // of the two pairs that differ most
 }
 
 type differences struct{ squares, chance, cells float64 }
+
+func (d differences) less(part differences) differences {
+	return differences{d.squares - part.squares, d.chance - part.chance, d.cells - part.cells}
+}
 
 func (s *scatter) add(now, before []cell) {
 	var d differences
@@ -206,15 +211,28 @@ func (s *scatter) add(now, before []cell) {
 	}
 	s.pairs++
 	s.all = differences{s.all.squares + d.squares, s.all.chance + d.chance, s.all.cells + d.cells}
-	if d.squares > s.largest.squares {
-		s.largest = d
+	switch {
+	case d.squares > s.largest.squares:
+		s.largest, s.second = d, s.largest
+	case d.squares > s.second.squares:
+		s.second = d
 	}
 }
 
+// sawOddFrame reports whether two pairs differ far more than the rest, as those of one frame do.
+func (s scatter) sawOddFrame() bool {
+	const times = 25
+	rest := s.all.less(s.largest).less(s.second)
+	return s.second.squares*rest.cells > times*rest.squares*s.second.cells
+}
+
 // variance returns that of what a cell's pixels share, in ADU², or 0 if their own noise explains what is seen. It leaves
-// out the pair that differs most, which may be a step.
-func (s scatter) variance(noise float64) float64 {
-	d := differences{s.all.squares - s.largest.squares, s.all.chance - s.largest.chance, s.all.cells - s.largest.cells}
+// out the pair that differs most, which may be a step, and after an odd frame the next too.
+func (s scatter) variance(noise float64, oddFrame bool) float64 {
+	d := s.all.less(s.largest)
+	if oddFrame {
+		d = d.less(s.second)
+	}
 	if s.pairs < 3 || d.cells < 2 {
 		return 0
 	}
