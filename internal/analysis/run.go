@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
@@ -78,6 +79,25 @@ func CompareMasks(a, b *result.Result) []frame.Warning {
 	return []frame.Warning{report.Warningf("mixed_masks",
 		"%s and %s were made with different masks, so some pixels of the sum lack the frames of one; "+
 			"make both with one mask, or ignore those pixels", a.Path, b.Path)}
+}
+
+// CompareCures warns of two results to be added whose frames were cured in different ways.
+func CompareCures(a, b *result.Result) []frame.Warning {
+	if len(a.Settings) == 0 || len(b.Settings) == 0 {
+		return nil
+	}
+	var flags []string
+	for _, key := range []string{"common_mode", "relock", "negative"} {
+		if !a.Agrees(b, key) {
+			flags = append(flags, "--"+strings.ReplaceAll(key, "_", "-"))
+		}
+	}
+	if flags == nil {
+		return nil
+	}
+	return []frame.Warning{report.Warningf("mixed_cures",
+		"%s and %s differ in %s, so their energies may too; check that both belong in the sum",
+		a.Path, b.Path, strings.Join(flags, " and "))}
 }
 
 // MaskHash depends only on which pixels are masked.

@@ -36,7 +36,7 @@ var selection = []string{"unit", "gain_hash", "energy", "roi", "isolated", "size
 
 // compare warns of two results whose clusters were found in different ways.
 func compare(a, b *result.Result) []frame.Warning {
-	warnings := analysis.CompareMasks(a, b)
+	warnings := append(analysis.CompareMasks(a, b), analysis.CompareCures(a, b)...)
 	if a.Settings["n_sigma"] != nil && b.Settings["n_sigma"] != nil && !a.Agrees(b, "n_sigma") {
 		warnings = append(warnings, report.Warningf("mixed_cuts",
 			"%s was searched with an n-sigma of %v, and %s with %v, so they have different shares of the faint photons; check that both belong in the sum",

@@ -117,6 +117,7 @@ func compare(a, b *result.Result) (warnings []frame.Warning) {
 		warnings = append(warnings, report.Warningf("mixed_pedestals",
 			"one of %s and %s holds raw values, and the other values less a pedestal; check that both belong in the sum", a.Path, b.Path))
 	}
+	warnings = append(warnings, analysis.CompareCures(a, b)...)
 	return append(warnings, analysis.CompareMasks(a, b)...)
 }
 
