@@ -1,6 +1,7 @@
 """The cures of an unsteady detector against docs/algorithm.md, stated again in NumPy."""
 
 import numpy as np
+import photonflow as pf
 import pytest
 from algorithm import fold, search, train_with
 from cures import Cures, gate_of, level_of
@@ -144,3 +145,20 @@ def test_hist(photonflow, device, tmp_path, cures, epoch):
         quiet = np.abs(v) <= cut
         mean, _ = fold(mean, var, quiet.sum(0), (quiet * (raw - np.floor(mean + 0.5))).sum(0), 0, 1000)
     np.testing.assert_array_equal(np.load(tmp_path / "h.npy"), want)
+
+
+def test_lit_darks_alone_train_on_the_first_frames_and_search_them_too(photonflow, tmp_path):
+    case = Case(tmp_path, common_mode="rows", lit_darks=True)
+    flags = (*case.flags, "--pedestal-window", 150, "--epoch", 64, "-o", tmp_path / "a.clust")
+    photonflow("find", tmp_path / "data.npy", *flags)
+    want, _, _ = search(case.data[:150], case.data, case.cures, pedestal_window=150)
+    assert (tmp_path / "a.clust").read_bytes() == want
+
+
+def test_python_takes_every_cure(device, tmp_path):
+    case = Case(tmp_path, **ALL)
+    cures = {"common_mode": (10, 12), "relock": True, "lit_darks": True, "negative": True}
+    output = tmp_path / "a.clust"
+    with pytest.warns(pf.DataWarning):
+        pf.find(case.data, case.darks, mask=make_mask(), output=output, device=device, **cures)
+    assert output.read_bytes() == search(case.darks, case.data, case.cures)[0]
