@@ -134,7 +134,8 @@ def test_a_hundred_clean_runs_give_no_warning():
 
 def test_the_pedestal_and_the_offset_stay_together_for_a_million_frames(tmp_path):
     dark, data = pf.simulate(rows=6, cols=6, darks=1000, frames=1_000_000, drift=0, common_mode=25)
-    find((dark, data), common_mode="frame", threads=1, save_pedestal=tmp_path / "p.npz")
+    # A low cut makes the tracking and the offset choose different samples, and so disagree.
+    find((dark, data), common_mode="frame", n_sigma=3, threads=1, save_pedestal=tmp_path / "p.npz")
     drift = np.load(tmp_path / "p.npz")["mean"] - dark.mean(0)
     assert abs(drift.mean()) < 4
     assert abs(drift).max() < 10
