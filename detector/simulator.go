@@ -75,7 +75,8 @@ type exposure struct {
 	shadow shadow
 }
 
-// These are mixed into the seed, to give the flat frames photons and noise of their own, and lit darks photons.
+// These are mixed into the seed, to give the flat frames photons and noise of their own, and lit
+// darks photons.
 const flatSeed, darkSeed = 0x666c6174 << 32, 0x6461726b << 32
 
 type simPixel struct{ pedestal, noise float32 }
@@ -99,12 +100,17 @@ func NewSimulator(set Simulation) (*Simulator, error) {
 	sample, errSample := newShadow(set)
 	lines, errLines := newSimLines(set.Beam)
 	gains, errGains := drawGains(set)
-	if err := cmp.Or(errSample, errLines, errGains, set.Faults.check(set.Rows, set.Cols)); err != nil {
+	errFaults := set.Faults.check(set.Rows, set.Cols)
+	if err := cmp.Or(errSample, errLines, errGains, errFaults); err != nil {
 		return nil, fmt.Errorf("simulator: %w", err)
 	}
 	s := &Simulator{
-		set: set, pixels: make([]simPixel, set.Rows*set.Cols), gains: gains, lines: lines, jumpers: drawJumpers(set),
-		dark: exposure{name: "simulated dark frames", seed: set.Seed, noise: darkNoise, lit: set.Faults.LitDarks},
+		set: set, pixels: make([]simPixel, set.Rows*set.Cols), gains: gains, lines: lines,
+		jumpers: drawJumpers(set),
+		dark: exposure{
+			name: "simulated dark frames", seed: set.Seed, noise: darkNoise,
+			lit: set.Faults.LitDarks,
+		},
 		data: exposure{name: "simulated frames", seed: set.Seed, noise: dataNoise, lit: true, shadow: sample},
 		flat: exposure{name: "simulated flat frames", seed: set.Seed ^ flatSeed, noise: dataNoise, lit: true},
 	}
@@ -126,8 +132,8 @@ func (s *Simulator) Data(dst []uint16, first int) error { return s.fill(dst, fir
 // from the same pixels, but have no sample, and other photons and noise.
 func (s *Simulator) Flat(dst []uint16, first int) error { return s.fill(dst, first, &s.flat) }
 
-// Photons appends the photons of a data frame to dst, in the order of their pixels, and then those of a bright spot.
-// Those that the sample stops are left out.
+// Photons appends the photons of a data frame to dst, in the order of their pixels, and then those
+// of a bright spot. Those that the sample stops are left out.
 func (s *Simulator) Photons(dst []Photon, index int) []Photon { return s.photons(dst, index, &s.data) }
 
 func (s *Simulator) photons(dst []Photon, index int, e *exposure) []Photon {
@@ -138,12 +144,15 @@ func (s *Simulator) photons(dst []Photon, index int, e *exposure) []Photon {
 	whole := image.Rect(0, 0, s.set.Cols, s.set.Rows)
 	dst = s.scatter(dst, newStream(seed, photonPlaces, index), whole, s.set.Occupancy, &e.shadow)
 	if f := &s.set.Faults; e == &s.data && !f.Spot.Empty() {
-		dst = s.scatter(dst, newStream(seed^spotSeed, photonPlaces, index), f.Spot, f.SpotOccupancy, new(shadow))
+		places := newStream(seed^spotSeed, photonPlaces, index)
+		dst = s.scatter(dst, places, f.Spot, f.SpotOccupancy, new(shadow))
 	}
 	return dst
 }
 
-func (s *Simulator) scatter(dst []Photon, rng stream, area image.Rectangle, occupancy float64, sample *shadow) []Photon {
+func (s *Simulator) scatter(
+	dst []Photon, rng stream, area image.Rectangle, occupancy float64, sample *shadow,
+) []Photon {
 	cols, pixels := area.Dx(), float64(area.Dx()*area.Dy())
 	// Exponential gaps along the rows give each pixel a Poisson count.
 	for at := 0.0; ; {
@@ -151,7 +160,10 @@ func (s *Simulator) scatter(dst []Photon, rng stream, area image.Rectangle, occu
 			return dst
 		}
 		row := int(at) / cols
-		p := Photon{X: at - float64(row*cols-area.Min.X), Y: float64(area.Min.Y+row) + float64(rng.next()>>40)/(1<<24)}
+		p := Photon{
+			X: at - float64(row*cols-area.Min.X),
+			Y: float64(area.Min.Y+row) + float64(rng.next()>>40)/(1<<24),
+		}
 		p.ADU = s.lines.adu(rng.uniform())
 		if !sample.covers(p.X, p.Y) {
 			dst = append(dst, p)

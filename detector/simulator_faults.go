@@ -7,10 +7,12 @@ import (
 	"math"
 )
 
-// Faults make a simulated detector unsteady. The zero value has none. They leave the noise and the beam's photons as
-// they are, so a run can be compared with the clean one of the same seed. Sizes are in ADU.
+// Faults make a simulated detector unsteady. The zero value has none. They leave the noise and the
+// beam's photons as they are, so a run can be compared with the clean one of the same seed. Sizes
+// are in ADU.
 type Faults struct {
-	// CommonMode is the rms of an offset that each block draws anew in each frame, dark, flat or data.
+	// CommonMode is the rms of an offset that each block draws anew in each frame, dark, flat or
+	// data.
 	CommonMode float64
 	Block      [2]int // its rows and columns; zeros mean the whole frame
 
@@ -19,11 +21,13 @@ type Faults struct {
 	StepFrame  int
 	Region     image.Rectangle // where it does, with X the column; the zero value is everywhere
 
-	// The pedestal of JumpShare of the pixels, which the seed picks, moves by Jump at data frame JumpFrame.
+	// The pedestal of JumpShare of the pixels, which the seed picks, moves by Jump at data frame
+	// JumpFrame.
 	JumpShare, Jump float64
 	JumpFrame       int
 
-	// Spot gets SpotOccupancy more photons in each of its pixels and data frames, whatever the sample.
+	// Spot gets SpotOccupancy more photons in each of its pixels and data frames, whatever the
+	// sample.
 	Spot          image.Rectangle
 	SpotOccupancy float64
 

@@ -13,14 +13,16 @@ func (spec *Spec) faultSettings() setting.List {
 	f := &spec.Faults
 	return setting.List{
 		setting.New("common_mode", setting.Func("ADU[:SHAPE]", spec.setCommonMode, nil),
-			"rms of an offset in each block and frame; SHAPE is "+steady.ShapeForm+" (default frame)"),
+			"rms of an offset in each block and frame; SHAPE is "+
+				steady.ShapeForm+" (default frame)"),
 		setting.New("step", numbers("ADU:FRAME", "40:500", &f.Step, &f.StepFrame),
 			"move the data's pedestal at that frame"),
 		setting.New("ramp", numbers("ADU", "30", &f.Ramp),
 			"move the data's pedestal by this much in each 1000 frames"),
 		setting.New("region", setting.Region(&f.Region),
 			"where the step and the ramp act (default everywhere)"),
-		setting.New("jumps", numbers("SHARE:ADU:FRAME", "0.002:1100:500", &f.JumpShare, &f.Jump, &f.JumpFrame),
+		setting.New("jumps",
+			numbers("SHARE:ADU:FRAME", "0.002:1100:500", &f.JumpShare, &f.Jump, &f.JumpFrame),
 			"move the pedestal of that share of the pixels at that data frame"),
 		setting.New("spot", setting.Region(&f.Spot), "a bright spot in the data"),
 		setting.New("spot_occupancy", numbers("X", "5", &f.SpotOccupancy).WithDefault("5"),

@@ -10,8 +10,8 @@ import (
 	"github.com/photonflow/photonflow/internal/setting"
 )
 
-// Settings returns the settings of the sample, the gains, the beam and the faults, for the command and for Python.
-// The simulator checks their ranges.
+// Settings returns the settings of the sample, the gains, the beam and the faults, for the command
+// and for Python. The simulator checks their ranges.
 func (spec *Spec) Settings() setting.List {
 	set := &spec.Simulation
 	samples := []detector.Sample{detector.SampleNone, detector.SampleEdge, detector.SampleBars, detector.SampleBoth}
