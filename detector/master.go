@@ -67,6 +67,7 @@ func parseMaster(data []byte) (master, error) {
 		f.readText(text)
 	}
 	m := master{Metadata: Metadata{Format: "raw", MasterVersion: f.text("Version"), Detector: f.text("Detector Type")}}
+	m.MasterValues = f.values
 	var err error
 	if m.version, err = strconv.ParseFloat(m.MasterVersion, 64); f.err != nil || err != nil || math.IsNaN(m.version) {
 		return master{}, cmp.Or(f.err, errors.New(`not an slsReceiver master: want a JSON object from the first character on, or lines of text, with a number under "Version"`))

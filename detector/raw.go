@@ -82,6 +82,7 @@ func (r *Run) loadRaw(name runName, masterPath string) (err error) {
 			return err
 		}
 	}
+	r.admitBlank(ports)
 	if err := r.start(l, ports); err != nil {
 		return err
 	}

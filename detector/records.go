@@ -32,6 +32,8 @@ type recordReader struct {
 	times  []uint64
 	parts  []image.Rectangle // that the frame being judged lacks
 	lost   lostParts         // of the frames of the last read
+
+	headers []byte // as stored, of the frames of the last read
 }
 
 // port is a series, and how far it was read.
@@ -131,6 +133,7 @@ func (r *recordReader) read(dst []byte, numbers []uint64, at int, t *tally) (pos
 		return 0, 0, err
 	}
 	r.moves, r.lossy, r.lost = r.moves[:0], false, nil
+	r.headers = r.headers[:0]
 	frames, joinErr := r.join(numbers, eager, t)
 	positions = r.lead.used
 	err = spread(r.threads(len(r.moves)/len(r.ports)), len(r.moves), func(worker, job int) error {
@@ -212,6 +215,7 @@ func (r *recordReader) join(numbers []uint64, eager bool, t *tally) (frames int,
 			if good && len(r.parts) > 0 {
 				r.lost.set(frames, slices.Clone(r.parts))
 			}
+			r.keepHeaders()
 			numbers[frames] = number
 			frames++
 		} else {

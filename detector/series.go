@@ -12,6 +12,7 @@ type series struct {
 	files       []dataFile // those with a whole record
 	records     int
 	ahead       uint64 // how far its module counts ahead of the first, modulo 2^64
+	blank       bool   // its writer left the headers at zero
 	held        [2]int // the range of files that are open
 }
 
@@ -57,6 +58,9 @@ func (s *series) close() { _ = s.hold(s.records) }
 
 // read reads a record's header, and its image unless img is empty. It may run on several threads.
 func (s *series) read(record int, head, img []byte) error {
+	if s.blank {
+		defer standIn(head, record)
+	}
 	file, offset := s.locate(record)
 	if file.f != nil {
 		return readPair(file.f, head, img, offset)

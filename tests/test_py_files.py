@@ -74,6 +74,7 @@ def test_push_back_leaves_earlier_arrays_valid():
 
 
 @pytest.mark.parametrize(("size", "dtype"), FORMATS)
+@pytest.mark.filterwarnings("ignore:.*loses its fraction")
 @pytest.mark.parametrize("cuts", ["", "r", "n", "g", "rng"])
 def test_cuts_and_chunks_equal_aares(tmp_path, size, dtype, cuts):
     path, rng = write(tmp_path / "a.clust", made(size, dtype)), np.random.default_rng(2)
@@ -105,6 +106,7 @@ def test_reading_stops_inside_a_frame(tmp_path):
     assert ours.read_clusters(10).size == 10 and ours.read_frame().frame_number == 6
 
 
+@pytest.mark.filterwarnings("ignore:.*loses its fraction")
 def test_bad_files_and_maps_are_errors(tmp_path):
     path = write(tmp_path / "a.clust", made())
     (cut := tmp_path / "cut.clust").write_bytes(path.read_bytes()[:-3])
@@ -114,10 +116,44 @@ def test_bad_files_and_maps_are_errors(tmp_path):
         pf.ClusterFile(path, (5, 5))
     with pytest.raises(FileNotFoundError):
         pf.ClusterFile(tmp_path / "none.clust")
-    for name, values, message in [("noise", np.ones((2, 2)), "outside"), ("gain", np.zeros(SHAPE), "does not fit")]:
+    for name, values, message in [("noise", np.ones((2, 2)), "outside"), ("gain", np.full(SHAPE, 1e-9), "not fit")]:
         with pf.ClusterFile(path) as file, pytest.raises(pf.Error, match=message):
             getattr(file, f"set_{name}_map")(values)
             file.read_frame()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [3, 5])
+def test_a_gain_map_gives_floats_on_request(tmp_path, size, dtype):
+    path, gain = write(tmp_path / "a.clust", made(size)), np.random.default_rng(3).uniform(140, 160, SHAPE)
+    gain[5, 5:9], gain[9, 5:9] = 0, np.nan
+    factors = np.pad(1 / np.where(gain > 0, gain, np.inf), size // 2)
+    stored = np.asarray(pf.ClusterFile(path).read_clusters(1000))
+    want = [r["data"] * factors[r["y"] :, r["x"] :][:size, :size] for r in stored]
+    with pytest.warns(pf.DataWarning) as seen:
+        (floats := pf.ClusterFile(path)).set_gain_map(gain, dtype=dtype)
+        (integers := pf.ClusterFile(path)).set_gain_map(gain)
+    assert [w.message.code for w in seen] == ["gain_masked", "gain_truncates", "gain_masked"]
+    got = np.asarray(floats.read_clusters(1000))
+    assert np.array_equal(got["data"], np.array(want, dtype)) and np.array_equal(got[["x", "y"]], stored[["x", "y"]])
+    assert len(integers.read_clusters(1000)) == len(stored)
+
+
+def test_a_gain_map_finds_the_pixels_of_a_stored_square(tmp_path):
+    square = pf.ClusterVector((2, 2))
+    square.push_back((1, 1, [8, 40, 4, 20]))  # the centre is the largest
+    file = pf.ClusterFile(write(tmp_path / "a.clust", [square]))
+    file.set_gain_map([[9, 9], [1, 2], [4, 8]], dtype=np.float32)
+    assert file.read_frame()[0].data.tolist() == [[8, 20], [1, 2.5]]
+
+
+def test_a_map_must_have_the_sidecars_shape(photonflow, small, tmp_path):
+    photonflow("find", small / "data.npy", "--dark", small / "dark.npy", "-o", tmp_path / "a.clust")
+    file = pf.ClusterFile(tmp_path / "a.clust")
+    for set_map in (file.set_gain_map, file.set_noise_map):
+        with pytest.raises(ValueError, match=r"shape is \(37, 23\), and the sidecar of .* says \(23, 37\)"):
+            set_map(np.ones((37, 23)))
+    file.set_gain_map(np.ones((23, 37)), dtype=np.float32)
 
 
 def test_append_keeps_the_sidecar_true(photonflow, small, tmp_path):

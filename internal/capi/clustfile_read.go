@@ -24,6 +24,7 @@ type clustReader struct {
 	path   string
 	file   *cluster.Reader
 	cuts   cut.Cuts
+	scaled frame.DType      // the type of the values after the gain map, if not the file's own
 	rest   cluster.Clusters // of the last frame read
 	offset int64
 	err    error
@@ -70,7 +71,7 @@ func (r *clustReader) read(ctx context.Context, n int) (any, error) {
 	case n >= 0:
 		err = r.readClusters(ctx, &out, n)
 	case len(r.rest.Records) > 0:
-		return nil, fmt.Errorf("%s: the last read stopped inside a frame, %d clusters before its end", r.path, r.rest.Len())
+		return nil, fmt.Errorf("%s: the last read stopped inside a frame, with %d clusters left", r.path, r.rest.Len())
 	default:
 		if err = r.nextFrame(); errors.Is(err, io.EOF) {
 			return nil, nil
@@ -79,14 +80,24 @@ func (r *clustReader) read(ctx context.Context, n int) (any, error) {
 		}
 	}
 	if err == nil {
-		err = r.cuts.Scale(out)
+		out, err = r.scale(out)
 	}
 	if err != nil { // to go on would pass over the clusters taken so far
 		r.err = fmt.Errorf("%s: open it again, since an earlier read failed: %s", r.path, err.Error())
 		return nil, err
 	}
 	records, err := giveSlice(out.Records)
-	return []any{records, int32(r.rest.Number)}, err
+	return []any{records, int32(r.rest.Number), out.DType}, err
+}
+
+func (r *clustReader) scale(c cluster.Clusters) (cluster.Clusters, error) {
+	switch r.scaled {
+	case frame.Float32:
+		return cut.ScaleTo[float32](c, r.cuts.Gain)
+	case frame.Float64:
+		return cut.ScaleTo[float64](c, r.cuts.Gain)
+	}
+	return c, r.cuts.Scale(c)
 }
 
 func (r *clustReader) readClusters(ctx context.Context, out *cluster.Clusters, n int) error {
@@ -129,7 +140,11 @@ func init() {
 			return nil, err
 		}
 		r := &clustReader{path: a.Path, file: file}
-		return map[string]any{"file": owned(r, r.close), "format": file.Format(), "warnings": file.Warnings()}, nil
+		sidecar, _ := file.Sidecar()
+		return map[string]any{
+			"file": owned(r, r.close), "format": file.Format(), "warnings": file.Warnings(),
+			"shape": []any{sidecar.Settings["rows"], sidecar.Settings["cols"]},
+		}, nil
 	})
 	slow("clust.read", func(r request, a args) (any, error) { return a.File.v.read(r, a.Clusters) })
 	quick("clust.tell", func(_ request, a args) (any, error) {
@@ -143,6 +158,9 @@ func init() {
 		defer file.mu.Unlock()
 		if a.ROI != nil {
 			file.cuts.ROI = a.ROI
+		}
+		if _, ok := r.arrays["gain_map"]; ok {
+			file.scaled = a.DType
 		}
 		for name, m := range map[string]*cut.Map{"noise_map": &file.cuts.Noise, "gain_map": &file.cuts.Gain} {
 			if given, ok := r.arrays[name]; ok {

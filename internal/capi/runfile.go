@@ -10,7 +10,8 @@ import (
 )
 
 // readRun fills into as far as the run goes, and returns the frames' numbers.
-func readRun(ctx context.Context, run *detector.Run, into frame.Array) (numbers []uint64, err error) {
+// It also fills headers, as far as that has room.
+func readRun(ctx context.Context, run *detector.Run, into frame.Array, headers []byte) (numbers []uint64, err error) {
 	for n := into.Shape()[0]; len(numbers) < n; {
 		rest, err := into.Slice(len(numbers), n)
 		if err != nil {
@@ -25,6 +26,9 @@ func readRun(ctx context.Context, run *detector.Run, into frame.Array) (numbers 
 		}
 		numbers = append(numbers, s.Numbers...)
 		s.Release()
+		if len(headers) > 0 {
+			headers = headers[copy(headers, run.Headers()):]
+		}
 	}
 	return numbers, nil
 }
@@ -49,6 +53,10 @@ func init() {
 		}
 		return opened, err
 	})
+	slow("file.describe", func(_ request, a struct{ Path string }) (any, error) {
+		metadata, err := detector.Describe(a.Path, detector.Options{})
+		return map[string]any{"metadata": metadata, "values": metadata.MasterValues}, err
+	})
 	quick("file.seek", func(_ request, a args) (any, error) { return nil, a.Run.v.Seek(a.Position) })
 	// Python keeps the position, so that a read which fails or is interrupted leaves it unchanged.
 	slow("file.read", func(r request, a args) (any, error) {
@@ -58,7 +66,11 @@ func init() {
 				return nil, err
 			}
 		}
-		numbers, err := readRun(r, run, r.arrays["into"])
+		var headers []byte
+		if room, ok := r.arrays["headers"]; ok {
+			headers = room.Bytes()
+		}
+		numbers, err := readRun(r, run, r.arrays["into"], headers)
 		if err != nil {
 			return nil, err
 		}

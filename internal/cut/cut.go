@@ -42,6 +42,14 @@ func (k *Cuts) Selects(c cluster.Clusters, i int) (bool, error) {
 	return c.Value(i, c.Size/2*(c.Size+1)) > noise && quad > 2*noise && c.Sum(i) > 3*noise, nil
 }
 
+// factor returns what a value is multiplied by. A gain of 0 or NaN masks its pixel.
+func factor(gain float64) float64 {
+	if gain == 0 || math.IsNaN(gain) {
+		return 0
+	}
+	return 1 / gain
+}
+
 func applyGain[T cluster.Element](c cluster.Clusters, gain Map, limit float64) error {
 	for i := range c.Len() {
 		values, err := cluster.Values[T](c, i)
@@ -56,7 +64,7 @@ func applyGain[T cluster.Element](c cluster.Clusters, gain Map, limit float64) e
 		for k, v := range values {
 			px, py := x+k%c.Size, y+k/c.Size
 			g := gain.Values[py*gain.Cols+px]
-			scaled := float64(v) * (1 / g)
+			scaled := float64(v) * factor(g)
 			if limit > 0 && (math.IsNaN(scaled) || scaled >= limit || scaled <= -limit-1) {
 				return fmt.Errorf("%v over the gain at x %d, y %d, which is %g, does not fit %v", v, px, py, g, c.DType)
 			}
@@ -79,6 +87,44 @@ func (k *Cuts) Scale(c cluster.Clusters) error {
 		return applyGain[float32](c, k.Gain, 0)
 	}
 	return applyGain[float64](c, k.Gain, 0)
+}
+
+// ScaleTo returns the clusters in a floating-point type, with each value divided by its pixel's
+// gain. Values beyond the map's edge are 0, and a centre beyond it is an error.
+func ScaleTo[T float32 | float64](c cluster.Clusters, gain Map) (cluster.Clusters, error) {
+	out := cluster.Clusters{Format: cluster.Format{Size: c.Size, DType: frame.DTypeOf[T]()}}
+	out.Records = make([]byte, c.Len()*out.RecordSize())
+	for i := range c.Len() {
+		x, y := c.XY(i)
+		if x >= gain.Cols || y >= gain.Rows {
+			return out, fmt.Errorf("the cluster at x %d, y %d is outside the gain map of %d×%d",
+				x, y, gain.Rows, gain.Cols)
+		}
+		copy(out.Records[i*out.RecordSize():][:4], c.Records[i*c.RecordSize():])
+		values, err := cluster.Values[T](out, i)
+		if err != nil {
+			return out, err
+		}
+		centre := centreOf(c, i)
+		for k := range values {
+			px, py := x+k%c.Size-centre%c.Size, y+k/c.Size-centre/c.Size
+			if px >= 0 && py >= 0 && px < gain.Cols && py < gain.Rows {
+				values[k] = T(c.Value(i, k) * factor(gain.Values[py*gain.Cols+px]))
+			}
+		}
+	}
+	return out, nil
+}
+
+// centreOf returns the index of the value at a cluster's x and y. In a 2×2 it is the last largest.
+func centreOf(c cluster.Clusters, i int) int {
+	centre := c.Size / 2 * (c.Size + 1)
+	for k := 2; c.Size == 2 && k >= 0; k-- {
+		if c.Value(i, k) > c.Value(i, centre) {
+			centre = k
+		}
+	}
+	return centre
 }
 
 // BestQuad returns the largest sum of the four 2×2 squares that hold cluster i's centre, and the first square that

@@ -1,5 +1,6 @@
 """`ClusterFile`: reading and writing aare's .clust format."""
 
+import builtins
 import operator
 import os
 import weakref
@@ -8,11 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from photonflow._arrays import host_array, lend
 from photonflow._native import Error, Handle, call, warn_once
 from photonflow._vector import ClusterVector, as_vector, format_of, record_dtype
+
+_PURPOSES = {"r": "reading", "wa": "writing"}
 
 
 @dataclass
@@ -23,6 +26,13 @@ class ROI:
     xmax: int = 0
     ymin: int = 0
     ymax: int = 0
+
+    def slice(self) -> tuple[builtins.slice, builtins.slice]:
+        """Return the rows and the columns, as in `image[roi.slice()]`."""
+        return slice(self.ymin, self.ymax, 1), slice(self.xmin, self.xmax, 1)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter((self.xmin, self.xmax, self.ymin, self.ymax))
 
 
 def _commit(file: Handle, process: int, finished: bool = True) -> None:
@@ -61,6 +71,7 @@ class ClusterFile:
         )
         self._handle: Handle = opened["file"]
         self._record = record_dtype([opened["format"]["size"]] * 2, opened["format"]["dtype"])
+        self._shape = tuple(opened.get("shape", (None, None)))  # of the frames, if the sidecar has it
         self._closed = False
         self._written = 0 if mode != "a" or not os.path.exists(self._path) else os.path.getsize(self._path)
         self._warned: set[str] = set()
@@ -69,15 +80,17 @@ class ClusterFile:
         warn_once(opened.get("warnings"), self._warned)
 
     def _call(self, name: str, modes: str, **args: Any) -> Any:
-        if self._closed:
-            raise Error(f"{self._path}: the file is closed")
-        if self._mode not in modes:
-            raise Error(f"{self._path}: the file was opened for {'reading' if self._mode == 'r' else 'writing'}")
+        if self._closed or self._mode not in modes:
+            state = "is closed" if self._closed else f'has the mode "{self._mode}"'
+            raise Error(f"{self._path}: the file {state}, so it is not opened for {_PURPOSES[modes]}")
         return call(f"clust.{name}", file=self._handle, **args)
 
     def _read(self, clusters: int) -> ClusterVector | None:
         read = self._call("read", "r", clusters=min(clusters, 1 << 62))
-        return None if read is None else ClusterVector._over(read[0].view(self._record), read[1])
+        if read is None:
+            return None
+        records, frame_number, dtype = read
+        return ClusterVector._over(records.view(record_dtype(self._record["data"].shape, dtype)), frame_number)
 
     def read_frame(self) -> ClusterVector | None:
         """Return the next frame's selected clusters, or None at the end."""
@@ -100,7 +113,7 @@ class ClusterFile:
         """Iterate over the clusters that are left, in chunks that cross the borders of frames."""
         size = self._chunk_size if chunk_size is None else chunk_size
         if size < 1:
-            raise ValueError(f"chunk_size is {size}, and must be at least 1")
+            raise ValueError(f"chunk_size is {size}, and must be greater than zero")
         return iter(lambda: chunk if len(chunk := self.read_clusters(size)) else None, None)
 
     def __iter__(self) -> "ClusterFile":
@@ -114,19 +127,37 @@ class ClusterFile:
         limits = {name: operator.index(getattr(roi, name)) for name in ("xmin", "xmax", "ymin", "ymax")}
         self._call("set_cut", "r", roi=limits)
 
-    def _set_map(self, name: str, values: ArrayLike) -> None:
-        lent = lend(name, host_array(name, values, np.float64))
-        if len(lent.shape) != 2 or 0 in lent.shape:
-            raise ValueError(f"{name}: the shape is {lent.shape}, and must be (rows, cols)")
-        self._call("set_cut", "r", **{name: lent})
+    def _map(self, name: str, values: ArrayLike) -> NDArray[np.float64]:
+        image = host_array(name, values, np.float64)
+        if image.ndim != 2 or image.size == 0:
+            raise ValueError(f"{name}: the shape is {image.shape}, and must be (rows, cols)")
+        if None not in self._shape and image.shape != self._shape:
+            raise ValueError(f"{name}: the shape is {image.shape}, and the sidecar of {self._path} says {self._shape}")
+        return image
+
+    def _warn(self, code: str, message: str) -> None:
+        warn_once([{"code": code, "message": f"{self._path}: {message}"}], self._warned)
 
     def set_noise_map(self, noise_map: ArrayLike) -> None:
         """Select the clusters whose centre, best 2x2 sum and total are over 1, 2 and 3 times the centre's noise."""
-        self._set_map("noise_map", noise_map)
+        self._call("set_cut", "r", noise_map=lend("noise_map", self._map("noise_map", noise_map)))
 
-    def set_gain_map(self, gain_map: ArrayLike) -> None:
-        """Divide each value by its pixel's gain, after the cuts. A cluster that sticks out of the map becomes 0."""
-        self._set_map("gain_map", gain_map)
+    def set_gain_map(self, gain_map: ArrayLike, *, dtype: DTypeLike | None = None) -> None:
+        """Divide each value by its pixel's gain, after the cuts. A pixel whose gain is 0 or NaN reads 0.
+
+        With a `dtype` of float32 or float64, the clusters are read as that. Without one they are as in aare:
+        integers lose their fractions, and a cluster that sticks out of the map becomes 0.
+        """
+        gains = self._map("gain_map", gain_map)
+        scaled = None if dtype is None else np.dtype(dtype).name
+        if scaled not in (None, "float32", "float64"):
+            raise ValueError(f"dtype is {scaled}, and must be float32 or float64")
+        self._call("set_cut", "r", gain_map=lend("gain_map", gains), dtype=scaled)
+        if scaled is None and (stored := self._record["data"].base).kind == "i":
+            advice = "read them as floats, with set_gain_map(gain_map, dtype=np.float32)"
+            self._warn("gain_truncates", f"each {stored} value loses its fraction, so energies are too low; {advice}")
+        if masked := np.count_nonzero((gains == 0) | np.isnan(gains)):
+            self._warn("gain_masked", f"{masked} gains are 0 or NaN; their pixels read 0, which lowers clusters' sums")
 
     def write_frame(self, clusters: ClusterVector) -> None:
         """Write one frame: our ClusterVector or aare's, with its `frame_number`."""

@@ -10,15 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from photonflow._arrays import lend_output
-from photonflow._native import Error, Handle, call, warn_once
+from photonflow._native import Error, Handle, call, integer, warn_once
 
 
 class DetectorType(enum.Enum):
-    """The detectors whose files can be read."""
+    """The detectors that a master can name. Only the frames of JUNGFRAU and MOENCH are read."""
 
     Jungfrau = "Jungfrau"
     Moench03 = "Moench03"
     Moench03_old = "Moench03_old"
+    Moench = "Moench"
+    Eiger = "Eiger"
+    Mythen3 = "Mythen3"
+    ChipTestBoard = "ChipTestBoard"
     Unknown = "Unknown"
 
 
@@ -41,6 +45,7 @@ class File:
         if mode != "r":
             raise ValueError(f'mode is {mode!r}, and a File can only be read, with "r"')
         self._path = os.path.abspath(os.fsdecode(fname))
+        rows, cols = integer("rows", rows), integer("cols", cols)
         opened = call("file.open", path=self._path, keepincomplete=not skip_incomplete, rows=rows, cols=cols)
         self._handle: Handle = opened["run"]
         self._metadata: dict[str, Any] = opened["metadata"]
@@ -105,7 +110,7 @@ class File:
 
     def _read(self, position: int, n: int) -> tuple[NDArray[Any], dict[str, Any]]:
         if not 0 <= operator.index(position) <= self.total_frames:
-            raise Error(f"{self._path}: no frame {position}; it has {self.total_frames}")
+            raise Error(f"{self._path}: no frame index {position}; it has {self.total_frames}")
         frames = np.empty((min(n, self.total_frames - position), self.rows, self.cols), self._dtype)
         read = call("file.read", run=self._handle, position=position, into=lend_output("into", frames))
         warn_once(read["warnings"], self._warned)
@@ -120,7 +125,7 @@ class File:
     def read_frame(self, frame_index: int | None = None) -> NDArray[Any]:
         """Return the next frame, or the one at a position, and move past it."""
         if not len(frames := self._next(1, frame_index)):
-            raise Error(f"{self._path}: no frame is left of its {self.total_frames}")
+            raise Error(f"{self._path}: no frame index {self._position}; it has {self.total_frames}")
         frame: NDArray[Any] = frames[0]
         return frame
 

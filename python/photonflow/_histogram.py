@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from photonflow._arrays import DeviceArray, lend, lend_mask, lend_output, on_gpu
-from photonflow._native import Error, Handle, Lent, call, finite, library, warn_once
+from photonflow._native import Error, Handle, Lent, call, finite, integer, library, warn_once
 from photonflow._uhi import Axis, Counts, Plottable, pixel_axes
 
 _Self = TypeVar("_Self", bound="_Histogram")
@@ -49,6 +49,8 @@ class _Histogram(Plottable):
 
     def _open(self, dtype: str) -> None:
         self._handle: Handle = call("histogram.new", dtype=dtype, **self._settings)
+        if self._closed:  # another thread has closed the handle that this one replaces
+            self._handle.close()
 
     def _call(self, name: str, **args: Any) -> Any:
         if self._dtype is None:  # the first fill may replace the handle
@@ -318,7 +320,8 @@ class PixelHistogramCUDA(_Histogram):
         mask: Any = None,
         device: str = "cuda",
     ) -> None:
-        super().__init__((rows, cols, n_bins), (xmin, xmax), dtype, storage_dtype, mask, device, 0, batch=batch_size)
+        batch = integer("batch_size", batch_size)
+        super().__init__((rows, cols, n_bins), (xmin, xmax), dtype, storage_dtype, mask, device, 0, batch=batch)
 
 
 class PedestalTrackingPixelHistogram(_Histogram):

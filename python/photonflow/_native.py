@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import json
 import math
+import operator
 import os
 import sys
 import threading
@@ -131,6 +132,14 @@ def finite(name: str, value: float) -> float:
     if not math.isfinite(number := float(value)):
         raise ValueError(f"{name} is {number}, and must be finite")
     return number
+
+
+def integer(name: str, value: Any) -> int | None:
+    """Return `value` as an integer for `call`, or None for None. `name` is for the message."""
+    try:
+        return None if value is None else operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is {value!r}, and must be an integer") from None
 
 
 def _encode(value: object) -> Any:

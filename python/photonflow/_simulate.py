@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from photonflow._arrays import lend_output
-from photonflow._native import call, finite
+from photonflow._native import call, finite, integer
 
 Frames = NDArray[np.uint16]
 Sample = Literal["none", "edge", "bars", "both"]
@@ -83,7 +83,7 @@ def simulate(
         cols=cols,
         occupancy=None if occupancy is None else finite("occupancy", occupancy),
         drift=None if drift is None else finite("drift", drift),
-        seed=seed,
+        seed=integer("seed", seed),
         settings={
             "sample": sample,
             "gain_spread": None if gain_spread is None else finite("gain_spread", gain_spread),

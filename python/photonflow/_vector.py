@@ -1,10 +1,10 @@
-"""Clusters in memory: their record type, `ClusterVector` and `hitmap`."""
+"""Clusters in memory: their record type, `Cluster`, `ClusterVector` and `hitmap`."""
 
 import functools
 import operator
 import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -15,6 +15,7 @@ from photonflow._native import call
 FOUND_SIZES = (3, 5, 7, 9)
 _STORED_SIZES = (2, *FOUND_SIZES)
 _CODES = {"int32": "i", "int16": "h", "float32": "f", "float64": "d"}
+TYPE_SUFFIXES = {"int32": "i", "int16": "i16", "float32": "f", "float64": "d"}  # in the names of aare's classes
 _growing = threading.Lock()
 
 
@@ -53,6 +54,58 @@ def typed_sums(sums: NDArray[Any], record: np.dtype[Any]) -> NDArray[Any]:
     """Return float64 sums in the type of the values; those of int16, which would overflow, in int32."""
     value = record["data"].base
     return sums.astype(value, copy=False) if value.kind == "f" else host_array("the sums", sums, np.int32)
+
+
+class Cluster:
+    """One cluster: the column `x` and the row `y` of its centre, and its values `data`, given flat or as a square."""
+
+    __slots__ = ("_records",)
+
+    def __init__(
+        self, x: int, y: int, data: ArrayLike, cluster_size: Sequence[int] = (3, 3), dtype: DTypeLike = np.int32
+    ) -> None:
+        self._records: NDArray[Any] = np.zeros(1, record_dtype(cluster_size, dtype))
+        field = self._records.dtype["data"]
+        values = host_array("data", data, None if field.base.kind == "f" else field.base)
+        if values.shape not in (field.shape, (self.data.size,)):
+            raise ValueError(f"data has the shape {values.shape}, and must be {self.data.size} values")
+        self._records[0] = *host_array("x and y", [x, y], np.uint16), values.reshape(field.shape)
+
+    @classmethod
+    def _over(cls, records: NDArray[Any]) -> "Cluster":
+        """Wrap an array of one record."""
+        self = cls.__new__(cls)
+        self._records = records
+        return self
+
+    def _vector(self) -> "ClusterVector":
+        return ClusterVector._over(self._records)
+
+    @property
+    def x(self) -> int:
+        return int(self._records["x"][0])
+
+    @property
+    def y(self) -> int:
+        return int(self._records["y"][0])
+
+    @property
+    def data(self) -> NDArray[Any]:
+        values: NDArray[Any] = self._records["data"][0]
+        return values
+
+    def max_sum_2x2(self) -> tuple[Any, int]:
+        """Return the sum and the corner of the best 2x2 square at the centre."""
+        total, corner = self._vector().sum_2x2()[0].item()
+        return total, corner
+
+    def __repr__(self) -> str:
+        return f"{_aare_name(self._records.dtype)}(x={self.x}, y={self.y}, data={self.data.tolist()})"
+
+
+def _aare_name(record: np.dtype[Any]) -> str:
+    size, dtype = format_of(record).values()
+    return f"Cluster{size}x{size}{TYPE_SUFFIXES[dtype]}"
 
 
 class ClusterVector:
@@ -140,10 +193,51 @@ class ClusterVector:
         records, chosen = np.asarray(self), np.asarray(mask)
         if chosen.dtype != np.bool_ or chosen.shape != records.shape:
             raise ValueError(f"mask is {chosen.dtype} of shape {chosen.shape}, and must be {len(records)} Booleans")
-        return self._over(records.view(f"V{records.itemsize}")[chosen].view(records.dtype), self.frame_number)
+        selected: ClusterVector = self[chosen]
+        return selected
+
+    @overload
+    def __getitem__(self, key: int | np.integer[Any]) -> Cluster: ...
+
+    @overload
+    def __getitem__(self, key: slice | Sequence[int] | NDArray[Any]) -> "ClusterVector": ...
+
+    def __getitem__(self, key: Any) -> Any:
+        """Return a copy of one `Cluster`, or of those that a slice, a Boolean mask or a list of indices selects."""
+        records = np.asarray(self)
+        if isinstance(key, (str, tuple)):
+            raise TypeError(f"a ClusterVector has one axis, and no index {key!r}; np.asarray of it has x, y and data")
+        chosen = records.view(f"V{records.itemsize}")[key]  # as bytes, which NumPy copies with their padding
+        if chosen.ndim == 0:
+            return Cluster._over(np.array([chosen]).view(records.dtype))
+        if chosen.ndim != 1:
+            raise IndexError(f"a ClusterVector has one axis, and the index gives {chosen.ndim}")
+        owned = chosen if chosen.base is None else chosen.copy()
+        return self._over(owned.view(records.dtype), self.frame_number)
+
+    def __iter__(self) -> Iterator[Cluster]:
+        """Iterate over copies of the clusters. Work on `np.asarray` of the vector is far faster."""
+        return (self[i] for i in range(self._size))
+
+    def to_aare(self) -> Any:
+        """Return a copy as aare's ClusterVector. Its frame number has 32 bits, as in a .clust file."""
+        import aare
+
+        records, size = np.asarray(self), (self.cluster_size_x, self.cluster_size_y)
+        values = records.dtype["data"].base
+        vector = aare.ClusterVector(size, values)
+        # aare's vector grows only by single clusters, but its memory can then be filled at once.
+        blank = aare.Cluster(0, 0, np.zeros(size[0] * size[1], values), size, values)
+        for _ in range(len(records)):
+            vector.push_back(blank)
+        np.asarray(vector).view(np.uint8)[:] = records.view(np.uint8)
+        vector.frame_number = (int(self.frame_number) + (1 << 31)) % (1 << 32) - (1 << 31)
+        return vector
 
     def push_back(self, cluster: Any) -> None:
-        """Append an (x, y, data) tuple, a record, or aare's Cluster. Arrays taken earlier stay valid."""
+        """Append a `Cluster`, ours or aare's, an (x, y, data) tuple or a record. Arrays taken earlier stay valid."""
+        if isinstance(cluster, Cluster) and cluster._records.dtype != self._room.dtype:
+            raise TypeError(f"a {_aare_name(cluster._records.dtype)} cannot join {_aare_name(self._room.dtype)}")
         x, y, data = (cluster.x, cluster.y, cluster.data) if hasattr(cluster, "x") else cluster
         field = self._room.dtype["data"]
         values = host_array("data", data, field.base).reshape(field.shape)

@@ -1,0 +1,63 @@
+package aare
+
+import (
+	"fmt"
+	"math"
+)
+
+// Moments are what a running pedestal knows of one pixel.
+type Moments struct{ Count, Sum, Squares float64 }
+
+// A Pedestal is the exact mean of each pixel's first Window values. Each later value then
+// has the weight 1/Window. The finder's pedestal, in package track, moves once an epoch instead.
+type Pedestal[T int16 | float32 | float64] struct {
+	Window  int
+	Moments []Moments
+	Mean    []T // rounded to T, or for int16 cut towards 0
+}
+
+// Push adds frames, one after another. If threshold is not nil, a pixel takes only the values
+// that are nearer than that to its mean. A frame that is refused changes nothing.
+func (p Pedestal[T]) Push(frames []uint16, threshold []T) error {
+	n := len(p.Mean)
+	if n == 0 || len(p.Moments) != n || len(frames)%n != 0 || threshold != nil && len(threshold) != n {
+		return fmt.Errorf("%d values are not whole frames of the pedestal's %d pixels", len(frames), n)
+	}
+	if _, small := any(p.Mean).([]int16); small {
+		for i, v := range frames {
+			if v > math.MaxInt16 && p.takes(i%n, float64(v), threshold) {
+				return fmt.Errorf("pixel %d is %d, too much for a pedestal in int16", i%n, v)
+			}
+		}
+	}
+	inBlocks(n, func(from, to int) (_ struct{}) {
+		for start := 0; start < len(frames); start += n {
+			p.pushPart(frames[start:][:n], threshold, from, to)
+		}
+		return
+	})
+	return nil
+}
+
+func (p Pedestal[T]) takes(i int, v float64, threshold []T) bool {
+	return threshold == nil || math.Abs(v-float64(p.Mean[i])) < float64(threshold[i])
+}
+
+func (p Pedestal[T]) pushPart(frame []uint16, threshold []T, from, to int) {
+	window := float64(p.Window)
+	for i := from; i < to; i++ {
+		v, m := float64(frame[i]), &p.Moments[i]
+		if !p.takes(i, v, threshold) {
+			continue
+		}
+		if m.Count < window {
+			m.Count++
+			m.Sum += v
+			m.Squares += v * v
+		} else {
+			m.Sum += v - m.Sum/window
+			m.Squares += v*v - m.Squares/window
+		}
+		p.Mean[i] = T(m.Sum / m.Count)
+	}
+}
