@@ -22,6 +22,7 @@ const (
 // master is what a master file says.
 type master struct {
 	Metadata
+	values       map[string]string // as in fields
 	version      float64
 	imageBytes   int
 	interfaces   int // ports in a module
@@ -30,6 +31,12 @@ type master struct {
 	// Whether it states that count, and when a new file starts.
 	counted, rollsOver bool
 	gridAssumed        bool // there is no master, and the shape leaves the ports' places open
+}
+
+// MasterValues returns all that a master file says, as text. The keys are in lower case.
+func MasterValues(path string) (map[string]string, error) {
+	m, err := readMaster(path)
+	return m.values, err
 }
 
 func readMaster(path string) (master, error) {
@@ -67,7 +74,7 @@ func parseMaster(data []byte) (master, error) {
 		f.readText(text)
 	}
 	m := master{Metadata: Metadata{Format: "raw", MasterVersion: f.text("Version"), Detector: f.text("Detector Type")}}
-	m.MasterValues = f.values
+	m.values = f.values
 	var err error
 	if m.version, err = strconv.ParseFloat(m.MasterVersion, 64); f.err != nil || err != nil || math.IsNaN(m.version) {
 		return master{}, cmp.Or(f.err, errors.New(`not an slsReceiver master: want a JSON object from the first character on, or lines of text, with a number under "Version"`))

@@ -50,9 +50,6 @@ type Metadata struct {
 	Scan        *Scan             `json:"scan,omitempty"`
 	ExtraHeader map[string]string `json:"extra_header,omitempty"`
 
-	// MasterValues has all that the master says, as text. The keys are in lower case.
-	MasterValues map[string]string `json:"-"`
-
 	// Unreadable is the error that Open gives for this run, if any. Only Describe sets it.
 	Unreadable string `json:"unreadable,omitempty"`
 	// Warnings are those that opening the run gives, such as for a file that was cut short.

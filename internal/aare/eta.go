@@ -1,5 +1,6 @@
 // Package aare has the arithmetic behind those of aare's Python names that no job uses: its eta
-// functions, its interpolator and its running pedestal. docs/aare.md says where the values differ.
+// functions, its interpolator, its running pedestal and its JUNGFRAU calibration.
+// docs/aare.md says where the values differ.
 //
 // The positions of our own images are in package photon.
 package aare
@@ -39,54 +40,54 @@ type Eta struct {
 // total is a type in which values are added. Floats are added in their own, as aare does.
 type total interface{ int64 | float32 | float64 }
 
-// square is the values of a 2×2, row by row.
-type square[S total] [4]S
-
-// sum adds the centre and its row first, if centreFirst. The order decides a float's last bit.
-func (q square[S]) sum(corner int, centreFirst bool) S {
-	if centreFirst {
-		centre := 3 - corner
-		return q[centre] + q[centre^1] + q[centre^2] + q[centre^3]
-	}
-	return q[0] + q[1] + q[2] + q[3]
-}
-
 // squareStart returns the index of a square's first value in its cluster.
 func squareStart(size, corner int) int {
 	if size == 2 {
 		return 0
 	}
-	return (size/2-1+corner/2)*size + size/2 - 1 + corner%2
-}
-
-func squareAt[T cluster.Element, S total](v []T, size, corner int) square[S] {
-	k := squareStart(size, corner)
-	return square[S]{S(v[k]), S(v[k+1]), S(v[k+size]), S(v[k+size+1])}
+	return (size/2-1+corner>>1)*size + size/2 - 1 + corner&1
 }
 
 // storedCorner returns the corner of a 2×2 record, whose centre is its largest value.
 // Of equal values it takes the last, which gives the lowest corner.
 func storedCorner[T cluster.Element](q []T) int {
-	centre := 3
-	for k := 2; k >= 0; k-- {
-		if q[k] > q[centre] {
-			centre = k
-		}
-	}
+	first, second := bit(q[1] >= q[0]), 2+bit(q[3] >= q[2])
+	centre := first + (second-first)*bit(q[second] >= q[first])
 	return 3 - centre
 }
 
+// bit is 1 for true. The compiler makes no branch of it, which random corners would mislead.
+func bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
 // bestCorner returns the lowest corner of those whose square has the largest sum.
+// The values are added in aare's order, which decides the last bit of a float.
 func bestCorner[T cluster.Element, S total](v []T, size int) (corner int, sum S) {
 	if size == 2 {
-		return storedCorner(v), squareAt[T, S](v, size, 0).sum(0, false)
+		return storedCorner(v), S(v[0]) + S(v[1]) + S(v[2]) + S(v[3])
 	}
-	for c := range 4 {
-		if s := squareAt[T, S](v, size, c).sum(c, size > 3); c == 0 || s > sum {
-			corner, sum = c, s
-		}
+	a, b, c, d, e, f, g, h, i := central[T, S](v, size)
+	var sums [4]S
+	if size == 3 {
+		sums[0], sums[1], sums[2], sums[3] = a+b+d+e, b+c+e+f, d+e+g+h, e+f+h+i
+	} else {
+		sums[0], sums[1], sums[2], sums[3] = e+d+b+a, e+f+b+c, e+d+h+g, e+f+h+i
 	}
-	return corner, sum
+	top, bottom := bit(sums[1] > sums[0]), 2+bit(sums[3] > sums[2])
+	corner = top + (bottom-top)*bit(sums[bottom] > sums[top])
+	return corner, sums[corner]
+}
+
+// central returns the central 3×3, row by row.
+func central[T cluster.Element, S total](v []T, size int) (a, b, c, d, e, f, g, h, i S) {
+	k := size / 2 * (size + 1)
+	return S(v[k-size-1]), S(v[k-size]), S(v[k-size+1]),
+		S(v[k-1]), S(v[k]), S(v[k+1]),
+		S(v[k+size-1]), S(v[k+size]), S(v[k+size+1])
 }
 
 func ratio[S total](part, whole S) float64 {
@@ -98,37 +99,29 @@ func ratio[S total](part, whole S) float64 {
 
 func squareEta[T cluster.Element, S total](v []T, size int, full bool) Eta {
 	corner, sum := bestCorner[T, S](v, size)
-	q := squareAt[T, S](v, size, corner)
+	q := v[squareStart(size, corner):]
 	eta := Eta{Corner: int32(corner), Sum: float64(sum)}
 	if full {
-		eta.X = ratio(q[1]+q[3], sum)
-		eta.Y = ratio(q[2]+q[3], sum)
+		eta.X = ratio(S(q[1])+S(q[size+1]), sum)
+		eta.Y = ratio(S(q[size])+S(q[size+1]), sum)
 		return eta
 	}
-	centre := 3 - corner
-	row, col := centre&2, centre&1 // where the centre's row and column start
-	eta.X = ratio(q[row+1], q[row]+q[row+1])
-	eta.Y = ratio(q[col+2], q[col]+q[col+2])
+	// The centre's row and its column start here in the square.
+	row, col := (1-corner>>1)*size, 1-corner&1
+	eta.X = ratio(S(q[row+1]), S(q[row])+S(q[row+1]))
+	eta.Y = ratio(S(q[col+size]), S(q[col])+S(q[col+size]))
 	return eta
 }
 
 func centralEta[T cluster.Element, S total](v []T, size int, cross bool) Eta {
-	var a [9]S
-	var sum S
-	first := (size/2 - 1) * (size + 1)
-	for k := range a {
-		a[k] = S(v[first+k/3*size+k%3])
-		sum += a[k]
-	}
-	eta := Eta{Sum: float64(sum)}
+	a, b, c, d, e, f, g, h, i := central[T, S](v, size)
+	sum := a + b + c + d + e + f + g + h + i
 	if cross {
-		eta.X = ratio(a[5]-a[3], a[3]+a[4]+a[5])
-		eta.Y = ratio(a[7]-a[1], a[1]+a[4]+a[7])
-	} else {
-		eta.X = ratio((a[2]+a[5]+a[8])-(a[0]+a[3]+a[6]), sum)
-		eta.Y = ratio((a[6]+a[7]+a[8])-(a[0]+a[1]+a[2]), sum)
+		return Eta{X: ratio(f-d, d+e+f), Y: ratio(h-b, b+e+h), Sum: float64(sum)}
 	}
-	return eta
+	x := ratio((c+f+i)-(a+d+g), sum)
+	y := ratio((g+h+i)-(a+b+c), sum)
+	return Eta{X: x, Y: y, Sum: float64(sum)}
 }
 
 // valuesOf returns a function that gives the values of cluster i, without a copy.

@@ -140,6 +140,7 @@ func (p *Interpolator) Place(
 	if len(dst) != c.Len() {
 		return outside, fmt.Errorf("room for %d photons, and %d clusters", len(dst), c.Len())
 	}
+	recordSize := c.RecordSize()
 	for _, block := range inBlocks(len(dst), func(from, to int) (outside Outside) {
 		for i := from; i < to; i++ {
 			eta := etaOf(i)
@@ -148,7 +149,7 @@ func (p *Interpolator) Place(
 				dx += float64(eta.Corner&1) - 0.5
 				dy += float64(eta.Corner>>1) - 0.5
 			}
-			x, y := c.XY(i)
+			x, y := centreOf(c.Records[i*recordSize:])
 			dst[i] = Photon{float64(x) + dx, float64(y) + dy, eta.Sum}
 		}
 		return outside

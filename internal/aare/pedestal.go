@@ -17,7 +17,7 @@ type Pedestal[T int16 | float32 | float64] struct {
 }
 
 // Push adds frames, one after another. If threshold is not nil, a pixel takes only the values
-// that are nearer than that to its mean. A frame that is refused changes nothing.
+// that are nearer than that to its mean. An error changes nothing.
 func (p Pedestal[T]) Push(frames []uint16, threshold []T) error {
 	n := len(p.Mean)
 	if n == 0 || len(p.Moments) != n || len(frames)%n != 0 || threshold != nil && len(threshold) != n {
@@ -25,39 +25,36 @@ func (p Pedestal[T]) Push(frames []uint16, threshold []T) error {
 	}
 	if _, small := any(p.Mean).([]int16); small {
 		for i, v := range frames {
-			if v > math.MaxInt16 && p.takes(i%n, float64(v), threshold) {
+			if v > math.MaxInt16 && (threshold == nil || near(v, p.Mean[i%n], threshold[i%n])) {
 				return fmt.Errorf("pixel %d is %d, too much for a pedestal in int16", i%n, v)
 			}
 		}
 	}
-	inBlocks(n, func(from, to int) (_ struct{}) {
+	inPixelBlocks(0, n, func(from, to int) {
 		for start := 0; start < len(frames); start += n {
 			p.pushPart(frames[start:][:n], threshold, from, to)
 		}
-		return
 	})
 	return nil
 }
 
-func (p Pedestal[T]) takes(i int, v float64, threshold []T) bool {
-	return threshold == nil || math.Abs(v-float64(p.Mean[i])) < float64(threshold[i])
+func near[T int16 | float32 | float64](v uint16, mean, threshold T) bool {
+	return math.Abs(float64(v)-float64(mean)) < float64(threshold)
 }
 
 func (p Pedestal[T]) pushPart(frame []uint16, threshold []T, from, to int) {
-	window := float64(p.Window)
+	window, moments, mean := float64(p.Window), p.Moments[:to], p.Mean[:to]
 	for i := from; i < to; i++ {
-		v, m := float64(frame[i]), &p.Moments[i]
-		if !p.takes(i, v, threshold) {
+		if threshold != nil && !near(frame[i], mean[i], threshold[i]) {
 			continue
 		}
+		v, m := float64(frame[i]), moments[i]
 		if m.Count < window {
-			m.Count++
-			m.Sum += v
-			m.Squares += v * v
+			m = Moments{m.Count + 1, m.Sum + v, m.Squares + v*v}
 		} else {
 			m.Sum += v - m.Sum/window
 			m.Squares += v*v - m.Squares/window
 		}
-		p.Mean[i] = T(m.Sum / m.Count)
+		moments[i], mean[i] = m, T(m.Sum/m.Count)
 	}
 }

@@ -28,7 +28,8 @@ func Reduce(dst, src cluster.Clusters) error {
 }
 
 func reduce[T cluster.Element, S total](dst, src cluster.Clusters) {
-	in, out, recordSize := valuesOf[T](src), valuesOf[T](dst), dst.RecordSize()
+	in, out := valuesOf[T](src), valuesOf[T](dst)
+	srcSize, dstSize := src.RecordSize(), dst.RecordSize()
 	inBlocks(src.Len(), func(from, to int) (_ struct{}) {
 		for i := from; i < to; i++ {
 			values, kept := in(i), out(i)
@@ -38,17 +39,24 @@ func reduce[T cluster.Element, S total](dst, src cluster.Clusters) {
 				first = squareStart(src.Size, corner)
 			}
 			for row := range dst.Size {
-				copy(kept[row*dst.Size:][:dst.Size], values[first+row*src.Size:])
+				for col := range dst.Size {
+					kept[row*dst.Size+col] = values[first+row*src.Size+col]
+				}
 			}
-			x, y := src.XY(i)
+			x, y := centreOf(src.Records[i*srcSize:])
 			if dst.Size == 2 {
 				x, y = storedCentre(kept, corner, x, y)
 			}
-			binary.LittleEndian.PutUint16(dst.Records[i*recordSize:], uint16(x))
-			binary.LittleEndian.PutUint16(dst.Records[i*recordSize+2:], uint16(y))
+			binary.LittleEndian.PutUint16(dst.Records[i*dstSize:], uint16(x))
+			binary.LittleEndian.PutUint16(dst.Records[i*dstSize+2:], uint16(y))
 		}
 		return
 	})
+}
+
+// centreOf is Clusters.XY for a loop that knows the size of a record.
+func centreOf(record []byte) (x, y int) {
+	return int(binary.LittleEndian.Uint16(record)), int(binary.LittleEndian.Uint16(record[2:]))
 }
 
 // storedCentre returns the x and y for a 2×2 record. The record has no corner, so its reader takes

@@ -71,7 +71,25 @@ func pushPedestal[T int16 | float32 | float64](r request, window int) error {
 	return p.Push(frames, hostSlice[T](r, "threshold"))
 }
 
+type calibrationArgs struct{ Pixels, Threads int }
+
+func calibrate[T float32 | float64](r request, a calibrationArgs) error {
+	values := func(name string) []T { return hostSlice[T](r, name) }
+	frames := hostSlice[uint16](r, "frames")
+	return aare.Calibrate(values("into"), frames, values("pd"), values("cal"), a.Pixels, a.Threads)
+}
+
 func init() {
+	quick("calibration.apply", func(r request, a calibrationArgs) (any, error) {
+		if r.arrays["into"].DType() == frame.Float32 {
+			return nil, calibrate[float32](r, a)
+		}
+		return nil, calibrate[float64](r, a)
+	})
+	quick("calibration.tally", func(r request, a calibrationArgs) (any, error) {
+		frames := hostSlice[uint16](r, "frames")
+		return nil, aare.AddByGain(hostSlice[aare.Tally](r, "tallies"), frames, a.Threads)
+	})
 	quick("clusters.eta", measureEtas)
 	quick("clusters.reduce", func(r request, a struct {
 		cluster.Format

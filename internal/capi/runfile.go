@@ -55,7 +55,11 @@ func init() {
 	})
 	slow("file.describe", func(_ request, a struct{ Path string }) (any, error) {
 		metadata, err := detector.Describe(a.Path, detector.Options{})
-		return map[string]any{"metadata": metadata, "values": metadata.MasterValues}, err
+		var values map[string]string
+		if err == nil && metadata.Master != "" {
+			values, err = detector.MasterValues(metadata.Master)
+		}
+		return map[string]any{"metadata": metadata, "values": values}, err
 	})
 	quick("file.seek", func(_ request, a args) (any, error) { return nil, a.Run.v.Seek(a.Position) })
 	// Python keeps the position, so that a read which fails or is interrupted leaves it unchanged.

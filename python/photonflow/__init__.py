@@ -5,6 +5,15 @@ from typing import TYPE_CHECKING
 from photonflow import _aare, experimental, link
 from photonflow._arrays import DeviceArray
 from photonflow._batch import BatchToken, BatchView
+from photonflow._calibration import (
+    apply_calibration,
+    calculate_pedestal,
+    calculate_pedestal_float,
+    calculate_pedestal_g0,
+    calculate_pedestal_g0_float,
+    count_switching_pixels,
+    load_calibration,
+)
 from photonflow._cluster_file import ROI, ClusterFile
 from photonflow._eta import (
     Etad,
@@ -108,18 +117,25 @@ __all__ = [
     "Spectrum",
     "TimingMode",
     "UDPPortPosition",
+    "apply_calibration",
     "calculate_cross_eta3",
     "calculate_eta2",
     "calculate_eta3",
     "calculate_full_eta2",
+    "calculate_pedestal",
+    "calculate_pedestal_float",
+    "calculate_pedestal_g0",
+    "calculate_pedestal_g0_float",
     "calibrate",
     "corner",
+    "count_switching_pixels",
     "eta",
     "experimental",
     "find",
     "find_cluster_views_batched_iter",
     "hitmap",
     "link",
+    "load_calibration",
     "reduce_to_2x2",
     "reduce_to_3x3",
     "scan",
