@@ -4,8 +4,8 @@ import "slices"
 
 // Headers returns the headers of the frames of the last Read, as they are stored.
 // Each frame has one for each port that has data files, in the order of the ports' indices.
-// A port that lacks the frame has zeros. docs/formats.md gives the fields.
-// It returns nil for a format that has no headers.
+// A port that lacks the frame has zeros.
+// A header has 112 bytes in an slsReceiver run, and 16 in a .dat file. Other formats give nil.
 func (r *Run) Headers() []byte {
 	r.mu.Lock()
 	defer r.mu.Unlock()

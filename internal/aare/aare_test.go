@@ -15,7 +15,8 @@ import (
 
 func TestKnownEtas(t *testing.T) {
 	record := []int32{10 | 20<<16, 1, 2, 3, 40, 100, 60, 7, 30, 20}
-	c := cluster.Clusters{Format: cluster.Format{Size: 3, DType: frame.Int32}, Records: raw.Bytes(record)}
+	format := cluster.Format{Size: 3, DType: frame.Int32}
+	c := cluster.Clusters{Format: format, Records: raw.Bytes(record)}
 	for kind, want := range map[Kind]Eta{
 		Eta2:      {3.0 / 8, 3.0 / 13, 3, 210},
 		FullEta2:  {80.0 / 210, 50.0 / 210, 3, 210},
@@ -40,7 +41,8 @@ func TestLocateEqualsAScan(t *testing.T) {
 			edges = append(edges, edges[i]+math.Exp(rng.NormFloat64()))
 		}
 		first, last := edges[0], edges[edges.bins()]
-		for _, v := range append(slices.Clone(edges), first-1, last+1, first+rng.Float64()*(last-first)) {
+		inside := first + rng.Float64()*(last-first)
+		for _, v := range append(slices.Clone(edges), first-1, last+1, inside) {
 			want := 0
 			for want < edges.bins()-1 && v > edges[want+1] {
 				want++

@@ -20,8 +20,9 @@ type Pedestal[T int16 | float32 | float64] struct {
 // that are nearer than that to its mean. An error changes nothing.
 func (p Pedestal[T]) Push(frames []uint16, threshold []T) error {
 	n := len(p.Mean)
-	if n == 0 || len(p.Moments) != n || len(frames)%n != 0 || threshold != nil && len(threshold) != n {
-		return fmt.Errorf("%d values are not whole frames of the pedestal's %d pixels", len(frames), n)
+	agree := len(p.Moments) == n && (threshold == nil || len(threshold) == n)
+	if n == 0 || !agree || len(frames)%n != 0 {
+		return fmt.Errorf("%d values are not whole frames of %d pixels", len(frames), n)
 	}
 	if _, small := any(p.Mean).([]int16); small {
 		for i, v := range frames {

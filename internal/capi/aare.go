@@ -50,9 +50,10 @@ func placePhotons(r request, a etaArgs) (any, error) {
 	if a.Kind == "" {
 		etas := hostSlice[aare.Eta](r, "etas")
 		if len(etas) != c.Len() {
-			return nil, fmt.Errorf("%d clusters and %d etas: each cluster needs one", c.Len(), len(etas))
+			return nil, fmt.Errorf("%d clusters and %d etas: each needs one", c.Len(), len(etas))
 		}
-		return a.Interpolator.v.Place(photons, c, func(i int) aare.Eta { return etas[i] }, a.OfSquare)
+		given := func(i int) aare.Eta { return etas[i] }
+		return a.Interpolator.v.Place(photons, c, given, a.OfSquare)
 	}
 	measure, err := aare.Measurer(c, a.Kind)
 	if err != nil {

@@ -11,7 +11,9 @@ import (
 
 // readRun fills into as far as the run goes, and returns the frames' numbers.
 // It also fills headers, as far as that has room.
-func readRun(ctx context.Context, run *detector.Run, into frame.Array, headers []byte) (numbers []uint64, err error) {
+func readRun(
+	ctx context.Context, run *detector.Run, into frame.Array, headers []byte,
+) (numbers []uint64, err error) {
 	for n := into.Shape()[0]; len(numbers) < n; {
 		rest, err := into.Slice(len(numbers), n)
 		if err != nil {
