@@ -21,12 +21,12 @@ func (e *engine) acquire(ctx context.Context, a *source.Acquisition) error {
 	if err := e.admit(ctx, a.Info()); err != nil {
 		return err
 	}
-	var before page.Frames
+	var before page.Status
 	e.update(func(s *page.Status) {
 		e.source = a
 		s.Name, s.Output, s.Warnings = a.FileName, "", nil
 		s.Acquisition++
-		before = s.Frames
+		before = *s
 	})
 	summary, err := e.search(ctx, a)
 	warnings := a.Stats().Warnings
@@ -36,10 +36,12 @@ func (e *engine) acquire(ctx context.Context, a *source.Acquisition) error {
 		e.summary.Acquisitions++
 		e.summary.Last = summary
 		e.tell(a, summary)
+	} else if err != nil && !errors.Is(err, context.Canceled) {
+		e.recordFailure(before)
 	} else if a.Broken() != nil {
 		e.observer.Note("%v", a.Broken())
 	}
-	err = cmp.Or(err, e.end(before, warnings))
+	err = cmp.Or(err, e.end(before.Frames, warnings))
 	e.onWarnings(warnings)
 	return err
 }

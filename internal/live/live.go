@@ -42,6 +42,8 @@ type Summary struct {
 	Device       string      `json:"device"`
 	// Last is as find would give it. Each acquisition's sidecar has its own counts and warnings.
 	Last *job.Summary `json:"last_acquisition,omitempty"`
+	// Failed came after it, and ended the run. Its frames and clusters are among the counts above.
+	Failed *Failure `json:"failed_acquisition,omitempty"`
 }
 
 // Lines returns the summary for people.
@@ -49,6 +51,7 @@ func (s *Summary) Lines() (lines report.Lines) {
 	counts := s.Account
 	lines.Add("acquisitions", "%d searched in %.1f s on %s", s.Acquisitions, s.Seconds, s.Device)
 	lines.AddIf(s.Refused > 0, "refused", "%d acquisitions, %d frames", s.Refused, counts.Refused)
+	lines.AddIf(s.Failed != nil, "failed", "%v", s.Failed)
 	lines.Add("frames", "%d searched, %d dark, %d incomplete, %d missing, %d dropped",
 		counts.Processed, counts.Dark, counts.Incomplete, counts.Missing, counts.Dropped)
 	lines.Add("clusters", "%d", s.Clusters)

@@ -30,20 +30,22 @@ func (e *engine) Status() page.Status {
 
 // latest is the last frame of a batch.
 type latest struct {
-	raw      *device.Buffer
-	number   uint64
-	centres  [][2]uint16
-	maps     *pedestalMaps // nil until there is a frame
-	clusters int           // in the whole batch
+	raw     *device.Buffer
+	number  uint64
+	centres [][2]uint16
+	maps    *pedestalMaps // nil until there is a frame
+
+	frames, clusters int // of the whole batch, as far as it was written
 }
 
-// mark takes the centres of a batch's last frame.
+// mark counts clusters that are written, and takes the centres of their last frame.
 func (l *latest) mark(v *cluster.Batch) error {
 	c, err := v.Frame(v.Len() - 1)
 	if err != nil {
 		return err
 	}
 	l.number, l.centres = c.Number, l.centres[:0]
+	l.frames += v.Len()
 	l.clusters += v.Total()
 	for i := range c.Len() {
 		x, y := c.XY(i)
@@ -52,7 +54,7 @@ func (l *latest) mark(v *cluster.Batch) error {
 	return nil
 }
 
-// show counts a batch whose clusters are written, and keeps its last frame.
+// show counts what was written of a batch, and keeps its last frame. It gets the batches after a failed one too.
 func (e *engine) show(frames frame.Stack) error {
 	e.spare.maps = e.maps.Load()
 	if err := e.pixels.last(e.spare.raw, frames); err != nil {
@@ -62,11 +64,13 @@ func (e *engine) show(frames frame.Stack) error {
 		return err
 	}
 	e.update(func(s *page.Status) {
-		s.Frames.Processed += uint64(frames.Len())
+		s.Frames.Processed += uint64(e.spare.frames)
 		s.Clusters += uint64(e.spare.clusters)
-		e.spare, e.latest = e.latest, e.spare
+		if e.spare.frames == frames.Len() {
+			e.spare, e.latest = e.latest, e.spare
+		}
 	})
-	e.spare.clusters = 0
+	e.spare.frames, e.spare.clusters = 0, 0
 	return nil
 }
 

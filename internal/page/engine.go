@@ -118,6 +118,6 @@ type Frames struct {
 	Dark       uint64 `json:"dark"`       // taken for a pedestal, and not searched
 	Incomplete uint64 `json:"incomplete"` // a port's part or a packet was lacking
 	Missing    uint64 `json:"missing"`    // from the stream
-	Dropped    uint64 `json:"dropped"`    // because we fell behind
+	Dropped    uint64 `json:"dropped"`    // because we fell behind, or could not write its clusters
 	Refused    uint64 `json:"refused"`    // with their acquisition
 }
