@@ -58,7 +58,7 @@ func (w *pixelWork) subtract(dst frame.Array, frames frame.Stack, m *pedestalMap
 		for at := 0; at < len(x); at += w.pixels {
 			y, x := y[at:][:len(m.levels.Values)], x[at:][:len(m.levels.Values)]
 			for i, level := range m.levels.Values {
-				y[i] = float32(x[i]) - level
+				y[i] = m.seen(x[i]) - level
 				if math.IsNaN(float64(level)) {
 					y[i] = 0
 				}
@@ -76,7 +76,7 @@ func (w *pixelWork) subtract(dst frame.Array, frames frame.Stack, m *pedestalMap
 		w.uploaded = m
 	}
 	return w.stream.Launch(w.subtractKernel, stage.Line(stage.Ceil(w.pixels, blockThreads), blockThreads),
-		frames.Arg(), w.levels.Arg(), device.Arg(frames.Len()), device.Arg(w.pixels), dst.Arg())
+		frames.Arg(), w.levels.Arg(), device.Arg(frames.Len()), device.Arg(w.pixels), device.Arg(int(m.top)), dst.Arg())
 }
 
 const pickFrames = 4096

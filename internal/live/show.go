@@ -86,7 +86,7 @@ func (e *engine) Frame(context.Context) (page.Frame, error) {
 	e.mu.Unlock()
 	values := make([]float32, len(pixels))
 	for i, v := range pixels {
-		values[i] = float32(v) - l.maps.levels.Values[i]
+		values[i] = l.maps.seen(v) - l.maps.levels.Values[i]
 	}
 	return page.Frame{Image: page.Image{Rows: l.maps.levels.Rows, Cols: l.maps.levels.Cols, Values: values}, Number: l.number, Centres: centres}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/photonflow/photonflow/internal/page"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/pedestal"
 )
 
@@ -18,6 +19,16 @@ const (
 type pedestalMaps struct {
 	levels, noise page.Image
 	start         *pedestal.Pedestal // that tracking started from
+	// With negative signals, the finder mirrors the words up to top, and the levels are of those. Otherwise it is 0.
+	top uint16
+}
+
+// seen returns a pixel's word as the finder sees it, apart from the common mode.
+func (m *pedestalMaps) seen(word uint16) float32 {
+	if word <= m.top {
+		word = m.top - word
+	}
+	return float32(word)
 }
 
 // of reports whether the maps, which may be nil, were made while tracking from p.
@@ -31,8 +42,12 @@ func (e *engine) readMapsOf(start *pedestal.Pedestal) error {
 	if err != nil {
 		return err
 	}
+	opt, top := e.runner.Finder().Options(), []float64{0}
+	cure := steady.Config{Negative: opt.Negative, GainBits: opt.GainBits}
+	cure.Mirror(mean)
+	cure.Mirror(top)
 	image := func(values []float64) page.Image { return page.NewImage(values, e.info.Rows, e.info.Cols, e.info.Mask) }
-	e.maps.Store(&pedestalMaps{image(mean), image(noise), start})
+	e.maps.Store(&pedestalMaps{image(mean), image(noise), start, uint16(top[0])})
 	return nil
 }
 
