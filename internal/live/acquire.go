@@ -70,29 +70,29 @@ func (e *engine) admit(ctx context.Context, info frame.Info) error {
 
 // search returns no summary if there was nothing to search, or if the outputs could not be finished.
 func (e *engine) search(ctx context.Context, a *source.Acquisition) (*job.Summary, error) {
-	darkFrames := 0
-	if e.wantsDarks() {
-		frames := &reader{Source: a, engine: e}
-		p, taken, err := e.train(ctx, frames)
-		if err == nil && p != nil {
-			err = e.runner.SetPedestal(p)
-		}
-		if err != nil || frames.ended {
-			return nil, err
-		}
-		darkFrames = taken
+	darks := &reader{Source: a, engine: e}
+	p, err := e.train(ctx, darks)
+	if err == nil && p != nil {
+		err = e.runner.SetPedestal(p)
 	}
-	var nSigma float64
+	if err != nil || darks.ended {
+		return nil, err
+	}
+	tuner := &tuner{engine: e}
+	if p == nil {
+		tuner.discarded = darks.taken
+	}
+	var retaken int
 	e.update(func(s *page.Status) {
-		nSigma = s.NSigma
-		e.changes = nil
+		s.State, e.changes = page.Running, nil
+		tuner.nSigma, retaken = s.NSigma, s.Retaken
 	})
-	if err := e.runner.Finder().SetNSigma(nSigma); err != nil {
+	if err := e.runner.Finder().SetNSigma(tuner.nSigma); err != nil {
 		return nil, err
 	}
 	start := job.Start{
-		DarkFrames: darkFrames,
-		Settings:   map[string]any{"file_name": a.FileName, "file_index": a.FileIndex, "pedestal_retaken": e.retaken},
+		DarkFrames: darks.taken,
+		Settings:   map[string]any{"file_name": a.FileName, "file_index": a.FileIndex, "pedestal_retaken": retaken},
 	}
 	run, err := e.folder.begin(func(outputs job.Outputs) (*job.Run, error) { return e.runner.Begin(ctx, a, outputs, start) })
 	if err != nil {
@@ -100,7 +100,8 @@ func (e *engine) search(ctx context.Context, a *source.Acquisition) (*job.Summar
 	}
 	defer run.Close()
 	e.update(func(*page.Status) { e.source = run.Frames() }) // which has the runner's warnings of the frames too
-	err = e.feed(ctx, run, nSigma)
+	tuner.run = run
+	err = e.feed(ctx, run, tuner)
 	var summary *job.Summary
 	if err == nil {
 		run.Record("source", a.Stats())
@@ -113,13 +114,12 @@ func (e *engine) search(ctx context.Context, a *source.Acquisition) (*job.Summar
 }
 
 // feed goes through the rest of the acquisition, and stops for the darks whenever a new pedestal is wanted.
-func (e *engine) feed(ctx context.Context, run *job.Run, nSigma float64) error {
+func (e *engine) feed(ctx context.Context, run *job.Run, tuner *tuner) error {
 	if err := e.startRun(ctx, run); err != nil {
 		return err
 	}
 	stopSurveys := e.startSurveys()
 	defer stopSurveys()
-	tuner := &tuner{engine: e, run: run, nSigma: nSigma}
 	taps := job.Taps{Before: []pipeline.Consumer{tuner}, After: []pipeline.Consumer{pipeline.Func(e.show)}}
 	if e.ring != nil {
 		taps.Before = append(taps.Before, pipeline.Func(e.export))
@@ -130,13 +130,16 @@ func (e *engine) feed(ctx context.Context, run *job.Run, nSigma float64) error {
 		if err := run.Feed(ctx, frames, taps); err != nil || frames.ended || run.Stopped() {
 			return err
 		}
-		p, _, err := e.train(ctx, frames)
+		p, err := e.train(ctx, frames)
 		switch {
 		case errors.Is(err, context.Canceled):
 			run.Stop(err)
 			return nil
-		case err != nil || p == nil:
+		case err != nil || p == nil && frames.ended:
 			return err
+		case p == nil:
+			tuner.discarded += frames.taken
+			continue
 		}
 		tuner.darkFrames = p.Frames()
 		if err := e.goOnFrom(run, p); err != nil || frames.ended {

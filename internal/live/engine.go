@@ -17,7 +17,6 @@ import (
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/source"
-	"github.com/photonflow/photonflow/pedestal"
 	"github.com/photonflow/photonflow/ring"
 )
 
@@ -34,9 +33,7 @@ type engine struct {
 
 	// These belong to the driving goroutine.
 	folder  folder
-	begun   bool               // an acquisition has fitted the settings
-	darks   *pedestal.Pedestal // while one is being taken
-	retaken int
+	begun   bool // an acquisition has fitted the settings
 	summary Summary
 
 	// These belong to the goroutine that finishes batches during a search, and otherwise to the driving one.
@@ -59,13 +56,15 @@ type engine struct {
 	past                       map[*result.Kind]*result.Result // what the page shows, less the acquisition under way
 	mapsSurvey, warningsSurvey lastSurvey
 
-	mu      sync.Mutex // guards the rest, and is never held for long
-	status  page.Status
-	source  frame.Source // nil between acquisitions
-	retake  bool
-	changes []analysis.Change
-	latest  latest
-	probes  []*probe
+	mu       sync.Mutex // guards the rest, and is never held for long
+	status   page.Status
+	source   frame.Source // nil between acquisitions
+	training *training    // nil unless a new pedestal is wanted
+	changes  []analysis.Change
+	latest   latest
+	probes   []*probe
+	// These warnings outlast an acquisition.
+	ofPedestal, ofRetake []frame.Warning
 }
 
 // open does all that it can before it subscribes: from then on, frames do not wait.
@@ -101,7 +100,10 @@ func (e *engine) start(ctx context.Context) (err error) {
 	}
 	e.status = page.Status{
 		State: page.Waiting, Source: e.spec.Source, Device: e.dev.String(), ClusterSize: e.spec.Search.Size, NSigma: e.spec.Search.NSigma,
-		Sums: e.Sums(),
+		Sums: e.Sums(), Pedestal: page.Ready, LitDarks: e.spec.LitDarks, DarkFramesWanted: e.spec.DarkFrames,
+	}
+	if e.spec.DarkFrames > 0 {
+		e.training, e.status.Pedestal = new(training), page.Missing
 	}
 	if err := e.anticipate(ctx); err != nil {
 		return err
@@ -152,13 +154,11 @@ func (e *engine) prepare(ctx context.Context, info frame.Info, guess string) err
 	if err != nil {
 		return err
 	}
-	untrained := e.runner.Pedestal() == nil
 	e.update(func(s *page.Status) {
 		s.Rows, s.Cols, s.EnergyImages = info.Rows, info.Cols, e.runner.Imager() != nil
 		e.latest.raw = room
-		e.retake = e.retake || untrained
 	})
-	e.darks = nil
+	e.restartTraining()
 	info.Detector = cmp.Or(info.Detector, guess)
 	if err := e.openRing(info); err != nil {
 		return err
@@ -167,7 +167,7 @@ func (e *engine) prepare(ctx context.Context, info frame.Info, guess string) err
 		return err
 	}
 	e.ready = true
-	if untrained {
+	if e.runner.Pedestal() == nil {
 		return nil
 	}
 	return e.readMaps()

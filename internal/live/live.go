@@ -14,7 +14,6 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/guard"
 	"github.com/photonflow/photonflow/internal/job"
-	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/page"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/source"
@@ -135,11 +134,4 @@ func (e *engine) step(ctx context.Context) error {
 		return nil
 	}
 	return a.Refuse(ctx)
-}
-
-// warn shows a warning on the page until the next acquisition begins.
-func (e *engine) warn(code, format string, args ...any) {
-	w := []frame.Warning{report.Warningf(code, format, args...)}
-	e.onWarnings(w)
-	e.update(func(s *page.Status) { s.Warnings = monitor.AddNew(w, s.Warnings) })
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/page"
 	"github.com/photonflow/photonflow/internal/raw"
 )
@@ -16,7 +17,7 @@ var _ page.Engine = (*engine)(nil)
 // Status implements page.Engine.
 func (e *engine) Status() page.Status {
 	e.mu.Lock()
-	s, src := e.status, e.source
+	s, src, lasting := e.status, e.source, slices.Concat(e.ofRetake, e.ofPedestal)
 	e.mu.Unlock()
 	s.Frames.Refused = uint64(e.series.Refused())
 	s.Connected = e.series.Connected()
@@ -25,6 +26,7 @@ func (e *engine) Status() page.Status {
 		addLosses(&s.Frames, account)
 		s.Warnings = slices.Concat(account.Warnings, s.Warnings)
 	}
+	s.Warnings = monitor.AddNew(lasting, s.Warnings)
 	return s
 }
 

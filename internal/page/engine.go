@@ -45,6 +45,7 @@ type Engine interface {
 	// The controls. The text of an error is shown to the user.
 	ResetSums() error
 	RetakePedestal() error // from the next frames; it does not wait for them
+	CancelRetake() error
 	SetNSigma(nSigma float64) error
 }
 
@@ -84,6 +85,16 @@ const (
 	Ended    State = "ended" // an acquisition is over, and the next may come
 )
 
+// Darks says whether the next frames go into a pedestal.
+type Darks string
+
+// The states of the pedestal.
+const (
+	Ready    Darks = "ready"    // they are searched
+	Missing  Darks = "missing"  // they go into the first
+	Retaking Darks = "retaking" // they go into another, unless that is cancelled
+)
+
 // Status is an Engine's settings and counts. The counts run from its start, over all acquisitions, and ResetSums
 // leaves them alone.
 type Status struct {
@@ -103,7 +114,10 @@ type Status struct {
 	Sums         []string `json:"sums"`
 	EnergyImages bool     `json:"energy_images"`
 
-	// While Training, DarkFrames of DarkFramesWanted have come.
+	Pedestal Darks `json:"pedestal"`
+	Retaken  int   `json:"pedestal_retaken"` // how often
+	LitDarks bool  `json:"lit_darks"`        // the frames for a pedestal may have photons
+	// Unless the pedestal is Ready, DarkFrames of DarkFramesWanted have come.
 	DarkFrames       int `json:"dark_frames"`
 	DarkFramesWanted int `json:"dark_frames_wanted"`
 

@@ -21,6 +21,7 @@ var (
 	stateDesc        = describe("state", "1 for the state that the run is in.", "state")
 	connectedDesc    = describe("connected", "1 while the source is connected.")
 	nSigmaDesc       = describe("n_sigma", "The cut, in units of a pixel's noise.")
+	pedestalDesc     = describe("pedestal", "1 for the state of the pedestal. Unless it is ready, the next frames are taken as darks.", "state")
 	warningDesc      = describe("warning", "1 for each warning in force.", "code")
 )
 
@@ -40,7 +41,7 @@ func newMetrics(s *Server) http.Handler {
 type statusCollector func() Status
 
 func (statusCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{framesDesc, clustersDesc, acquisitionsDesc, stateDesc, connectedDesc, nSigmaDesc, warningDesc} {
+	for _, d := range []*prometheus.Desc{framesDesc, clustersDesc, acquisitionsDesc, stateDesc, connectedDesc, nSigmaDesc, pedestalDesc, warningDesc} {
 		out <- d
 	}
 }
@@ -67,6 +68,9 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	count(acquisitionsDesc, uint64(s.Acquisition))
 	for _, state := range []State{Waiting, Training, Running, Ended} {
 		flag(stateDesc, s.State == state, string(state))
+	}
+	for _, state := range []Darks{Ready, Missing, Retaking} {
+		flag(pedestalDesc, s.Pedestal == state, string(state))
 	}
 	flag(connectedDesc, s.Connected)
 	out <- prometheus.MustNewConstMetric(nSigmaDesc, prometheus.GaugeValue, s.NSigma)

@@ -36,7 +36,7 @@ type fakeEngine struct {
 
 func newFake() *fakeEngine {
 	return &fakeEngine{
-		status: Status{State: Running, Rows: 2, Cols: 3, NSigma: 5},
+		status: Status{State: Running, Rows: 2, Cols: 3, NSigma: 5, Pedestal: Retaking},
 		frame:  Frame{Image{2, 3, []float32{1, -2.5, 3, 4, 5, 600}}, 1<<63 + 1, [][2]uint16{{2, 1}}},
 		counts: []uint64{7, 1 << 40},
 		calls:  map[string]int{},
@@ -108,6 +108,11 @@ func (e *fakeEngine) ResetSums() error {
 
 func (e *fakeEngine) RetakePedestal() error {
 	defer e.call("retake")()
+	return e.err
+}
+
+func (e *fakeEngine) CancelRetake() error {
+	defer e.call("cancel")()
 	return e.err
 }
 
@@ -192,6 +197,8 @@ func TestStatuses(t *testing.T) {
 		{"GET /pixel?x=1", "", nil, 400},
 		{"POST /retake-pedestal", "", nil, 204},
 		{"POST /retake-pedestal", "", broken, 409},
+		{"POST /cancel-retake", "", nil, 204},
+		{"POST /cancel-retake", "", broken, 409},
 		{"POST /n-sigma", `{"n_sigma": 4.5}`, nil, 204},
 		{"POST /n-sigma", `{"n_sigma": 0}`, nil, 400},
 		{"POST /n-sigma", `{"n_sigma": 1e999}`, nil, 400},
@@ -216,7 +223,7 @@ func TestStatuses(t *testing.T) {
 func TestOtherOriginsAndTheToken(t *testing.T) {
 	e := newFake()
 	open, locked := New(e, guard.Policy{}), New(e, guard.Policy{Token: "sesame"})
-	for _, line := range []string{"POST /reset-sums", "POST /retake-pedestal", "POST /n-sigma", "GET /", "GET /metrics", "GET /feed/frame"} {
+	for _, line := range []string{"POST /reset-sums", "POST /retake-pedestal", "POST /cancel-retake", "POST /n-sigma", "GET /", "GET /metrics", "GET /feed/frame"} {
 		const body = `{"n_sigma": 3}`
 		for _, from := range [][]string{{"Origin", "http://127.0.0.1:9090"}, {"Origin", "null"}, {"Sec-Fetch-Site", "cross-site"}} {
 			if w := ask(locked, line, body, append(from, "Authorization", "Bearer sesame")...); w.Code != 403 {
@@ -356,6 +363,7 @@ func TestMetrics(t *testing.T) {
 		`frames_total{outcome="processed"} 1`, `frames_total{outcome="dark"} 2`, `frames_total{outcome="incomplete"} 3`,
 		`frames_total{outcome="missing"} 4`, `frames_total{outcome="dropped"} 5`, `frames_total{outcome="refused"} 7`, `clusters_total 6`, `n_sigma 5`,
 		`state{state="running"} 1`, `state{state="ended"} 0`, `connected 0`, `warning{code="drift"} 1`,
+		`pedestal{state="retaking"} 1`, `pedestal{state="ready"} 0`,
 	} {
 		if !strings.Contains(text, "\nphotonflow_live_"+want+"\n") {
 			t.Errorf("no line %s", want)

@@ -72,6 +72,7 @@ func New(engine Engine, policy guard.Policy) *Server {
 		"GET /spectrum.csv":     s.serveCSV,
 		"POST /reset-sums":      s.controlled(func(*http.Request) error { return s.apply(engine.ResetSums) }),
 		"POST /retake-pedestal": s.controlled(func(*http.Request) error { return s.apply(engine.RetakePedestal) }),
+		"POST /cancel-retake":   s.controlled(func(*http.Request) error { return s.apply(engine.CancelRetake) }),
 		"POST /n-sigma":         s.controlled(s.setNSigma),
 	} {
 		s.routes.Handle(pattern, h)

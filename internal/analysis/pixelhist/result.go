@@ -75,7 +75,7 @@ func (h *Filler) settings() map[string]any {
 func retakesOf(changes []analysis.Change) (retakes []analysis.Change) {
 	for _, c := range changes {
 		c.NSigma = 0
-		if c.DarkFrames > 0 {
+		if c.DarkFrames > 0 || c.DiscardedDarks > 0 {
 			retakes = append(retakes, c)
 		}
 	}
