@@ -33,7 +33,8 @@ type engine struct {
 
 	// These belong to the driving goroutine.
 	folder  folder
-	begun   bool // an acquisition has fitted the settings
+	begun   bool    // an acquisition has fitted the settings
+	unread  []uint8 // the source's mask in the last acquisition
 	summary Summary
 
 	// These belong to the goroutine that finishes batches during a search, and otherwise to the driving one.
@@ -111,6 +112,7 @@ func (e *engine) start(ctx context.Context) (err error) {
 	if err := e.folder.open(); err != nil {
 		return err
 	}
+	e.spec.Stream.Salvage = e.spec.Search.KeepIncomplete
 	e.series, err = source.Subscribe(e.spec.Source, e.spec.Stream, e.observer)
 	return err
 }
