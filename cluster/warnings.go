@@ -126,6 +126,7 @@ func (s *Stats) warnOfOffset(c *config, v *monitor.Verdict, found *steady.Findin
 	if s.Pedestal.TailPixels > 0 && o.ADU < 0 {
 		cure = "--lit-darks"
 	}
-	s.warn("shifted_energies", "the clusters' totals are off by %+.0f ADU, against their noise of %.0f ADU: from about frame %d on, %s "+
+	when := monitor.When(o.Earlier)
+	s.warn("shifted_energies", when+"the clusters' totals are off by %+.0f ADU, against their noise of %.0f ADU: from about frame %d on, %s "+
 		"stayed %.1f ADU from the pedestal; %s corrects that", size*size*o.ADU, size*v.Noise, o.Frame, where, math.Abs(o.ADU), cure)
 }

@@ -31,9 +31,18 @@ type evidence struct {
 	noiseMisfits int     // frames in blocks whose noise was not the trained one
 	worstNoise   float64 // of those blocks, in ADU
 
+	// These are of the last block that was off its pedestal, and of the one with the worst noise.
+	ofMisfit, ofNoise standard
+
 	// Sums over blocks of the centred products of the two halves' means, and their degrees of freedom.
 	aa, bb, ab float64
 	freedom    int
+}
+
+// A standard is the pedestal that a block was judged by.
+type standard struct {
+	noise   float64 // in ADU
+	earlier bool    // another has taken its place
 }
 
 type block struct {
@@ -48,6 +57,7 @@ type block struct {
 func (m *Monitor) Restart(p *Probes) {
 	m.closeBlock(m.probes)
 	m.probes, m.blocks = p, 0
+	m.ofMisfit.earlier, m.ofNoise.earlier = true, true
 }
 
 // Reset forgets the frames so far.
@@ -95,10 +105,12 @@ func (e *evidence) closeBlock(p *Probes) {
 			e.firstMisfit = e.frames - k.frames
 		}
 		e.misfits += k.frames
+		e.ofMisfit = standard{noise: p.Noise}
 		e.misfitAtStart = e.misfitAtStart || e.blocks == 0
 	} else if noise, misfit := k.noise(p.Noise); misfit {
-		if e.noiseMisfits == 0 || math.Abs(noise-p.Noise) > math.Abs(e.worstNoise-p.Noise) {
-			e.worstNoise = noise
+		worse := math.Abs(noise-p.Noise) > math.Abs(e.worstNoise-p.Noise)
+		if e.noiseMisfits == 0 || e.ofNoise.earlier || worse {
+			e.worstNoise, e.ofNoise = noise, standard{noise: p.Noise}
 		}
 		e.noiseMisfits += k.frames
 	}

@@ -3,6 +3,7 @@ package monitor
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/photonflow/photonflow/frame"
 )
@@ -40,6 +41,20 @@ func AddNew(warnings, more []frame.Warning) []frame.Warning {
 	return warnings
 }
 
+const earlier = "before the pedestal was replaced, "
+
+// When returns the start of a warning's text: nothing, unless the pedestal has been replaced since
+// the last frames that it tells of.
+func When(replaced bool) string {
+	if replaced {
+		return earlier
+	}
+	return ""
+}
+
+// IsEarlier reports whether w tells only of frames that met an earlier pedestal.
+func IsEarlier(w frame.Warning) bool { return strings.HasPrefix(w.Message, earlier) }
+
 func warnIf(when bool, code, format string, args ...any) []frame.Warning {
 	if !when {
 		return nil
@@ -56,21 +71,24 @@ func (v *Verdict) WarnOfPadding(effect, verb string) []frame.Warning {
 // WarnOfMisfit tells of frames that are off their pedestal. Figures are quoted before the noise. Shape is the
 // value of --common-mode to advise.
 func (v *Verdict) WarnOfMisfit(figures, shape string) []frame.Warning {
+	by := v.evidence.ofMisfit
+	when := When(by.earlier)
 	if v.evidence.misfitAtStart {
-		return warnIf(true, "dark_mismatch", "the dark run does not fit the data: %d of %d frames, the first among them, are off their pedestal "+
+		return warnIf(true, "dark_mismatch", when+"the dark run does not fit the data: %d of %d frames, the first among them, are off their pedestal "+
 			"(%snoise %.1f ADU); take a dark run with the data's settings, just before it, or give --common-mode %s if neighbouring pixels are off alike",
-			v.MisfitFrames, v.Frames, figures, v.Noise, shape)
+			v.MisfitFrames, v.Frames, figures, by.noise, shape)
 	}
-	return warnIf(v.MisfitFrames > 0, "lost_lock", "the pedestal lost the data after about %d frames: %d of %d frames are off it "+
+	return warnIf(v.MisfitFrames > 0, "lost_lock", when+"the pedestal lost the data after about %d frames: %d of %d frames are off it "+
 		"(%snoise %.1f ADU); give --common-mode %s if neighbouring pixels moved alike, and else search with --relock",
-		v.evidence.firstMisfit, v.MisfitFrames, v.Frames, figures, v.Noise, shape)
+		v.evidence.firstMisfit, v.MisfitFrames, v.Frames, figures, by.noise, shape)
 }
 
 // WarnOfNoise takes what a wrong noise leads to.
 func (v *Verdict) WarnOfNoise(effect string) []frame.Warning {
 	e := &v.evidence
-	return warnIf(e.noiseMisfits > 0, "noise_mismatch", "the dark run does not fit the data: its noise is %.1f ADU, and that of %d of %d frames goes to %.1f ADU, "+
-		"so %s; take a dark run with the data's settings", v.Noise, e.noiseMisfits, v.Frames, e.worstNoise, effect)
+	when := When(e.ofNoise.earlier)
+	return warnIf(e.noiseMisfits > 0, "noise_mismatch", when+"the dark run does not fit the data: its noise is %.1f ADU, and that of %d of %d frames goes to %.1f ADU, "+
+		"so %s; take a dark run with the data's settings", e.ofNoise.noise, e.noiseMisfits, v.Frames, e.worstNoise, effect)
 }
 
 // WarnOfCommonMode tells of frames that shift as a whole.

@@ -75,6 +75,8 @@ func (j *Judge) Clone() *Judge {
 func (j *Judge) Restart(noise float64) {
 	j.noise, j.samples = noise, j.samples[:0]
 	clear(j.streaks)
+	j.worstOfFrame.Earlier = j.worstOfFrame.ADU != 0
+	j.worstOfBlock.Earlier = j.worstOfBlock.ADU != 0
 }
 
 // Reset forgets the surveys so far.

@@ -21,6 +21,7 @@ type Offset struct {
 	// Corner is the first row and the first column of the readout block. InBlock is false for the whole frame.
 	Corner  [2]int
 	InBlock bool
+	Earlier bool // it was from a pedestal that has since been replaced
 
 	surveys int
 }
@@ -71,7 +72,10 @@ func (j *Judge) extend(s *streak, c cell, frame int, worst *Offset, place Offset
 	s.chance += c.chance
 	const sigmas = 6
 	n := float64(s.surveys)
-	limit := max(j.mostOffset(), sigmas*j.noise*math.Sqrt(s.chance)/n, math.Abs(worst.ADU))
+	limit := max(j.mostOffset(), sigmas*j.noise*math.Sqrt(s.chance)/n)
+	if !worst.Earlier {
+		limit = max(limit, math.Abs(worst.ADU))
+	}
 	if frame-s.from >= streakFrames && math.Abs(s.sum/n) > limit {
 		place.ADU, place.Frame, place.surveys = s.sum/n, s.from, s.surveys
 		*worst = place
@@ -89,6 +93,12 @@ func (j *Judge) lastingOffset(ofFrame, ofBlock float64) Offset {
 		return o
 	}
 	frame, block := beyondChance(j.worstOfFrame, ofFrame), beyondChance(j.worstOfBlock, ofBlock)
+	if frame.ADU != 0 && block.ADU != 0 && frame.Earlier != block.Earlier {
+		if frame.Earlier {
+			return block
+		}
+		return frame
+	}
 	if math.Abs(block.ADU) > 1.5*math.Abs(frame.ADU)+j.mostOffset() && j.grid.blocks() > 1 {
 		return block
 	}
