@@ -50,7 +50,7 @@ type Change struct {
 	FrameNumber uint64  `json:"frame_number"`
 	NSigma      float64 `json:"n_sigma,omitempty"`
 	DarkFrames  int     `json:"dark_frames,omitempty"` // of a new pedestal
-	// DiscardedDarks were taken for a retake that was then cancelled or refused, and were not searched.
+	// DiscardedDarks went into a retake that was cancelled or refused, and were not searched.
 	DiscardedDarks int `json:"discarded_darks,omitempty"`
 }
 

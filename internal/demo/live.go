@@ -32,6 +32,7 @@ func Live(ctx context.Context, spec Spec, hooks job.Hooks, search func(context.C
 		watched := live.NewSpec()
 		watched.Imaging.Gain, watched.Imaging.Eta, watched.Imaging.Zoom = run.Gain, eta, zoom
 		watched.Acquisitions, watched.DarkFrames, watched.Computing = 1, darks, spec.Computing
+		watched.NoRetake = "the demo has no shutter to close, so no more darks will come"
 		return none, stream(ctx, sim.Simulation, spec.Frames, hooks, func(ctx context.Context, publisher *detector.Publisher) error {
 			watched.Source, watched.Stream = publisher.Address(), publisher.StreamOptions()
 			return search(ctx, watched)

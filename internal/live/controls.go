@@ -45,7 +45,10 @@ type tuner struct {
 // Submit implements pipeline.Consumer. Its finish records a change before any frame is written that it holds for.
 func (t *tuner) Submit(frames frame.Stack) (finish func() error, err error) {
 	e := t.engine
-	change := analysis.Change{Position: t.position, FrameNumber: frames.Numbers[0], DarkFrames: t.darkFrames, DiscardedDarks: t.discarded}
+	change := analysis.Change{
+		Position: t.position, FrameNumber: frames.Numbers[0],
+		DarkFrames: t.darkFrames, DiscardedDarks: t.discarded,
+	}
 	t.position += frames.Len()
 	t.darkFrames, t.discarded = 0, 0
 	var changes []analysis.Change

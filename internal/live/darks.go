@@ -11,9 +11,10 @@ import (
 	"github.com/photonflow/photonflow/pedestal"
 )
 
-// A training is the wish for a new pedestal. It lasts until that is taken or refused, or the wish is cancelled.
+// A training is a request for a new pedestal. It lasts until that is taken, refused or cancelled.
 type training struct {
-	// interrupt ends the wait for darks, so that the frames which come after a cancel are searched. mu guards it.
+	// interrupt ends the wait for darks, so that the frames after a cancel are searched.
+	// The engine's mu guards it.
 	interrupt context.CancelFunc
 
 	// These belong to the driving goroutine.
@@ -23,15 +24,19 @@ type training struct {
 
 // RetakePedestal implements page.Engine. If one is being taken, that goes on.
 func (e *engine) RetakePedestal() error {
-	asked := false
+	if e.spec.NoRetake != "" {
+		return errors.New(e.spec.NoRetake)
+	}
+	asked, want := false, 0
 	err := e.control(func() {
-		if asked = e.training == nil; asked {
+		asked, want = e.training == nil, e.status.DarkFramesWanted
+		if asked {
 			e.training, e.ofRetake = new(training), nil
 			e.status.Pedestal, e.status.DarkFrames = page.Retaking, 0
 		}
 	})
 	if asked {
-		e.observer.Note("the pedestal is to be retaken: the next %d frames are darks, and are not searched", e.Status().DarkFramesWanted)
+		e.observer.Note("retaking the pedestal: the next %d frames are darks, not searched", want)
 	}
 	return err
 }
@@ -92,25 +97,28 @@ func (r *reader) Read(ctx context.Context, into frame.Array) (frame.Stack, error
 }
 
 const (
-	// enoughDarks end a training when their acquisition ends: the next one is likely to be lit.
+	// enoughDarks end a training when their acquisition ends: the next is likely to be lit.
 	enoughDarks = 100
-	// firstLook is how many darks are first checked for photons. The checks then come at twice as many each time.
+	// firstLook is how many darks are first checked for photons. Each later check has twice
+	// as many.
 	firstLook = 32
 )
 
-// train takes dark frames until there are enough or the acquisition ends. The pedestal is nil if more must come from
-// the next acquisition, or if the retake was cancelled or refused.
+// train takes dark frames until there are enough or the acquisition ends. The pedestal is nil if
+// more must come from the next acquisition, or if the retake was cancelled or refused.
 func (e *engine) train(ctx context.Context, frames *reader) (_ *pedestal.Pedestal, err error) {
 	waiting, interrupt := context.WithCancel(ctx)
 	defer interrupt()
 	var t *training
 	var want int
 	e.update(func(s *page.Status) {
-		if t, want = e.training, s.DarkFramesWanted; t != nil {
+		t, want = e.training, s.DarkFramesWanted
+		if t != nil {
 			t.interrupt, s.State = interrupt, page.Training
 		}
 	})
-	if frames.taken = 0; t == nil {
+	frames.taken = 0
+	if t == nil {
 		return nil, nil
 	}
 	if t.darks == nil {
@@ -122,7 +130,8 @@ func (e *engine) train(ctx context.Context, frames *reader) (_ *pedestal.Pedesta
 	defer func() { frames.darks = nil }()
 	for t.darks.Frames() < want && !frames.ended {
 		had := t.darks.Frames()
-		err := e.runner.Pipeline().Train(waiting, frames, t.darks, min(max(2*had, firstLook), want)-had)
+		nextLook := min(max(2*had, firstLook), want)
+		err := e.runner.Pipeline().Train(waiting, frames, t.darks, nextLook-had)
 		switch {
 		case waiting.Err() != nil:
 			return nil, ctx.Err() // which is nil if only the retake was cancelled
@@ -135,7 +144,8 @@ func (e *engine) train(ctx context.Context, frames *reader) (_ *pedestal.Pedesta
 	return e.accept(t, want), nil
 }
 
-// refuses ends a retake whose darks have photons, unless the pedestal in force is no better. It then only warns.
+// refuses ends a retake whose darks have photons, unless the pedestal in force is no better.
+// Of a first pedestal's photons it only warns.
 func (e *engine) refuses(t *training) bool {
 	if e.spec.LitDarks || t.darks.Frames() < 2 {
 		return false
@@ -143,8 +153,9 @@ func (e *engine) refuses(t *training) bool {
 	stats, old := t.darks.Stats(), e.runner.Pedestal()
 	if old != nil && stats.TailPixels > 2*old.Stats().TailPixels {
 		if e.endTraining(t) {
-			e.warnOfRetake("retake_refused", "the frames of the retake had photons, in %d pixels after %d frames, so the pedestal stays as it was; "+
-				"close the shutter and retake it, or start live with --lit-darks", stats.TailPixels, stats.Frames)
+			e.warnOfRetake("retake_refused", "the frames of the retake had photons, in %d pixels "+
+				"after %d frames, so the pedestal stays as it was; close the shutter and retake "+
+				"it, or start live with --lit-darks", stats.TailPixels, stats.Frames)
 		}
 		return true
 	}
@@ -160,7 +171,8 @@ func (e *engine) accept(t *training, want int) *pedestal.Pedestal {
 	const short = "the acquisition ended after %d of the %d dark frames"
 	got := t.darks.Frames()
 	if got < min(want, enoughDarks) {
-		e.observer.Note(short+"; the rest come from the next, so keep the shutter closed", got, want)
+		e.observer.Note(short+"; the rest come from the next, so keep the shutter closed",
+			got, want)
 		return nil
 	}
 	if !e.endTraining(t) {
@@ -179,25 +191,29 @@ func (e *engine) accept(t *training, want int) *pedestal.Pedestal {
 	return t.darks
 }
 
-// warnOfNoise tells of a retake in so much light that no pixel has a tail. Another gain looks the same, so it is taken.
+// warnOfNoise tells of a retake in so much light that no pixel has a tail. Another gain looks the
+// same, so the pedestal is taken.
 func (e *engine) warnOfNoise(old, now float64) {
 	if now > 2*max(old, 1) {
-		e.warnOfRetake("noisier_darks", "the retaken pedestal has a noise of %.1f ADU, and the one before it had %.1f ADU; "+
-			"unless the detector's settings have changed, the shutter was open: close it and retake the pedestal", now, old)
+		e.warnOfRetake("noisier_darks", "the retaken pedestal has a noise of %.1f ADU, and the "+
+			"one before it had %.1f ADU; unless the detector's settings have changed, the "+
+			"shutter was open: close it and retake the pedestal", now, old)
 	}
 }
 
 // endTraining reports whether t was still wanted.
 func (e *engine) endTraining(t *training) (wanted bool) {
 	e.update(func(s *page.Status) {
-		if wanted = e.training == t; wanted {
+		wanted = e.training == t
+		if wanted {
 			e.training, s.Pedestal = nil, page.Ready
 		}
 	})
 	return wanted
 }
 
-// restartTraining is for frames of another form, which the darks so far do not fit. The caller holds sampling.
+// restartTraining is for frames of another form, which the darks so far do not fit.
+// The caller holds sampling.
 func (e *engine) restartTraining() {
 	want := cmp.Or(e.spec.DarkFrames, e.runner.Finder().Options().PedestalWindow)
 	e.update(func(s *page.Status) {

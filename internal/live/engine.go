@@ -101,7 +101,8 @@ func (e *engine) start(ctx context.Context) (err error) {
 	}
 	e.status = page.Status{
 		State: page.Waiting, Source: e.spec.Source, Device: e.dev.String(), ClusterSize: e.spec.Search.Size, NSigma: e.spec.Search.NSigma,
-		Sums: e.Sums(), Pedestal: page.Ready, LitDarks: e.spec.LitDarks, DarkFramesWanted: e.spec.DarkFrames,
+		Sums: e.Sums(), Pedestal: page.Ready, DarkFramesWanted: e.spec.DarkFrames,
+		LitDarks: e.spec.LitDarks, NoRetake: e.spec.NoRetake,
 	}
 	if e.spec.DarkFrames > 0 {
 		e.training, e.status.Pedestal = new(training), page.Missing

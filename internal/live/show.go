@@ -25,9 +25,11 @@ func (e *engine) Status() page.Status {
 	if src != nil {
 		account := src.Stats()
 		addLosses(&s.Frames, account)
+		s.Read = account.Delivered
 		s.Warnings = slices.Concat(account.Warnings, s.Warnings)
 	}
-	s.Warnings = monitor.AddNew(lasting, s.Warnings)
+	// What a retake has mended stays in the acquisition's sidecar, but is no longer in force.
+	s.Warnings = slices.DeleteFunc(monitor.AddNew(lasting, s.Warnings), monitor.IsEarlier)
 	return s
 }
 

@@ -25,6 +25,8 @@ type Spec struct {
 	Export       Export
 	Folder       string // for each acquisition's files; "" for none
 	Acquisitions int    // to search before it ends; 0 is no limit
+	// NoRetake, if set, is the reason to refuse every retake of the pedestal. No flag sets it.
+	NoRetake string
 }
 
 // NewSpec returns the defaults.

@@ -23,13 +23,15 @@ func (e *engine) warnOfRetake(code, format string, args ...any) {
 	e.update(func(*page.Status) { e.ofRetake = w })
 }
 
-// showPedestal tells the warnings of a new pedestal now. The search would have them only when it has had frames.
+// showPedestal tells the warnings of a new pedestal now, before any frame is searched.
 func (e *engine) showPedestal(warnings []frame.Warning) {
 	var told []frame.Warning
 	e.update(func(*page.Status) { told, e.ofPedestal = e.ofPedestal, warnings })
-	e.onWarnings(slices.DeleteFunc(slices.Clone(warnings), func(w frame.Warning) bool { return slices.Contains(told, w) }))
+	isTold := func(w frame.Warning) bool { return slices.Contains(told, w) }
+	e.onWarnings(slices.DeleteFunc(slices.Clone(warnings), isTold))
 }
 
-func withCode(warnings []frame.Warning, codes ...string) []frame.Warning {
-	return slices.DeleteFunc(slices.Clone(warnings), func(w frame.Warning) bool { return !slices.Contains(codes, w.Code) })
+func withCode(warnings []frame.Warning, code string) []frame.Warning {
+	isOther := func(w frame.Warning) bool { return w.Code != code }
+	return slices.DeleteFunc(slices.Clone(warnings), isOther)
 }

@@ -117,6 +117,8 @@ type Status struct {
 	Pedestal Darks `json:"pedestal"`
 	Retaken  int   `json:"pedestal_retaken"` // how often
 	LitDarks bool  `json:"lit_darks"`        // the frames for a pedestal may have photons
+	// NoRetake says why the pedestal cannot be retaken, if that is so.
+	NoRetake string `json:"no_retake,omitempty"`
 	// Unless the pedestal is Ready, DarkFrames of DarkFramesWanted have come.
 	DarkFrames       int `json:"dark_frames"`
 	DarkFramesWanted int `json:"dark_frames_wanted"`
@@ -124,6 +126,11 @@ type Status struct {
 	Frames   Frames          `json:"account"`
 	Clusters uint64          `json:"clusters"`
 	Warnings []frame.Warning `json:"warnings"`
+
+	// Read counts the frames read in this acquisition, which may yet have to be searched.
+	Read int `json:"-"`
+	// IdleSeconds is how long it has gone without one. The Server fills it in.
+	IdleSeconds float64 `json:"idle_seconds"`
 }
 
 // Frames accounts for every frame number once.

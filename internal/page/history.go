@@ -43,7 +43,7 @@ func (s *Server) sample(ctx context.Context) {
 	tick := time.NewTicker(samplePeriod)
 	defer tick.Stop()
 	for {
-		status := s.engine.Status()
+		status := s.currentStatus()
 		s.history.add(sample{float64(time.Since(s.started).Milliseconds()) / 1000, status.Frames, status.Clusters})
 		select {
 		case <-tick.C:

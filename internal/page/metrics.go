@@ -21,7 +21,8 @@ var (
 	stateDesc        = describe("state", "1 for the state that the run is in.", "state")
 	connectedDesc    = describe("connected", "1 while the source is connected.")
 	nSigmaDesc       = describe("n_sigma", "The cut, in units of a pixel's noise.")
-	pedestalDesc     = describe("pedestal", "1 for the state of the pedestal. Unless it is ready, the next frames are taken as darks.", "state")
+	pedestalDesc     = describe("pedestal", "1 for the state that the pedestal is in.", "state")
+	idleDesc         = describe("idle_seconds", "How long the acquisition has had no frame.")
 	warningDesc      = describe("warning", "1 for each warning in force.", "code")
 )
 
@@ -41,7 +42,10 @@ func newMetrics(s *Server) http.Handler {
 type statusCollector func() Status
 
 func (statusCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{framesDesc, clustersDesc, acquisitionsDesc, stateDesc, connectedDesc, nSigmaDesc, pedestalDesc, warningDesc} {
+	for _, d := range []*prometheus.Desc{
+		framesDesc, clustersDesc, acquisitionsDesc, stateDesc, connectedDesc, nSigmaDesc,
+		pedestalDesc, idleDesc, warningDesc,
+	} {
 		out <- d
 	}
 }
@@ -74,6 +78,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	flag(connectedDesc, s.Connected)
 	out <- prometheus.MustNewConstMetric(nSigmaDesc, prometheus.GaugeValue, s.NSigma)
+	out <- prometheus.MustNewConstMetric(idleDesc, prometheus.GaugeValue, s.IdleSeconds)
 	seen := map[string]bool{} // a series that came twice would fail the whole scrape
 	for _, w := range s.Warnings {
 		if code := strings.ToValidUTF8(w.Code, "?"); !seen[code] {

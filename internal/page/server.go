@@ -48,6 +48,7 @@ type Server struct {
 
 	status    turn
 	lastKnown Status
+	idle      idleClock
 
 	feeds            map[string]*feed
 	pixels, energies turn
@@ -108,8 +109,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if !s.policy.Authorized(r) {
-		// The browser asks for the token once, and then sends it with each request.
-		h.Set("WWW-Authenticate", `Basic realm="photonflow", charset="UTF-8"`)
+		// The browser asks for the token once, and then sends it with each request. The page's own
+		// requests get no challenge: each would open a prompt, and the page says what to do.
+		if r.Header.Get("X-Requested-With") != "photonflow" {
+			h.Set("WWW-Authenticate", `Basic realm="photonflow", charset="UTF-8"`)
+		}
 		http.Error(e, "this page needs its token: give it as the password, with any user name", http.StatusUnauthorized)
 		return
 	}
@@ -177,6 +181,7 @@ func (s *Server) currentStatus() Status {
 	defer s.status.give()
 	if now := time.Now(); !now.Before(s.status.due) {
 		s.lastKnown, s.status.due = s.engine.Status(), now.Add(statusPeriod)
+		s.lastKnown.IdleSeconds = s.idle.observe(s.lastKnown, now)
 		if s.lastKnown.Warnings == nil {
 			s.lastKnown.Warnings = []frame.Warning{} // a list in JSON
 		}

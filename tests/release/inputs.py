@@ -34,7 +34,7 @@ MASTER = {
 }
 
 
-def write(folder):
+def write(folder, raw_photons=60):
     """Writes dark.npy, data.npy, mask.npy, and the receiver's run raw_master_0.json."""
     rng = np.random.default_rng(1)
     pedestal = rng.normal(4600, 100, (ROWS, COLS))
@@ -54,7 +54,7 @@ def write(folder):
 
     np.save(folder / "dark.npy", frames(DARK_FRAMES, photons=0, drift=0))
     np.save(folder / "data.npy", frames(DATA_FRAMES, photons=200, drift=30))
-    _write_raw(folder, frames(RAW_FRAMES, photons=60, drift=0))
+    _write_raw(folder, frames(RAW_FRAMES, photons=raw_photons, drift=0))
     mask = np.zeros((ROWS, COLS), np.uint8)
     mask[MASKED] = 1
     np.save(folder / "mask.npy", mask)

@@ -17,7 +17,7 @@ _LIVE = (
 
 
 def describe(folder):
-    inputs.write(folder)
+    inputs.write(folder, raw_photons=0)  # a retake is refused if its frames have photons
     with (
         drive.running(folder, _REPLAY) as replay,
         drive.running(folder, f"live {drive.address(replay, 'tcp')} {_LIVE}") as live,
