@@ -4,6 +4,7 @@ PHOTONFLOW_CHROMIUM names the browser, if it is not `chromium` on the PATH. With
 fail if PHOTONFLOW_REQUIRE_CHROMIUM is 1.
 """
 
+import contextlib
 import os
 import re
 import shutil
@@ -57,9 +58,9 @@ def run(photonflow, tmp_path_factory):
 class Beamline:
     """A `live` that waits for its receiver, and a browser's tab."""
 
-    def __init__(self, browser, run):
+    def __init__(self, browser, run, **screen):
         self.run, self.process, self.problems, self.requests = run, None, [], []
-        self.page = browser.new_page(viewport={"width": 1440, "height": 900})
+        self.page = browser.new_page(**(screen or {"viewport": {"width": 1440, "height": 900}}))
         self.page.on("console", lambda m: m.type in ("error", "warning") and self.problems.append(m.text))
         self.page.on("pageerror", lambda e: self.problems.append(e.stack))
         self.page.on("dialog", lambda d: self.problems.append(d.message) or d.dismiss())
@@ -79,6 +80,37 @@ class Beamline:
                 self.url = found[0]
                 return self.url
         pytest.fail(said)
+
+    def restart(self, *flags, token=""):
+        """Starts another `live` at the page's address."""
+        self.process.kill()
+        self.process.communicate()
+        self.start(*flags, "--listen", self.url.split("/")[2], token=token)
+
+    def status(self):
+        return self.page.request.get(self.url + "status").json()
+
+    @contextlib.contextmanager
+    def streaming(self, name):
+        command = [BINARY, "replay", self.run / f"{name}.npy", "--listen", self.receiver]
+        command += ["--rate", "100", "--wait", "--loop"]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as replay:
+            try:
+                yield replay
+            finally:
+                replay.kill()
+
+    def next_statuses(self, n):
+        """Waits for the page to ask so often, which lets time pass without a clock."""
+        for _ in range(n):
+            with self.page.expect_request("**/status"):
+                pass
+
+    def close(self):
+        self.page.context.close()
+        if self.process:
+            self.process.kill()
+            self.process.communicate()
 
     def replay(self, name):
         command = [BINARY, "replay", self.run / f"{name}.npy", "--listen", self.receiver]
@@ -119,10 +151,15 @@ class Beamline:
 def live(browser, run):
     beamline = Beamline(browser, run)
     yield beamline
-    beamline.page.context.close()
-    if beamline.process:
-        beamline.process.kill()
-        beamline.process.communicate()
+    beamline.close()
+
+
+@pytest.fixture
+def phone(browser, run):
+    screen = {"viewport": {"width": 375, "height": 740}, "has_touch": True, "is_mobile": True}
+    beamline = Beamline(browser, run, **screen)
+    yield beamline
+    beamline.close()
 
 
 def spaced(n):
@@ -285,3 +322,223 @@ def test_image_and_a_dragged_window(live, photonflow, run):
     live.press("Reset sums")
     assert not any(page.request.get(f"{live.url}energy-image?lo={lo}&hi={hi}").body()[-4 * ROWS * COLS :])
     live.assert_clean()
+
+
+def test_a_pending_retake_shows_in_every_tab(live, browser, run):
+    live.page.goto(live.start())
+    other = Beamline(browser, run)
+    with contextlib.closing(other):
+        other.page.goto(live.url)
+        live.replay("data")
+        live.press("Retake pedestal")
+        live.press("Retake")
+        for tab in live, other:
+            tab.shows("#state", "Waiting for darks")
+            expect(tab.page.locator("#darks")).to_contain_text(f"next {spaced(1000)} frames")
+        other.press("Cancel retake")
+        expect(live.page.locator("#darks")).to_be_hidden()
+    live.replay("data")
+    live.shows("#processed", str(2 * FRAMES))
+    live.shows("#dark", "0")
+
+    live.press("Retake pedestal")
+    live.press("Retake")
+    live.shows("#state", "Waiting for darks")
+    live.replay("data")
+    live.shows("#warnings code", ["retake_refused"])
+    expect(live.page.locator("#darks")).to_be_hidden()
+    live.assert_clean()
+
+
+def test_the_demo_refuses_a_retake(live):
+    command = [BINARY, "demo", "--live", "--device", "cpu"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as demo:
+        try:
+            live.url = next(re.search(r"http://\S+/", line)[0] for line in demo.stderr if "http://" in line)
+            live.page.goto(live.url)
+            live.press("Retake pedestal")
+            expect(live.page.locator("#no-retake")).to_contain_text("no shutter")
+            expect(live.page.locator("#confirm-retake")).to_be_disabled()
+            assert live.page.request.post(live.url + "retake-pedestal").status == 409
+        finally:
+            demo.send_signal(signal.SIGINT)
+            demo.communicate(timeout=60)
+
+
+def test_the_n_sigma_field(live):
+    page, field = live.page, live.page.locator("#n-sigma")
+
+    def enter(text):
+        field.select_text()
+        page.keyboard.type(text)
+
+    page.goto(live.start())
+    expect(field).to_have_value("5")
+    enter("4,5")
+    live.shows("#in-force", "5 is in force")
+    live.press("Set")
+    live.shows("#message", "n-sigma is now 4.5")
+    assert live.status()["n_sigma"] == 4.5
+    for wrong in "0", "-3", "4,5,6", "1e999", "0x10", HOSTILE:
+        enter(wrong + "\n")
+        live.shows("#message", "n-sigma must be a number above 0, such as 4.5. It stays at 4.5.")
+        expect(field).to_have_value("4.5")
+    assert live.requests.count(live.url + "n-sigma") == 1
+
+    enter("7")
+    page.request.post(live.url + "n-sigma", data={"n_sigma": 6})  # as from another tab
+    live.shows("#in-force", "6 is in force")
+    page.keyboard.press("Escape")
+    expect(field).to_have_value("6")
+    live.shows("#in-force", "")
+    live.assert_clean()
+
+
+def test_a_source_that_hangs(live):
+    live.page.goto(live.start())
+    with live.streaming("data") as replay:
+        live.shows("#state", "Running")
+        replay.send_signal(signal.SIGSTOP)
+        live.shows("#state", re.compile(r"No frames for \d+ s"))
+        expect(live.page.locator("body")).to_have_attribute("data-state", "quiet")
+        replay.send_signal(signal.SIGCONT)
+        live.shows("#state", "Running")
+
+
+def test_pause_and_a_selected_warning_hold_still(live, run):
+    page = live.page
+    np.save(run / "raised.npy", np.load(run / "data.npy") + 500)
+    page.goto(live.start())
+    with live.streaming("raised"):
+        expect(page.locator("#frame .note")).to_contain_text("clusters")
+        live.press("Pause")
+        note = page.text_content("#frame .note")
+        warning = page.locator("#warnings li", has_text="dark_mismatch").locator("span")
+        warning.select_text()
+        selected = warning.text_content()
+        while selected in [w["message"] for w in live.status()["warnings"]]:
+            live.next_statuses(1)
+        live.next_statuses(3)
+        assert page.evaluate("getSelection().toString()") == selected
+        assert page.text_content("#frame .note") == note and note.endswith("paused")
+        page.click("h1")
+        expect(warning).not_to_have_text(selected)
+        live.press("Resume")
+        expect(page.locator("#frame .note")).not_to_contain_text(note.split(" ")[0] + " ")
+    live.assert_clean()
+
+
+def searched(live, run):
+    """Shows one acquisition, and returns the noise of each pixel."""
+    live.start()
+    live.replay("data")
+    live.page.goto(live.url)
+    live.shows("#state", "Acquisition ended")
+    expect(live.page.locator("#noise-map .empty")).to_be_hidden()
+    return np.load(run / "dark.npy").std(0)
+
+
+def read_noise(live):
+    text = live.page.text_content("#noise-map output")
+    x, y, value = re.fullmatch(r"x (\d+), y (\d+): (\S+) ADU", text).groups()
+    return int(x), int(y), float(value)
+
+
+def test_keys_and_the_double_click(live, run):
+    page, noise = live.page, searched(live, run)
+
+    def columns_in_sight():
+        return live.point("noise-map", 0.8, 0.5)[0] - live.point("noise-map", 0.15, 0.5)[0]
+
+    page.focus("#noise-map canvas")
+    for key in "ArrowDown", "ArrowLeft", "Shift+ArrowRight", "Shift+ArrowDown", "Shift+ArrowDown":
+        page.keyboard.press(key)
+    x, y = COLS // 2 + 9, ROWS - 1
+    live.shows("#pixel .note", re.compile(f"x {x}, y {y} · "))
+    assert read_noise(live) == (x, y, pytest.approx(noise[y, x], abs=0.01))
+
+    whole = columns_in_sight()
+    page.keyboard.press("+")
+    assert columns_in_sight() == pytest.approx(whole / 2, abs=1.5)
+    page.keyboard.press("-")
+    assert columns_in_sight() == whole
+    page.locator("#frame [name=lo]").press("+")
+    assert columns_in_sight() == whole
+
+    live.press("Zoom in", "#noise-map")
+    page.dblclick("#noise-map canvas")
+    assert columns_in_sight() == whole
+    page.mouse.move(0, 0)
+    live.shows("#noise-map output", re.compile(f"x {x}, y {y}: "))
+    live.assert_clean()
+
+
+def test_a_tap_reads_a_pixel(phone, run):
+    noise = searched(phone, run)
+    phone.page.tap("#noise-map canvas")
+    phone.shows("#pixel .note", re.compile(r"x \d+"))
+    x, y, value = read_noise(phone)
+    assert value == pytest.approx(noise[y, x], abs=0.01)
+    phone.assert_clean()
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_no_text_is_cut_off(live, run, width):
+    live.page.set_viewport_size({"width": width, "height": 800})
+    searched(live, run)
+    cut = live.page.evaluate(
+        """() => {
+            const write = (all, text) => document.querySelectorAll(all).forEach((e) => { e.textContent = text; });
+            write("dd", "123\u202f456\u202f789\u202f012");
+            write(".note", "#123456789 · 12\u202f345 clusters · paused");
+            write(".outside", "line 8.041 keV, FWHM 0.512 · 1\u202f234\u202f567 below, 1\u202f234\u202f567 above");
+            write(".readout", "x 1023, y 1023: -1234.5 ADU");
+            const boxes = document.querySelectorAll("html, #counts, .bar, .note, .readout, .outside");
+            return [...boxes].filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.outerHTML.slice(0, 80));
+        }"""
+    )
+    assert cut == []
+
+
+def test_a_restart_ends_the_spectrums_zoom(live, run):
+    page = live.page
+    searched(live, run)
+
+    def point_at(across):
+        box = page.locator("#spectrum .u-over").bounding_box()
+        page.mouse.move(box["x"] + box["width"] * across, box["y"] + 20)
+        page.evaluate("new Promise(requestAnimationFrame)")
+        return page.text_content("#spectrum output")
+
+    expect(page.locator("#spectrum .empty")).to_be_hidden()
+    whole = point_at(0.7)
+    page.mouse.down()
+    point_at(0.9)
+    page.mouse.up()
+    assert point_at(0.7) != whole
+    total = page.text_content("#spectrum .note")
+    live.restart()
+    live.shows("#spectrum .note", "0 clusters")
+    live.replay("data")
+    live.shows("#spectrum .note", total)
+    assert point_at(0.7) == whole
+
+
+def test_a_changed_token(live):
+    page = live.page
+    page.goto(live.start(token="sesame").replace("//", "//anyone:sesame@"))
+    live.shows("#state", "Waiting for the source")
+    live.process.kill()
+    live.shows("#state", re.compile("Connection lost"))
+    live.next_statuses(1)
+    live.requests.clear()
+    live.next_statuses(2)
+    assert {url.rsplit("/")[-1] for url in live.requests} == {"status"}
+
+    live.restart(token="another")
+    live.shows("#state", "The token has changed")
+    expect(page.locator("#reload")).to_be_visible()
+    live.requests.clear()
+    page.wait_for_timeout(1500)  # a page that went on would ask in this time
+    assert live.requests == []
+    assert "www-authenticate" in page.request.get(live.url).headers

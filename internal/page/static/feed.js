@@ -3,19 +3,30 @@
 // Not relative to the document: fetch refuses an address that has the token in it.
 const address = (path) => new URL(path, location.origin + location.pathname);
 
+// While the server is `lost`, only the status is asked for. Once it has `refused` the token, nothing is.
+export const link = { lost: false, refused: false };
+
 export async function request(path, options = {}, patience = 30000) {
-  const response = await fetch(address(path), { ...options, signal: AbortSignal.timeout(patience) });
+  // With this header a wrong token opens no prompt, which would come again with each request.
+  const headers = { ...options.headers, "X-Requested-With": "photonflow" };
+  const signal = AbortSignal.timeout(patience);
+  const response = await fetch(address(path), { ...options, headers, signal });
+  if (response.status === 401) {
+    link.refused = true;
+    throw new Error("the token has changed");
+  }
   if (response.status >= 400) throw new Error((await response.text()).trim());
   return response;
 }
 
 // Runs step every period ms while the page can be seen. After a failure it waits a second.
-export async function poll(period, step, failed) {
-  for (;;) {
+export async function poll(period, step, failed, { whileLost = false } = {}) {
+  while (!link.refused) {
     const began = performance.now();
-    let wait = document.hidden ? 100 : period;
+    const idle = document.hidden || (link.lost && !whileLost);
+    let wait = idle ? 100 : period;
     try {
-      if (!document.hidden) await step();
+      if (!idle) await step();
     } catch (error) {
       failed(error);
       wait = 1000;
@@ -35,11 +46,11 @@ export async function decode(response) {
   return { ...header, values, centres: new Uint16Array(buffer, start + values.byteLength, 2 * header.clusters) };
 }
 
-// Calls show whenever the feed has something new. It asks only while the server has that feed.
-export function follow(name, period, show, failed, exists = () => true) {
+// Calls show whenever the feed has something new. It asks only while that is wanted.
+export function follow(name, period, show, failed, wanted = () => true) {
   let tag = null;
   poll(period, async () => {
-    if (!exists()) return;
+    if (!wanted()) return;
     const response = await request(`feed/${name}`, { headers: tag ? { "If-None-Match": tag } : {} });
     if (response.status === 304) return;
     show(await decode(response));

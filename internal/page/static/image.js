@@ -1,23 +1,33 @@
 // An image with axes, a colour bar, zoom and the value under the pointer.
 
 import { css, paint } from "./paint.js";
-import { colour, FONT, rounded, setText, short, ticks } from "./text.js";
+import { listenToArrows, listenToPointer, listenToZoomKeys } from "./steer.js";
+import { clamp, colour, FONT, parseNumber, rounded, setText, short, ticks } from "./text.js";
 
 const MARGIN = { left: 48, right: 78, top: 6, bottom: 32 };
-const clamp = (v, lo, hi) => Math.min(Math.max(v, lo), hi);
 
 // What all images share, so that they show the same pixels: the zoom, its middle as a share of the detector,
 // and the chosen pixel.
-export const view = { zoom: 1, x: 0.5, y: 0.5, chosen: null, clusterSize: 3, onChoose() {} };
+export const view = {
+  zoom: 1, x: 0.5, y: 0.5, chosen: null, clusterSize: 3,
+  onChoose() {},
+  choose(pixel) {
+    this.chosen = pixel;
+    this.onChoose();
+    redrawAll();
+  },
+};
 const panels = [];
 export const redrawAll = () => panels.forEach((panel) => panel.redraw());
+listenToZoomKeys(panels);
 
 export class ImagePanel {
   // style has colours, unit, decimals, peaks, and limits(image), which gives the automatic ones.
   constructor(root, style) {
     Object.assign(this, { root, style, image: null, pointer: null, limits: [0, 1] });
     root.append(document.getElementById("image-panel").content.cloneNode(true));
-    if (!style.peaks) root.querySelector("[name=marks]").parentElement.remove();
+    if (!style.peaks) root.querySelectorAll(".frame-only").forEach((part) => part.remove());
+    this.pause = root.querySelector("[data-do=pause]");
     this.canvas = root.querySelector("canvas");
     root.querySelector("h2").textContent = this.canvas.ariaLabel = root.dataset.title;
     this.dots = document.createElement("canvas");
@@ -25,7 +35,12 @@ export class ImagePanel {
     panels.push(this);
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
     this.listenToBars();
-    this.listenToPointer();
+    listenToPointer(this, view);
+    listenToArrows(this, view);
+    // A screen reader speaks the readout only of the image that has the focus.
+    const readout = root.querySelector(".readout");
+    this.canvas.onfocus = () => { readout.ariaLive = "polite"; };
+    this.canvas.onblur = () => { readout.ariaLive = "off"; };
   }
 
   // Without an image, the panel shows the text `instead`.
@@ -56,9 +71,10 @@ export class ImagePanel {
     const { lo, hi, auto, marks } = this.inputs;
     lo.oninput = hi.oninput = () => {
       auto.checked = false;
-      const valid = lo.valueAsNumber < hi.valueAsNumber;
+      const limits = [parseNumber(lo.value), parseNumber(hi.value)];
+      const valid = limits[0] < limits[1];
       hi.ariaInvalid = !valid;
-      if (valid) this.limits = [lo.valueAsNumber, hi.valueAsNumber];
+      if (valid) this.limits = limits;
       this.redraw();
     };
     auto.onchange = () => {
@@ -69,60 +85,33 @@ export class ImagePanel {
     const button = (name) => this.root.querySelector(`[data-do=${name}]`);
     button("in").onclick = () => this.zoom(2);
     button("out").onclick = () => this.zoom(0.5);
-    button("fit").onclick = this.canvas.ondblclick = () => this.zoom(0);
+    button("fit").onclick = () => this.zoom(0);
     button("wide").onclick = () => {
       button("wide").ariaPressed = this.root.classList.toggle("wide");
     };
   }
 
-  listenToPointer() {
-    const { canvas } = this;
-    let drag = null;
-    canvas.onpointerdown = (e) => {
-      if (e.button !== 0 || !this.image) return;
-      drag = { from: [e.offsetX, e.offsetY], x: view.x, y: view.y, moved: false };
-      canvas.setPointerCapture(e.pointerId);
-    };
-    canvas.onpointermove = (e) => {
-      this.pointer = [e.offsetX, e.offsetY];
-      if (drag && this.image) {
-        const [dx, dy] = [e.offsetX - drag.from[0], e.offsetY - drag.from[1]];
-        drag.moved ||= Math.hypot(dx, dy) > 3;
-        const { scale } = this.geometry();
-        if (drag.moved) this.moveTo(drag.x - dx / scale / this.shape.cols, drag.y - dy / scale / this.shape.rows);
-      }
-      this.readOut();
-    };
-    canvas.onpointerup = (e) => {
-      const pixel = drag && !drag.moved && this.pixelAt([e.offsetX, e.offsetY]);
-      drag = null;
-      if (!pixel) return;
-      view.chosen = pixel;
-      view.onChoose();
-      redrawAll();
-    };
-    canvas.onpointercancel = canvas.onpointerleave = () => {
-      this.pointer = drag = null;
-      this.readOut();
-    };
-    canvas.addEventListener("wheel", (e) => {
-      const at = [e.offsetX, e.offsetY];
-      if (!this.pixelAt(at) || (view.zoom === 1 && e.deltaY >= 0)) return; // the page scrolls
-      e.preventDefault();
-      this.zoom(2 ** clamp(-e.deltaY / (e.deltaMode ? 6 : 240), -1, 1), at);
-    }, { passive: false });
-  }
-
-  // Keeps what lies at a point of the canvas in its place.
+  // Keeps what lies at a point of the canvas in its place, or else the chosen pixel in sight.
   zoom(factor, at) {
     if (!this.image) return;
     const { rows, cols } = this.shape;
     const before = at && this.position(at);
     view.zoom = clamp(view.zoom * factor, 1, Math.max(rows / 8, cols / 8, 1));
     this.moveTo(view.x, view.y);
-    if (!at) return;
+    if (!at) {
+      if (view.chosen) this.reveal(view.chosen);
+      return;
+    }
     const after = this.position(at);
     this.moveTo(view.x + (before.x - after.x) / cols, view.y + (before.y - after.y) / rows);
+  }
+
+  // Moves a pixel to the middle, unless it is in sight.
+  reveal({ x, y }) {
+    const g = this.geometry();
+    const seen = x >= g.x && x + 1 <= g.x + g.w / g.scale && y >= g.y && y + 1 <= g.y + g.h / g.scale;
+    if (seen) redrawAll();
+    else this.moveTo((x + 0.5) / this.shape.cols, (y + 0.5) / this.shape.rows);
   }
 
   moveTo(x, y) {
@@ -159,15 +148,30 @@ export class ImagePanel {
     return p?.inside ? { x: Math.floor(p.x * fine), y: Math.floor(p.y * fine) } : null;
   }
 
+  // Gives the value under the pointer, or else that of the chosen pixel: a finger does not hover.
   readOut() {
-    const p = this.pixelAt(this.pointer, this.fine);
+    const { image, fine, style } = this;
+    const line = (x, y, v) =>
+      `x ${x}, y ${y}: ${Number.isFinite(v) ? `${v.toFixed(style.decimals)} ${style.unit}` : "masked"}`;
+    const p = this.pixelAt(this.pointer, fine);
     let text = "";
     if (p) {
-      const v = this.image.values[p.y * this.image.cols + p.x];
-      const [x, y] = [p.x, p.y].map((at) => Number((at / this.fine).toFixed(3)));
-      text = `x ${x}, y ${y}: ${Number.isFinite(v) ? `${v.toFixed(this.style.decimals)} ${this.style.unit}` : "masked"}`;
+      const [x, y] = [p.x, p.y].map((at) => Number((at / fine).toFixed(3)));
+      text = line(x, y, image.values[p.y * image.cols + p.x]);
+    } else if (image && view.chosen) {
+      text = line(view.chosen.x, view.chosen.y, this.sumOf(view.chosen));
     }
     setText(this.root.querySelector(".readout"), text);
+  }
+
+  // Adds the values that lie in one of the detector's pixels.
+  sumOf({ x, y }) {
+    const { image, fine } = this;
+    let sum = 0;
+    for (let row = y * fine; row < (y + 1) * fine; row++) {
+      for (let col = x * fine; col < (x + 1) * fine; col++) sum += image.values[row * image.cols + col];
+    }
+    return sum;
   }
 
   redraw() {

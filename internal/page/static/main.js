@@ -1,11 +1,12 @@
 // Joins the feeds to the panels, and the buttons to the controls.
 
-import { decode, follow, poll, request } from "./feed.js";
+import { complain, showControls } from "./controls.js";
+import { decode, follow, link, poll, request } from "./feed.js";
 import { ImagePanel, redrawAll, view } from "./image.js";
 import { INFERNO, quantiles, VIRIDIS } from "./paint.js";
 import { CountsPanel, RatesPanel } from "./plots.js";
-import { complain, showLost, showRates, showStatus } from "./status.js";
-import { count, rounded } from "./text.js";
+import { showLost, showRates, showStatus } from "./status.js";
+import { count, rounded, setText } from "./text.js";
 
 const $ = (id) => document.getElementById(id);
 
@@ -35,27 +36,53 @@ const rates = new RatesPanel($("rates"));
 
 let status = null;
 let picked = null; // the window that was dragged on the spectrum
+let latestFrame = null; // which may have come just after a pause began
+let paused = false;
+
+function showFrame(f) {
+  frame.show(f, f ? `#${f.number} · ${count(f.clusters)} clusters${paused ? " · paused" : ""}` : "");
+}
+
+function pause(wanted) {
+  paused = wanted;
+  setText(frame.pause, paused ? "Resume" : "Pause");
+  frame.pause.classList.toggle("on", paused);
+  showFrame(paused ? frame.image : latestFrame);
+}
+
+// What was chosen in one run may lie outside the data of the next.
+function forgetRun() {
+  Object.assign(view, { zoom: 1, x: 0.5, y: 0.5, chosen: null });
+  picked = null;
+  spectrum.zoom(null);
+  pixel.zoom(null);
+  pause(false);
+  redrawAll();
+}
 
 async function updateStatus() {
   const before = status;
   status = await (await request("status", {}, 4000)).json();
+  if (link.refused) return; // by a later request
+  link.lost = false;
   showStatus(status);
-  // What the user is typing stays, unless the cut has changed.
-  if (status.n_sigma !== before?.n_sigma) $("n-sigma").value = status.n_sigma;
+  showControls(status);
   view.clusterSize = status.size;
   $("image").hidden = !status.sums.includes("image");
   $("energy-image").hidden = $("picks").hidden = !status.energy_images;
   document.body.dataset.imaging = status.energy_images;
-  if (before && ["started", "rows", "cols"].some((key) => status[key] !== before[key])) {
-    Object.assign(view, { zoom: 1, chosen: null });
-    picked = null;
-    redrawAll();
-  }
+  const changed = (key) => status[key] !== before[key];
+  if (before && ["started", "rows", "cols"].some(changed)) forgetRun();
+}
+
+function lose() {
+  link.lost = true;
+  showLost(link.refused);
 }
 
 async function updatePixel() {
   const { chosen } = view;
-  if (!chosen) return pixel.show(null, { instead: "Click a pixel in any image" });
+  if (!chosen) return pixel.show(null, { instead: "Choose a pixel in any image" });
   const counts = await decode(await request(`pixel?x=${chosen.x}&y=${chosen.y}`));
   if (chosen === view.chosen) pixel.show(counts, { name: `x ${chosen.x}, y ${chosen.y}` });
 }
@@ -79,44 +106,23 @@ async function updateHistory() {
 
 // The state already tells of a server that does not answer.
 const failed = (what) => (error) => {
-  if (error.name === "Error") complain(`${what}: ${error.message}`);
+  if (link.refused) lose();
+  else if (error.name === "Error") complain(`${what}: ${error.message}`);
   else if (!(error instanceof DOMException) && !/fetch|network|load failed/i.test(error.message)) console.error(error);
 };
 
-poll(100, updateStatus, showLost);
+poll(100, updateStatus, lose, { whileLost: true });
 poll(1000, updateHistory, failed("Rates"));
 poll(500, updatePixel, failed("Pixel histogram"));
 poll(500, updateEnergyImage, failed("Image of one energy"));
 view.onChoose = () => updatePixel().catch(failed("Pixel histogram"));
-follow("frame", 25, (f) => frame.show(f, f ? `#${f.number} · ${count(f.clusters)} clusters` : ""), failed("Frame"));
+frame.pause.onclick = () => pause(!paused);
+follow("frame", 25, (f) => {
+  latestFrame = f;
+  if (!paused) showFrame(f);
+}, failed("Frame"), () => !paused);
 follow("hitmap", 500, (hits) => hitMap.show(hits, "cluster centres"), failed("Hit map"));
 follow("image", 500, (photons) => image.show(photons, photons ? [`zoom ${photons.zoom}`, windowsText(photons.windows)].filter(Boolean).join(" · ") : ""),
   failed("Image"), () => !$("image").hidden);
 follow("noise-map", 1000, (noise) => noiseMap.show(noise, noise ? `median ${quantiles(noise.values, [0.5])[0].toFixed(1)} ADU` : ""), failed("Noise map"));
 follow("spectrum", 500, (counts) => spectrum.show(counts), failed("Spectrum"));
-
-const control = (path, what, body) =>
-  request(path, { method: "POST", body }).catch((error) => complain(`Could not ${what}: ${error.message}`));
-
-$("reset-sums").onclick = () => control("reset-sums", "reset the sums");
-$("retake-pedestal").onclick = () => {
-  $("retake").returnValue = "";
-  $("retake").showModal();
-};
-$("retake").onclose = () => $("retake").returnValue && control("retake-pedestal", "retake the pedestal");
-$("cut").onsubmit = async (event) => {
-  event.preventDefault();
-  await control("n-sigma", "set n-sigma", JSON.stringify({ n_sigma: $("n-sigma").valueAsNumber }));
-  // The field must not go on showing a cut that was refused.
-  await updateStatus().catch(showLost);
-  $("n-sigma").value = status.n_sigma;
-};
-$("download").onclick = async () => {
-  try {
-    const href = URL.createObjectURL(await (await request("spectrum.csv")).blob());
-    Object.assign(document.createElement("a"), { href, download: "spectrum.csv" }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60000);
-  } catch (error) {
-    complain(`Could not download the spectrum: ${error.message}`);
-  }
-};

@@ -101,6 +101,9 @@ export class CountsPanel {
   // Without counts, the panel shows the text `instead`.
   show(counts, { name = "", instead = "No data yet" } = {}) {
     const part = (selector) => this.root.querySelector(selector);
+    // A zoom belongs to its axis, and on another it might show nothing.
+    const moved = (key) => counts[key] !== this.counts[key];
+    if (counts && this.counts && ["lo", "hi"].some(moved)) this.zoomed = null;
     this.counts = counts;
     part(".empty").hidden = counts !== null;
     setText(part(".empty"), instead);

@@ -1,6 +1,7 @@
 // The state, the counts and the warnings. What comes from the server is only ever set as text.
 
 import { count, rate, setText } from "./text.js";
+import { showWarnings } from "./warnings.js";
 
 const $ = (id) => document.getElementById(id);
 
@@ -9,12 +10,21 @@ function setState(state, text) {
   setText($("state"), text);
   document.title = `${text} · photonflow live`;
   $("controls").disabled = state === "lost";
+  $("cancel-retake").disabled = state === "lost";
+}
+
+const LONGEST_QUIET = 3; // seconds without a frame, in an acquisition that still counts as running
+
+function duration(seconds) {
+  return seconds < 120 ? `${Math.floor(seconds)} s` : `${Math.floor(seconds / 60)} min`;
 }
 
 function stateOf(s) {
   if (!s.connected && s.state !== "ended") {
     return ["unplugged", s.state === "waiting" ? "Waiting for the source" : "Source lost, reconnecting"];
   }
+  if (s.idle_seconds >= LONGEST_QUIET) return ["quiet", `No frames for ${duration(s.idle_seconds)}`];
+  if (s.pedestal === "retaking" && s.state !== "training") return ["training", "Waiting for darks"];
   return [s.state, {
     waiting: "Waiting for frames",
     training: `Taking the pedestal: ${count(s.dark_frames)} of ${count(s.dark_frames_wanted)}`,
@@ -24,7 +34,6 @@ function stateOf(s) {
 }
 
 let heard = null;
-let warnings = "";
 
 export function showStatus(s) {
   heard = new Date();
@@ -38,19 +47,8 @@ export function showStatus(s) {
   for (const [outcome, n] of Object.entries(s.account)) setText($(outcome), count(n));
   for (const loss of ["incomplete", "missing", "dropped", "refused"]) $(loss).classList.toggle("loss", s.account[loss] > 0);
   showWarnings(s.warnings);
-}
-
-function showWarnings(list) {
-  setText($("verdict"), list.length ? `${list.length} warning${list.length > 1 ? "s" : ""}` : "No warnings");
-  if (warnings === JSON.stringify(list)) return;
-  warnings = JSON.stringify(list);
-  $("warnings").hidden = list.length === 0;
-  $("warnings").replaceChildren(...list.map((warning) => {
-    const [item, code] = ["li", "code"].map((tag) => document.createElement(tag));
-    code.textContent = warning.code;
-    item.append(code, warning.message);
-    return item;
-  }));
+  const n = s.warnings.length;
+  setText($("verdict"), n ? `${n} warning${n > 1 ? "s" : ""}` : "No warnings");
 }
 
 export function showRates(samples) {
@@ -61,16 +59,9 @@ export function showRates(samples) {
   setText($("occupancy"), frames ? rate((now.clusters - before.clusters) / frames) : "–");
 }
 
-export function showLost() {
-  setState("lost", heard ? `Connection lost at ${heard.toLocaleTimeString("en-GB")}` : "Connection lost");
+export function showLost(tokenRefused) {
+  const when = heard ? ` at ${heard.toLocaleTimeString("en-GB")}` : "";
+  setState("lost", tokenRefused ? "The token has changed" : `Connection lost${when}`);
+  $("locked").hidden = !tokenRefused;
   for (const id of ["frame-rate", "occupancy", "verdict"]) setText($(id), "–");
-}
-
-let hiding;
-
-export function complain(text) {
-  setText($("message"), text);
-  $("message").hidden = false;
-  clearTimeout(hiding);
-  hiding = setTimeout(() => { $("message").hidden = true; }, 6000);
 }

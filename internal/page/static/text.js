@@ -3,6 +3,15 @@
 export const FONT = "11px system-ui, sans-serif";
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
+export const clamp = (v, lo, hi) => Math.min(Math.max(v, lo), hi);
+
+// Reads a typed number, or gives NaN. A comma is a decimal mark; a number field would drop it.
+export function parseNumber(text) {
+  const plain = text.trim().replace(",", ".").replace("−", "-");
+  const value = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(plain) ? Number(plain) : NaN;
+  return Number.isFinite(value) ? value : NaN;
+}
+
 // Thousands are set off by a narrow space, which no country reads as a decimal mark.
 export const count = (n) => String(Math.round(n)).replace(/\B(?=(\d{3})+$)/g, "\u202f");
 export const rounded = (v, digits = 4) => String(Number(v.toPrecision(digits)));
