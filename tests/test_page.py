@@ -350,6 +350,23 @@ def test_a_pending_retake_shows_in_every_tab(live, browser, run):
     live.assert_clean()
 
 
+def test_a_cancel_in_a_stream_loses_no_frame(live):
+    live.page.goto(live.start("--pedestal-window", "20000"))
+    with live.streaming("dark"):
+        live.shows("#state", "Running")
+        live.press("Retake pedestal")
+        live.press("Retake")
+        expect(live.page.locator("#dark")).not_to_have_text("0")
+        before, searched_then = live.status(), live.page.text_content("#processed")
+        live.press("Cancel retake")
+        live.shows("#state", "Running")
+        expect(live.page.locator("#processed")).not_to_have_text(searched_then)
+        after = live.status()
+    assert (after["acquisition"], after["pedestal_retaken"]) == (1, 0)
+    for loss in "missing", "dropped", "incomplete":
+        assert after["account"][loss] == before["account"][loss]
+
+
 def test_the_demo_refuses_a_retake(live):
     command = [BINARY, "demo", "--live", "--device", "cpu"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as demo:
