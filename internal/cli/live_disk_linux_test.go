@@ -38,7 +38,8 @@ func TestLiveCountsWhatAFullDiskHolds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			sh := newShell(t)
 			r := sh.newReceiver("data.npy")
-			b := sh.liveProcess(fmt.Sprintf("ulimit -f %d;", c.blocks), r.Address()+" --dark dark.npy -o out --batch 25 --threads 2 "+c.flags)
+			b := sh.liveProcess(fmt.Sprintf("ulimit -f %d;", c.blocks),
+				r.Address()+" --dark dark.npy -o out --batch 25 --threads 2 "+c.flags)
 			go func() { // the replay may wait for a subscriber that has left
 				<-b.done
 				_ = r.Close()
@@ -53,9 +54,13 @@ func TestLiveCountsWhatAFullDiskHolds(t *testing.T) {
 			if frames == 0 || (frames == 150) != c.whole {
 				t.Fatalf("the file has %d frames", frames)
 			}
-			sh.has(summary, "acquisitions", 0, "frames", frames, "account.processed", frames, "clusters", clusters,
-				"failed_acquisition", map[string]any{"frames": frames, "clusters": clusters, "file": path})
-			if dropped := summary.count("account.dropped"); (dropped == 0) != c.whole || frames+dropped > 150 {
+			sh.has(summary, "acquisitions", 0, "frames", frames, "account.processed", frames,
+				"clusters", clusters,
+				"failed_acquisition", map[string]any{
+					"frames": frames, "clusters": clusters, "file": path,
+				})
+			dropped := summary.count("account.dropped")
+			if (dropped == 0) != c.whole || frames+dropped > 150 {
 				t.Errorf("%d frames are written, and %d dropped", frames, dropped)
 			}
 		})

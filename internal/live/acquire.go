@@ -97,7 +97,9 @@ func (e *engine) search(ctx context.Context, a *source.Acquisition) (*job.Summar
 	}
 	start := job.Start{
 		DarkFrames: darks.taken,
-		Settings:   map[string]any{"file_name": a.FileName, "file_index": a.FileIndex, "pedestal_retaken": retaken},
+		Settings: map[string]any{
+			"file_name": a.FileName, "file_index": a.FileIndex, "pedestal_retaken": retaken,
+		},
 	}
 	run, err := e.folder.begin(func(outputs job.Outputs) (*job.Run, error) { return e.runner.Begin(ctx, a, outputs, start) })
 	if err != nil {

@@ -68,7 +68,7 @@ func (e *engine) wantsDarks() bool {
 	return e.training != nil
 }
 
-// A reader ends a search early when a new pedestal is wanted, and counts the frames that go into that.
+// A reader ends a search early when a new pedestal is wanted, and counts the darks.
 type reader struct {
 	frame.Source
 	engine *engine

@@ -20,13 +20,18 @@ func (f *Failure) String() string {
 	if f.File == "" {
 		return fmt.Sprintf("1 acquisition, after %d frames; it left no clusters", f.Frames)
 	}
-	return fmt.Sprintf("1 acquisition; %s has its first %d frames, with %d clusters", f.File, f.Frames, f.Clusters)
+	return fmt.Sprintf("1 acquisition; %s has its first %d frames, with %d clusters",
+		f.File, f.Frames, f.Clusters)
 }
 
-// recordFailure makes the counts of a failed acquisition those of its file. Before is the status at its start.
+// recordFailure makes the counts of a failed acquisition those of its file.
+// Before is the status at its start.
 func (e *engine) recordFailure(before page.Status) {
 	now := e.Status()
-	f := Failure{Frames: now.Frames.Processed - before.Frames.Processed, Clusters: now.Clusters - before.Clusters}
+	f := Failure{
+		Frames:   now.Frames.Processed - before.Frames.Processed,
+		Clusters: now.Clusters - before.Clusters,
+	}
 	if now.Output != "" {
 		f = whatIsLeft(now.Output, f, e.spec.Search.Format().RecordSize())
 	}
@@ -36,11 +41,14 @@ func (e *engine) recordFailure(before page.Status) {
 	})
 }
 
-// whatIsLeft counts the whole frames of a .clust file. A write that failed may have left some of its own after those
-// that are known to be written. The file may be huge, so the known ones are not read again.
+// whatIsLeft counts the whole frames of a .clust file. A write that failed may have left some of
+// its own after those that are known to be written. The file may be huge, so the known ones are
+// not read again.
 func whatIsLeft(path string, known Failure, recordSize int) Failure {
 	const headerSize = 8 // a frame's number and its count of clusters
-	end := func(f Failure) int64 { return int64(f.Frames*headerSize + f.Clusters*uint64(recordSize)) }
+	end := func(f Failure) int64 {
+		return int64(f.Frames*headerSize + f.Clusters*uint64(recordSize))
+	}
 
 	file, err := os.Open(path + output.Suffix)
 	if err != nil {

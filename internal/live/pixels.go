@@ -76,7 +76,8 @@ func (w *pixelWork) subtract(dst frame.Array, frames frame.Stack, m *pedestalMap
 		w.uploaded = m
 	}
 	return w.stream.Launch(w.subtractKernel, stage.Line(stage.Ceil(w.pixels, blockThreads), blockThreads),
-		frames.Arg(), w.levels.Arg(), device.Arg(frames.Len()), device.Arg(w.pixels), device.Arg(int(m.top)), dst.Arg())
+		frames.Arg(), w.levels.Arg(), device.Arg(frames.Len()), device.Arg(w.pixels),
+		device.Arg(int(m.top)), dst.Arg())
 }
 
 const pickFrames = 4096

@@ -42,7 +42,8 @@ func (e *engine) fillProbes(frames frame.Stack, m *pedestalMaps) error {
 			}
 			e.mu.Lock()
 			for _, v := range values {
-				p.counts[min(max(1+int(math.Floor((float64(m.seen(v))-level-probeLo)/probeWidth)), 0), probeBins+1)]++
+				bin := int(math.Floor((float64(m.seen(v)) - level - probeLo) / probeWidth))
+				p.counts[min(max(1+bin, 0), probeBins+1)]++
 			}
 			e.mu.Unlock()
 		}

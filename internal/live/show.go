@@ -59,7 +59,8 @@ func (l *latest) mark(v *cluster.Batch) error {
 	return nil
 }
 
-// show counts what was written of a batch, and keeps its last frame. It gets the batches after a failed one too.
+// show counts what was written of a batch, and keeps its last frame.
+// It gets the batches after a failed one too.
 func (e *engine) show(frames frame.Stack) error {
 	e.spare.maps = e.maps.Load()
 	if err := e.pixels.last(e.spare.raw, frames); err != nil {

@@ -19,7 +19,8 @@ const (
 type pedestalMaps struct {
 	levels, noise page.Image
 	start         *pedestal.Pedestal // that tracking started from
-	// With negative signals, the finder mirrors the words up to top, and the levels are of those. Otherwise it is 0.
+	// With negative signals, the finder mirrors the words up to top, and the levels are of those.
+	// Otherwise it is 0.
 	top uint16
 }
 

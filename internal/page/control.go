@@ -24,6 +24,11 @@ func (s *Server) controlled(act func(*http.Request) error) handler {
 	}
 }
 
+// button serves a control that takes no value.
+func (s *Server) button(change func() error) handler {
+	return s.controlled(func(*http.Request) error { return s.apply(change) })
+}
+
 // apply runs one control at a time, and sees to it that nothing from before it is served after it.
 func (s *Server) apply(change func() error) error {
 	s.control.Lock()

@@ -2,8 +2,8 @@ package page
 
 import "time"
 
-// An idleClock times how long an acquisition has gone without a frame. A source that hangs stays connected, so
-// nothing else shows it.
+// An idleClock times how long an acquisition has gone without a frame.
+// A source that hangs stays connected, so nothing else shows it.
 type idleClock struct {
 	seen  progress
 	since time.Time

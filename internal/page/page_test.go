@@ -223,7 +223,10 @@ func TestStatuses(t *testing.T) {
 func TestOtherOriginsAndTheToken(t *testing.T) {
 	e := newFake()
 	open, locked := New(e, guard.Policy{}), New(e, guard.Policy{Token: "sesame"})
-	for _, line := range []string{"POST /reset-sums", "POST /retake-pedestal", "POST /cancel-retake", "POST /n-sigma", "GET /", "GET /metrics", "GET /feed/frame"} {
+	for _, line := range []string{
+		"POST /reset-sums", "POST /retake-pedestal", "POST /cancel-retake", "POST /n-sigma",
+		"GET /", "GET /metrics", "GET /feed/frame",
+	} {
 		const body = `{"n_sigma": 3}`
 		for _, from := range [][]string{{"Origin", "http://127.0.0.1:9090"}, {"Origin", "null"}, {"Sec-Fetch-Site", "cross-site"}} {
 			if w := ask(locked, line, body, append(from, "Authorization", "Bearer sesame")...); w.Code != 403 {

@@ -71,9 +71,9 @@ func New(engine Engine, policy guard.Policy) *Server {
 		"GET /pixel":            s.servePixel,
 		"GET /energy-image":     s.serveEnergyImage,
 		"GET /spectrum.csv":     s.serveCSV,
-		"POST /reset-sums":      s.controlled(func(*http.Request) error { return s.apply(engine.ResetSums) }),
-		"POST /retake-pedestal": s.controlled(func(*http.Request) error { return s.apply(engine.RetakePedestal) }),
-		"POST /cancel-retake":   s.controlled(func(*http.Request) error { return s.apply(engine.CancelRetake) }),
+		"POST /reset-sums":      s.button(engine.ResetSums),
+		"POST /retake-pedestal": s.button(engine.RetakePedestal),
+		"POST /cancel-retake":   s.button(engine.CancelRetake),
 		"POST /n-sigma":         s.controlled(s.setNSigma),
 	} {
 		s.routes.Handle(pattern, h)

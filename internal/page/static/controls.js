@@ -84,7 +84,8 @@ $("cut").onsubmit = async (event) => {
     return;
   }
   const body = JSON.stringify({ n_sigma: wanted });
-  const set = await control("n-sigma", { what: "set n-sigma", done: `n-sigma is now ${wanted}`, body });
+  const done = `n-sigma is now ${wanted}`;
+  const set = await control("n-sigma", { what: "set n-sigma", done, body });
   if (set) nSigma = wanted;
   followCut();
 };

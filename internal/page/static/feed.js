@@ -3,7 +3,8 @@
 // Not relative to the document: fetch refuses an address that has the token in it.
 const address = (path) => new URL(path, location.origin + location.pathname);
 
-// While the server is `lost`, only the status is asked for. Once it has `refused` the token, nothing is.
+// While the server is `lost`, only the status is asked for.
+// Once it has `refused` the token, nothing is.
 export const link = { lost: false, refused: false };
 
 export async function request(path, options = {}, patience = 30000) {

@@ -109,7 +109,8 @@ export class ImagePanel {
   // Moves a pixel to the middle, unless it is in sight.
   reveal({ x, y }) {
     const g = this.geometry();
-    const seen = x >= g.x && x + 1 <= g.x + g.w / g.scale && y >= g.y && y + 1 <= g.y + g.h / g.scale;
+    const seen = x >= g.x && x + 1 <= g.x + g.w / g.scale &&
+      y >= g.y && y + 1 <= g.y + g.h / g.scale;
     if (seen) redrawAll();
     else this.moveTo((x + 0.5) / this.shape.cols, (y + 0.5) / this.shape.rows);
   }
@@ -151,8 +152,8 @@ export class ImagePanel {
   // Gives the value under the pointer, or else that of the chosen pixel: a finger does not hover.
   readOut() {
     const { image, fine, style } = this;
-    const line = (x, y, v) =>
-      `x ${x}, y ${y}: ${Number.isFinite(v) ? `${v.toFixed(style.decimals)} ${style.unit}` : "masked"}`;
+    const value = (v) => `${v.toFixed(style.decimals)} ${style.unit}`;
+    const line = (x, y, v) => `x ${x}, y ${y}: ${Number.isFinite(v) ? value(v) : "masked"}`;
     const p = this.pixelAt(this.pointer, fine);
     let text = "";
     if (p) {
@@ -169,7 +170,9 @@ export class ImagePanel {
     const { image, fine } = this;
     let sum = 0;
     for (let row = y * fine; row < (y + 1) * fine; row++) {
-      for (let col = x * fine; col < (x + 1) * fine; col++) sum += image.values[row * image.cols + col];
+      for (let col = x * fine; col < (x + 1) * fine; col++) {
+        sum += image.values[row * image.cols + col];
+      }
     }
     return sum;
   }

@@ -40,7 +40,8 @@ let latestFrame = null; // which may have come just after a pause began
 let paused = false;
 
 function showFrame(f) {
-  frame.show(f, f ? `#${f.number} · ${count(f.clusters)} clusters${paused ? " · paused" : ""}` : "");
+  const note = f ? `#${f.number} · ${count(f.clusters)} clusters` : "";
+  frame.show(f, f && paused ? `${note} · paused` : note);
 }
 
 function pause(wanted) {

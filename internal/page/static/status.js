@@ -23,7 +23,9 @@ function stateOf(s) {
   if (!s.connected && s.state !== "ended") {
     return ["unplugged", s.state === "waiting" ? "Waiting for the source" : "Source lost, reconnecting"];
   }
-  if (s.idle_seconds >= LONGEST_QUIET) return ["quiet", `No frames for ${duration(s.idle_seconds)}`];
+  if (s.idle_seconds >= LONGEST_QUIET) {
+    return ["quiet", `No frames for ${duration(s.idle_seconds)}`];
+  }
   if (s.pedestal === "retaking" && s.state !== "training") return ["training", "Waiting for darks"];
   return [s.state, {
     waiting: "Waiting for frames",
