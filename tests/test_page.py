@@ -434,8 +434,12 @@ def test_pause_and_a_selected_warning_hold_still(live, run):
         warning = page.locator("#warnings li", has_text="dark_mismatch").locator("span")
         warning.select_text()
         selected = warning.text_content()
-        while selected in [w["message"] for w in live.status()["warnings"]]:
+        for _ in range(300):
+            if selected not in [w["message"] for w in live.status()["warnings"]]:
+                break
             live.next_statuses(1)
+        else:
+            pytest.fail("the warning's figures never changed")
         live.next_statuses(3)
         assert page.evaluate("getSelection().toString()") == selected
         assert page.text_content("#frame .note") == note and note.endswith("paused")
