@@ -51,6 +51,8 @@ type Change struct {
 	FrameNumber uint64  `json:"frame_number"`
 	NSigma      float64 `json:"n_sigma,omitempty"`
 	DarkFrames  int     `json:"dark_frames,omitempty"` // of a new pedestal
+	// DiscardedDarks went into a retake that was cancelled or refused, and were not searched.
+	DiscardedDarks int `json:"discarded_darks,omitempty"`
 }
 
 // ClusterSettings returns all that decides the run's clusters, beside its inputs. The device and the batch do not.

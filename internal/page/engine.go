@@ -45,6 +45,7 @@ type Engine interface {
 	// The controls. The text of an error is shown to the user.
 	ResetSums() error
 	RetakePedestal() error // from the next frames; it does not wait for them
+	CancelRetake() error
 	SetNSigma(nSigma float64) error
 }
 
@@ -84,6 +85,16 @@ const (
 	Ended    State = "ended" // an acquisition is over, and the next may come
 )
 
+// Darks says whether the next frames go into a pedestal.
+type Darks string
+
+// The states of the pedestal.
+const (
+	Ready    Darks = "ready"    // they are searched
+	Missing  Darks = "missing"  // they go into the first
+	Retaking Darks = "retaking" // they go into another, unless that is cancelled
+)
+
 // Status is an Engine's settings and counts. The counts run from its start, over all acquisitions, and ResetSums
 // leaves them alone.
 type Status struct {
@@ -103,13 +114,23 @@ type Status struct {
 	Sums         []string `json:"sums"`
 	EnergyImages bool     `json:"energy_images"`
 
-	// While Training, DarkFrames of DarkFramesWanted have come.
+	Pedestal Darks `json:"pedestal"`
+	Retaken  int   `json:"pedestal_retaken"` // how often
+	LitDarks bool  `json:"lit_darks"`        // the frames for a pedestal may have photons
+	// NoRetake says why the pedestal cannot be retaken, if that is so.
+	NoRetake string `json:"no_retake,omitempty"`
+	// Unless the pedestal is Ready, DarkFrames of DarkFramesWanted have come.
 	DarkFrames       int `json:"dark_frames"`
 	DarkFramesWanted int `json:"dark_frames_wanted"`
 
 	Frames   Frames          `json:"account"`
 	Clusters uint64          `json:"clusters"`
 	Warnings []frame.Warning `json:"warnings"`
+
+	// Read counts the frames read in this acquisition, which may yet have to be searched.
+	Read int `json:"-"`
+	// IdleSeconds is how long it has gone without one. The Server fills it in.
+	IdleSeconds float64 `json:"idle_seconds"`
 }
 
 // Frames accounts for every frame number once.
@@ -118,6 +139,6 @@ type Frames struct {
 	Dark       uint64 `json:"dark"`       // taken for a pedestal, and not searched
 	Incomplete uint64 `json:"incomplete"` // a port's part or a packet was lacking
 	Missing    uint64 `json:"missing"`    // from the stream
-	Dropped    uint64 `json:"dropped"`    // because we fell behind
+	Dropped    uint64 `json:"dropped"`    // because we fell behind, or could not write its clusters
 	Refused    uint64 `json:"refused"`    // with their acquisition
 }
