@@ -68,6 +68,7 @@ func Find(ctx context.Context, data Input, opt Options) (*Result, error) {
 	}
 	add(spec.Outputs, clusterfile.Clusters, opt.Output)
 	add(spec.Outputs, imaging.Photons, opt.Photons)
+	add(spec.Outputs, result.All, opt.Results)
 	summary, results, err := job.Do(ctx, spec, name, hooks)
 	if err != nil {
 		return nil, err

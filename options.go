@@ -75,6 +75,8 @@ type Options struct {
 	Zoom     int             // of the image; default 8 with Eta, and otherwise 1
 	Photons  string          // if set, the .npy file that lists each photon's frame, x, y and energy
 
+	// Results, if set, is the NeXus file (.h5) in which Find puts all its results: see docs/nexus.md.
+	Results string
 	// Output, if set, is the file to write: the .clust file of Find, or the .npz file of Calibrate or Eta.
 	// Force lets it replace one.
 	Output string

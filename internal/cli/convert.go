@@ -14,7 +14,7 @@ func newConvertCommand() *cobra.Command {
 	var spec transfer.ConvertSpec
 	var reading job.Reading
 	var computing job.Computing
-	cmd := newCommand("convert DATA OUT.npy", "Write the complete frames of a run, assembled, as find sees them", []string{"DATA", "OUT.npy"},
+	cmd := newCommand("convert DATA OUT.npy|OUT.h5", "Write the complete frames of a run, assembled, as find sees them", []string{"DATA", "OUT"},
 		func(cmd *cobra.Command, c *console, args []string) error {
 			spec.Reading = reading.Options(computing.Threads)
 			spec.Reading.Observer = c.observer()

@@ -91,7 +91,7 @@ func (run *Run) write(s *Summary) error {
 	var kinds []*result.Kind
 	for _, a := range r.analyses {
 		for _, kind := range a.kinds {
-			wanted := len(run.outputs[kind]) > 0 || r.spec.asked(kind) && kind.Describe != nil
+			wanted := len(run.outputs[kind]) > 0 || r.spec.gathered(kind) || r.spec.asked(kind) && kind.Describe != nil
 			if !wanted || kind.Streamed() {
 				continue
 			}
@@ -102,6 +102,9 @@ func (run *Run) write(s *Summary) error {
 			run.files.results[kind] = made
 			kinds = append(kinds, kind)
 		}
+	}
+	if err := run.gather(s, kinds); err != nil {
+		return err
 	}
 	if err := run.files.fill(); err != nil {
 		return err

@@ -68,6 +68,7 @@ type resultFiles struct {
 	// A file with a sidecar gets its final name also if the run was stopped, since the sidecar then says so.
 	described, plain output.Set
 	results          map[*result.Kind]*result.Result
+	gathering        []*output.File // those of result.All
 }
 
 // create makes the files of these kinds. They are filled from the results that are set by then.
@@ -85,7 +86,7 @@ func (f *resultFiles) create(kinds []*result.Kind, outputs Outputs, force bool) 
 			}
 		}
 	}
-	return nil
+	return f.createGathering(outputs[result.All], force)
 }
 
 func (f *resultFiles) fill() error {

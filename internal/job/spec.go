@@ -177,7 +177,7 @@ func (s *Spec) Kinds() (kinds []*result.Kind) {
 	for _, a := range s.table() {
 		kinds = append(kinds, a.Kinds()...)
 	}
-	return kinds
+	return append(kinds, result.All)
 }
 
 // Implied returns the kinds that the settings call for, where no file can be named for them.
@@ -227,7 +227,7 @@ func (s *Spec) Reads() map[setting.Name]string {
 // asked is an analysis.Asked. A search always has its spectrum, since each summary gives the main line.
 func (s *Spec) asked(kind *result.Kind) bool {
 	switch {
-	case len(s.Outputs[kind]) > 0 || slices.Contains(s.Wanted, kind):
+	case len(s.Outputs[kind]) > 0 || slices.Contains(s.Wanted, kind) || s.gathered(kind):
 		return true
 	case kind == search.Spectrum:
 		return s.Search != nil
@@ -270,5 +270,5 @@ func (s *Spec) Check() error {
 			return err
 		}
 	}
-	return nil
+	return s.checkGathering()
 }

@@ -7,7 +7,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/hdf5"
@@ -59,6 +61,8 @@ func (f *file) group(name, class string) { f.Group(name, hdf5.Attrs{"NX_class": 
 // A Record says how a file was made.
 type Record struct {
 	Finished bool // its run was not stopped early
+	Frames   int
+	Inputs   map[string]string // the files that were read, by their role; may be nil
 	Settings map[string]any
 	Warnings []frame.Warning
 }
@@ -68,16 +72,21 @@ func (f *file) close(r Record) error {
 	if r.Settings == nil {
 		r.Settings = map[string]any{}
 	}
-	settings, errSettings := json.Marshal(r.Settings)
-	warnings, errWarnings := json.Marshal(append([]frame.Warning{}, r.Warnings...))
-	if err := cmp.Or(errSettings, errWarnings); err != nil {
-		return fmt.Errorf("its settings: %w", err)
+	texts := map[string]any{"settings": r.Settings, "warnings": append([]frame.Warning{}, r.Warnings...)}
+	if r.Inputs != nil {
+		texts["inputs"] = r.Inputs
 	}
 	f.group("/entry/process", "NXprocess")
 	f.Write("/entry/process/program", "photonflow", nil)
 	f.Write("/entry/process/finished", r.Finished, nil)
-	f.Write("/entry/process/settings", string(settings), nil)
-	f.Write("/entry/process/warnings", string(warnings), nil)
+	f.Write("/entry/process/frames", r.Frames, nil)
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		text, err := json.Marshal(texts[name])
+		if err != nil {
+			return fmt.Errorf("its %s: %w", name, err)
+		}
+		f.Write("/entry/process/"+name, string(text), nil)
+	}
 	if err := f.Flush(); err != nil {
 		return err
 	}

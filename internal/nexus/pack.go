@@ -12,7 +12,7 @@ const (
 	// frames, most cores would idle at the end of a short stack.
 	partBytes = 128 << 10
 	// batchBytes bounds the frames in a batch, before packing.
-	batchBytes = 32 << 20
+	batchBytes = 48 << 20
 	// batchFrames does so for small frames, each of which keeps buffers of its own.
 	batchFrames = 1024
 	// mostWorkers bounds the scratch memory. More would only wait for the one that writes.

@@ -11,10 +11,10 @@ import (
 // Data is one result, which becomes an NXdata group.
 type Data struct {
 	Array
-	Name        string // of the group
-	Title       string
-	Label, Unit string // of the values; either may be ""
-	Axes        []Axis
+	Name  string // of the group
+	Title string
+	Unit  string // of the values; may be ""
+	Axes  []Axis
 	// Fields are further datasets of the group. They take the values of hdf5.Attrs.
 	Fields map[string]any
 }
@@ -63,7 +63,13 @@ func (r *Results) Add(d Data) error {
 	for _, name := range slices.Sorted(maps.Keys(d.Fields)) {
 		f.Write(group+"/"+name, d.Fields[name], nil)
 	}
-	return f.array(group+"/data", d.Array, r.threads, labelled(d.Label, d.Unit))
+	return f.array(group+"/data", d.Array, r.threads, labelled("", d.Unit))
+}
+
+// Set adds a field to the group of a result.
+func (r *Results) Set(group, field string, value any) error {
+	r.file.Write("/entry/"+group+"/"+field, value, nil)
+	return r.file.Err()
 }
 
 // centres stand for the bins, since not every viewer takes edges.

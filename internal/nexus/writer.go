@@ -171,7 +171,7 @@ func (w *Writer) Commit(finished bool, settings map[string]any, warnings []frame
 		if w.stored%numbersPerChunk != 0 {
 			w.storeNumbers()
 		}
-		err = w.file.close(Record{finished, settings, warnings})
+		err = w.file.close(Record{Finished: finished, Frames: w.stored, Settings: settings, Warnings: warnings})
 	}
 	if err != nil {
 		w.file.discard()

@@ -40,6 +40,8 @@ type Kind struct {
 	Archive func(*Result) (map[string]frame.Array, error)
 	// StreamsSidecar says that each file of a streamed kind has a sidecar.
 	StreamsSidecar bool
+	// Saturates says that a frame adds at most one to a count, which stops at its type's maximum.
+	Saturates bool
 	// Small says that it is small enough to be handed to Go, to Python and to the page.
 	Small bool
 
@@ -156,6 +158,7 @@ type Stretch struct {
 
 // An Axis has equal bins over [Lo, Hi).
 type Axis struct {
+	Name  string  `json:"-"` // in a NeXus file
 	Label string  `json:"-"`
 	Unit  string  `json:"-"`
 	Bins  int     `json:"bins"`
@@ -167,7 +170,10 @@ type Axis struct {
 
 // PixelAxes returns the axes of an image.
 func PixelAxes(rows, cols int) []Axis {
-	return []Axis{{Label: "Row (y)", Bins: rows, Hi: float64(rows)}, {Label: "Column (x)", Bins: cols, Hi: float64(cols)}}
+	return []Axis{
+		{Name: "y", Label: "Row (y)", Unit: "pixel", Bins: rows, Hi: float64(rows)},
+		{Name: "x", Label: "Column (x)", Unit: "pixel", Bins: cols, Hi: float64(cols)},
+	}
 }
 
 func (a Axis) String() string {

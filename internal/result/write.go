@@ -20,11 +20,13 @@ func WriteNpy(w io.Writer, r *Result) error {
 }
 
 // WriteCounts is WriteNpy for counts of which a frame adds at most one to a bin. It sets r.Saturated, and warns of it.
-func WriteCounts(w io.Writer, r *Result) error {
+func WriteCounts(w io.Writer, r *Result) error { return watchCounts(w, r, WriteNpy) }
+
+func watchCounts(w io.Writer, r *Result, write WriteFunc) error {
 	if r.Frames <= mostCount(r.DType) {
-		return WriteNpy(w, r)
+		return write(w, r)
 	}
-	return writeWatched(w, r, WriteNpy, largerType(r.DType))
+	return writeWatched(w, r, write, largerType(r.DType))
 }
 
 // WatchingSums returns write with a look at each count of a sum. It sets Saturated, and warns of it.

@@ -113,7 +113,7 @@ func (s *Spec) forRunner() *job.Spec {
 // are left out: those are known by their stamps, wherever they lie.
 func (s *Spec) decisive() map[setting.Name]string {
 	// The other switches count: with one of them, the spectrum is made of the rounded records.
-	list := s.Settings().Without("device", "threads", "batch", "force", "clusters")
+	list := s.Settings().Without("device", "threads", "batch", "force", "clusters", "results")
 	list = list.Without(slices.Collect(maps.Keys(s.Reads()))...)
 	return list.Changed(NewSpec(s.Name()).Settings())
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis/search"
-	"github.com/photonflow/photonflow/internal/npy"
+	"github.com/photonflow/photonflow/internal/nexus"
 	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/pipeline"
 	"github.com/photonflow/photonflow/internal/report"
@@ -40,9 +40,9 @@ type Converted struct {
 	Warnings        []frame.Warning   `json:"warnings"`
 }
 
-// Convert writes the complete frames of a run, assembled, to a .npy file.
+// Convert writes the complete frames of a run, assembled, to a .npy file or a NeXus file.
 func Convert(ctx context.Context, spec ConvertSpec, from, to string) (*Converted, error) {
-	if err := setting.CheckExtension(to, ".npy"); err != nil {
+	if err := setting.CheckExtension(to, append([]string{".npy"}, nexus.Extensions...)...); err != nil {
 		return nil, setting.Usagef("cannot write %s: %w", to, err)
 	}
 	run, err := source.OpenFile(from, spec.Reading)
@@ -54,13 +54,13 @@ func Convert(ctx context.Context, spec ConvertSpec, from, to string) (*Converted
 	if err := output.CheckNames(append([]string{to}, spec.Masks...), []string{from}); err != nil {
 		return nil, err
 	}
-	file, err := npy.CreateStream(to, spec.Force, info.DType, info.Rows, info.Cols)
+	file, err := createStackFile(to, info, spec)
 	if err != nil {
 		return nil, err
 	}
+	defer file.Abort()
 	files := output.Set{Force: spec.Force}
 	defer files.Abort()
-	files.Adopt(to, file.File)
 	writeMask := func(w io.Writer, _ string) error { return result.WriteNpy(w, search.MaskResult(nil, info)) }
 	if err := files.Add(spec.Masks, writeMask); err != nil {
 		return nil, err
@@ -68,24 +68,29 @@ func Convert(ctx context.Context, spec ConvertSpec, from, to string) (*Converted
 
 	started := time.Now()
 	step := spec.Reading.Observer.Begin("convert", info.Frames, run.Stats())
-	stop := Copy(ctx, device.CPU(), run, pipeline.Options{Threads: spec.Reading.Threads}, step, func(frames frame.Stack) error {
-		return file.Append(frames.Len(), frames.Bytes())
-	})
+	stop := Copy(ctx, device.CPU(), run, pipeline.Options{Threads: spec.Reading.Threads}, step, file.Append)
 	if stop != nil && (!errors.Is(stop, context.Canceled) || file.Len() == 0) {
 		return nil, stop
 	}
-	if err := errors.Join(file.Seal(), files.Fill()); err != nil {
+	if err := files.Fill(); err != nil {
 		return nil, err
 	}
 	s := &Converted{Finished: stop == nil, Frames: file.Len(), Rows: info.Rows, Cols: info.Cols, DType: info.DType, Source: run.Stats()}
-	if s.Outputs, err = files.End(s.Finished); err != nil {
+	s.Warnings = report.JoinWarnings(s.Source.Warnings)
+	settings := map[string]any{"data": from, "frame_range": [2]int{spec.Reading.From, run.Tell()}}
+	name, err := file.Commit(s.Finished, settings, s.Warnings)
+	if err != nil {
 		return nil, err
 	}
+	masks, err := files.End(s.Finished)
+	if err != nil {
+		return nil, err
+	}
+	s.Outputs = append([]string{name}, masks...)
 	took := time.Since(started)
 	s.SkippedFrames = report.Skipped(s.Source)
 	s.Seconds, s.FramesPerSecond = took.Seconds(), report.PerSecond(s.Frames, took)
-	s.Warnings = report.JoinWarnings(s.Source.Warnings)
-	if len(spec.Masks) == 0 {
+	if len(spec.Masks) == 0 && isNpy(to) {
 		s.Warnings = append(s.Warnings, warnOfUnread(info, "a .npy file", "--write-mask")...)
 	}
 	if !s.Finished {

@@ -1,5 +1,5 @@
-// Package transfer has the jobs that move frames unchanged: from a run to a .npy file, from a run to a ring, and from
-// a ring to a .npy file.
+// Package transfer has the jobs that move frames unchanged: from a run to a .npy or NeXus file,
+// from a run to a ring, and from a ring to a .npy file.
 //
 // A job that is cut short after some frames returns both its summary and an error that says what it has left.
 package transfer

@@ -51,6 +51,7 @@ def find(
     image: Path | None = None,
     photons: Path | None = None,
     write_eta: Path | None = None,
+    results: Path | None = None,
     hist: Path | None = None,
     hist_bins: int | None = None,
     hist_range: tuple[float, float] | None = None,
@@ -74,7 +75,7 @@ def find(
     result has an `image`.
 
     The other settings are the flags of `photonflow find`, and None is the command's default. Those from `output` to
-    `hist` name files to write.
+    `hist` name files to write; `results` is one .h5 file with all the results.
 
     With `keep_clusters=False`, memory does not grow with the run. `progress` forces the bar on or off; by default it
     shows in a terminal or a notebook.
@@ -88,12 +89,12 @@ def find(
     inputs.take(settings, source)
     records = bytearray() if keep_clusters else None
     found = _job.run("find", settings, data=[source], inputs=inputs, records=records, progress=progress)
-    summary, results, kept = found["summary"], adopt(found["results"]), None
+    summary, made, kept = found["summary"], adopt(found["results"]), None
     if records is not None:
         used = summary["settings"]
         clusters = np.frombuffer(records, record_dtype((used["size"], used["size"]), used["dtype"]))
         kept = ClusterVector._over(clusters), found["numbers"], found["counts"]
-    flags = results.get("mask", np.zeros(results["hitmap"].values().shape, np.uint8))  # stored clusters have none
+    flags = made.get("mask", np.zeros(made["hitmap"].values().shape, np.uint8))  # stored clusters have none
     bad_pixels = flags & ~np.uint8(_ALREADY_MASKED)
     warned = _job.warn(summary["warnings"], 1)
-    return FindResult(results["spectrum"], results["hitmap"], bad_pixels, summary, warned, kept, results.get("image"))
+    return FindResult(made["spectrum"], made["hitmap"], bad_pixels, summary, warned, kept, made.get("image"))

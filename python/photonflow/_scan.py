@@ -62,7 +62,7 @@ def scan(
 
     `runs` are paths of runs, or of folders whose masters are taken; the dark run is left out. `settings` are those of
     `find`, with paths for inputs. `hist_bins` adds pixel histograms, and `clusters` writes each run's .clust file.
-    `image`, `photons` and `write_eta` are switches here, and each gives every run that file.
+    `image`, `photons`, `write_eta` and `results` are switches here, and each gives every run that file.
     `carry_pedestal` starts each run from the pedestal that the one before it has reached.
 
     A run that is finished in `folder` is skipped, unless its settings, inputs or outputs have changed, or `force` is

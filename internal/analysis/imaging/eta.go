@@ -31,8 +31,9 @@ var Eta = &result.Kind{
 
 func etaAxes(windows int) []result.Axis {
 	return []result.Axis{
-		{Label: "Window", Bins: windows, Hi: float64(windows)},
-		{Label: "Raw offset in x", Bins: offsetSide, Hi: 1}, {Label: "Raw offset in y", Bins: offsetSide, Hi: 1},
+		{Name: "window", Label: "Window", Bins: windows, Hi: float64(windows)},
+		{Name: "offset_x", Label: "Raw offset in x", Bins: offsetSide, Hi: 1},
+		{Name: "offset_y", Label: "Raw offset in y", Bins: offsetSide, Hi: 1},
 	}
 }
 

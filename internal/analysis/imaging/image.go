@@ -51,7 +51,7 @@ func imageAxes(windows, rows, cols, zoom int) []result.Axis {
 	if windows < 2 {
 		return axes
 	}
-	return append([]result.Axis{{Label: "Window", Bins: windows, Hi: float64(windows)}}, axes...)
+	return append([]result.Axis{{Name: "window", Label: "Window", Bins: windows, Hi: float64(windows)}}, axes...)
 }
 
 // plane returns the shape of each window's image, and its zoom.

@@ -161,6 +161,7 @@ func (h *Filler) sum() (*result.Result, error) {
 	filled := h.histogram.Load()
 	counts, err := filled.Sum()
 	r := result.Of(PixelSum, counts, values)
+	r.Label = "values"
 	r.Title = fmt.Sprintf("%s: all pixels of %d frames", h.run.ShortName(), filled.Frames())
 	return r, err
 }

@@ -31,7 +31,7 @@ func axisType(frames frame.DType) frame.DType {
 
 // newAxis rounds the ends to the type of the arithmetic, so that two axes that bin alike are equal.
 func newAxis(frames frame.DType, bins int, r [2]float64) (result.Axis, error) {
-	values := result.Axis{Label: "Pixel value", Unit: "ADU", Bins: bins, DType: axisType(frames)}
+	values := result.Axis{Name: "value", Label: "Pixel value", Unit: "ADU", Bins: bins, DType: axisType(frames)}
 	if values.DType == frame.Float64 {
 		a, err := axis.New[float64](bins, r[0], r[1])
 		values.Lo, values.Hi = a.Lo, a.Hi

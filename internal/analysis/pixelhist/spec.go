@@ -20,7 +20,7 @@ var (
 		Name: "histogram", Noun: "histogram", ScanFile: "hist.npy",
 		Setting: "hist", Form: "OUT.npy", Help: "write a histogram for each pixel, of shape (rows, cols, bins), and OUT.npy.json beside it",
 		Formats: map[string]result.WriteFunc{".npy": result.WriteCounts}, Sidecar: writeSidecar,
-		Read: read, Compare: compare, Describe: describe,
+		Read: read, Compare: compare, Describe: describe, Saturates: true,
 	}
 	PixelSum = &result.Kind{
 		Name: "pixel_sum", Noun: "sum over the pixels",
@@ -89,7 +89,8 @@ func (s *Spec) Check(asked analysis.Asked) error {
 	bins, bounds := s.name("bins"), s.name("range")
 	switch {
 	case s.Alone && !asked(Histogram):
-		return setting.Usagef("there is nothing to write: give %v OUT.npy", setting.Name("output"))
+		return setting.Usagef("there is nothing to write: give %v OUT.npy or %v R.h5",
+			setting.Name("output"), result.All.Setting)
 	case s.Alone && s.Bins == 0 && s.RangeFrom == "":
 		return setting.Usagef("give %v", bins)
 	case s.hasRange() && s.RangeFrom != "":

@@ -48,8 +48,12 @@ func SpectrumResult(s cluster.Spectrum, unit string) *result.Result {
 }
 
 func spectrumValues(s cluster.Spectrum, unit string) *result.Result {
-	totals := result.Axis{Label: "Cluster total", Unit: unit, Bins: len(s.Counts), Lo: s.Lo, Hi: s.Hi, DType: frame.Float64}
+	totals := result.Axis{
+		Name: "total", Label: "Cluster total", Unit: unit,
+		Bins: len(s.Counts), Lo: s.Lo, Hi: s.Hi, DType: frame.Float64,
+	}
 	r := result.Of(nil, s.Counts, totals)
+	r.Label = "clusters"
 	r.Below, r.Above = s.Below, s.Above
 	return r
 }
