@@ -42,10 +42,10 @@ func locked(f func(c *calls)) error {
 	if err := load(); err != nil {
 		return err
 	}
-	return run(f)
+	return withCalls(f)
 }
 
-func run(f func(c *calls)) error {
+func withCalls(f func(c *calls)) error {
 	// A thread-safe build keeps its errors, and whether it prints them, for each thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

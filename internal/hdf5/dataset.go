@@ -4,18 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"sync"
 	"unsafe"
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
-	"github.com/photonflow/photonflow/internal/npy"
 )
 
 var (
 	h5IincRef       = declare("H5Iinc_ref")
 	h5DgetSpace     = declare("H5Dget_space")
 	h5DgetType      = declare("H5Dget_type")
-	h5Dread         = declare("H5Dread")
 	h5SgetDims      = declare("H5Sget_simple_extent_dims")
 	h5SgetPoints    = declare("H5Sget_simple_extent_npoints")
 	h5TgetClass     = declare("H5Tget_class")
@@ -39,7 +39,18 @@ type Dataset struct {
 
 	file, name string // where it is, after all links
 	id         id
+	dims       []int // Shape, with 1s in front if it has fewer than two axes
+	elemBytes  int
 	bigEndian  bool
+	opaque     bool // the elements are neither numbers nor texts of a fixed length
+
+	checked    sync.Once
+	unreadable error
+	storage    storage
+	virtual    *virtual
+
+	mu   sync.Mutex
+	kept map[chunkKey][]byte // from the last read
 }
 
 // Dataset opens a dataset.
@@ -56,7 +67,11 @@ func (c *calls) dataset(at place) *Dataset {
 	}
 	d := &Dataset{file: at.file, name: at.name, id: at.id}
 	d.Shape = c.shape(c.temp(h5DgetSpace, at.id))
-	d.DType, d.bigEndian = c.numberType(c.temp(h5DgetType, at.id))
+	d.dims = append(slices.Repeat([]int{1}, max(2-len(d.Shape), 0)), d.Shape...)
+	t := c.temp(h5DgetType, at.id)
+	d.DType, d.bigEndian = c.numberType(t)
+	d.elemBytes = c.long(h5TgetSize, t)
+	d.opaque = d.DType == 0 && (c.do(h5TgetClass, t) != classString || c.do(h5TisVariableStr, t) != 0)
 	c.do(h5IincRef, at.id)
 	return d
 }
@@ -100,8 +115,40 @@ func (c *calls) numberType(t id) (dtype frame.DType, bigEndian bool) {
 // String returns FILE::/PATH.
 func (d *Dataset) String() string { return d.file + "::" + d.name }
 
-// Close closes the dataset.
+// File returns the path of the file that holds the dataset, after all links.
+func (d *Dataset) File() string { return d.file }
+
+// padding returns how many axes dims has before those of Shape.
+func (d *Dataset) padding() int { return len(d.dims) - len(d.Shape) }
+
+func (d *Dataset) plane() (rows, cols int) { return d.dims[len(d.dims)-2], d.dims[len(d.dims)-1] }
+
+// Check returns why the dataset cannot be read at all, if it cannot.
+func (d *Dataset) Check() error {
+	d.checked.Do(func() {
+		err := errors.New("the elements are not plain numbers")
+		if !d.opaque && d.elemBytes > 0 {
+			err = locked(func(c *calls) { c.loadStorage(d) })
+		}
+		if err != nil {
+			d.unreadable = fmt.Errorf("%v: %w", d, err)
+		}
+	})
+	return d.unreadable
+}
+
+// Close closes the dataset, which must not be in a read.
 func (d *Dataset) Close() {
+	if d.virtual != nil {
+		for _, source := range d.virtual.open {
+			source.Close()
+		}
+		clear(d.virtual.open)
+	}
+	if d.storage.contiguous != nil {
+		d.storage.contiguous.Close()
+	}
+	d.kept = nil
 	_ = locked(func(c *calls) { c.release(d.id) })
 	d.id = 0
 }
@@ -142,16 +189,9 @@ func ReadArray(path, dataset string) (frame.Array, error) {
 	if err != nil || a.Size() == 0 {
 		return a, err
 	}
-	err = locked(func(c *calls) {
-		c.do(h5Dread, d.id, c.temp(h5DgetType, d.id), defaults, defaults, defaults,
-			uintptr(unsafe.Pointer(&a.Bytes()[0])))
-	})
-	if err != nil {
+	if err := d.Read(a.Bytes(), 0, 0); err != nil {
 		a.Release()
-		return frame.Array{}, fmt.Errorf("%v: %w", d, err)
-	}
-	if d.bigEndian {
-		npy.Swap(a.Bytes(), d.DType)
+		return frame.Array{}, err
 	}
 	return a, nil
 }

@@ -139,7 +139,7 @@ func bind(path string) (string, error) {
 			return "", fmt.Errorf("version %s lacks %s", version, s.names[0])
 		}
 	}
-	return version, run(func(c *calls) {
+	return version, withCalls(func(c *calls) {
 		c.do(h5open)
 		// A plugin would bring in the copy of the library that it was linked to.
 		c.do(h5PLsetLoadingState, 0)
