@@ -103,7 +103,7 @@ func (run *Run) write(s *Summary) error {
 			kinds = append(kinds, kind)
 		}
 	}
-	if err := run.gather(s, kinds); err != nil {
+	if err := run.gather(s); err != nil {
 		return err
 	}
 	if err := run.files.fill(); err != nil {

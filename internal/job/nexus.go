@@ -41,17 +41,17 @@ func (f *resultFiles) createGathering(paths []string, force bool) error {
 	return nil
 }
 
-// gather fills the files of result.All with those results of these kinds that belong there.
-func (run *Run) gather(s *Summary, kinds []*result.Kind) error {
+// gather fills the files of result.All from the results that the run has set.
+func (run *Run) gather(s *Summary) error {
 	for _, out := range run.files.gathering {
-		if err := run.gatherIn(out, s, kinds); err != nil {
+		if err := run.gatherIn(out, s); err != nil {
 			return output.CannotWrite(out.Path(), err)
 		}
 	}
 	return nil
 }
 
-func (run *Run) gatherIn(out *output.File, s *Summary, kinds []*result.Kind) error {
+func (run *Run) gatherIn(out *output.File, s *Summary) error {
 	spec := run.runner.spec
 	file, err := nexus.NewResults(out, spec.Threads)
 	if err != nil {
@@ -60,11 +60,11 @@ func (run *Run) gatherIn(out *output.File, s *Summary, kinds []*result.Kind) err
 	defer file.Discard()
 	record := nexus.Record{Finished: s.Finished, Frames: s.Frames, Inputs: s.Inputs, Warnings: s.Warnings}
 	record.Settings, _ = s.Keys["settings"].(map[string]any)
-	for _, kind := range kinds {
-		if !spec.gathered(kind) {
+	for _, kind := range spec.Kinds() {
+		made := run.files.results[kind]
+		if made == nil || !spec.gathered(kind) {
 			continue
 		}
-		made := run.files.results[kind]
 		if err := made.AddTo(file); err != nil {
 			return err
 		}
