@@ -94,6 +94,13 @@ def test_convert_keeps_numbers_mask_and_settings(raw):
     assert (raw / "frames.nxs").read_bytes()[8] == 0  # the superblock of the earliest format
 
 
+def test_our_own_files_read_back_with_their_numbers(photonflow, raw, tmp_path):
+    photonflow("convert", raw / "frames.nxs", tmp_path / "again.h5")
+    with h5py.File(raw / "frames.nxs") as first, h5py.File(tmp_path / "again.h5") as again:
+        for name in ("data/data", "data/frame_number", "instrument/detector/description"):
+            np.testing.assert_array_equal(again["entry"][name][()], first["entry"][name][()], strict=True)
+
+
 def test_silx_and_fabio_open_the_frames(raw):
     frames = np.load(raw / "frames.npy")
     with h5py.File(raw / "frames.nxs") as file:
@@ -115,22 +122,23 @@ def test_a_library_that_insists_on_its_lock_writes_the_same_file(raw, tmp_path):
 def writers(small, out):
     return [
         ("convert", small / "data.npy", out),
-        ("hist", small / "data.npy", "--device", "cpu", "--bins", 200, "--results", out),
+        ("hist", small / "data.npy", "--device", "cpu", "--bins", 100, "--results", out),
     ]
 
 
-def test_a_full_disk_keeps_the_earlier_file(photonflow, small, tmp_path):
-    out = tmp_path / "a.h5"
-    for line in writers(small, out):
+def test_a_full_disk_keeps_the_earlier_file(photonflow, tmp_path, tmp_path_factory):
+    # The limit also holds for the private copy of libhdf5, so the outputs must be larger than that.
+    out, folder = tmp_path / "a.h5", tmp_path_factory.mktemp("noise")
+    np.save(folder / "data.npy", np.random.default_rng(2).integers(0, 1 << 16, (24, 400, 512), np.uint16))
+    for line in writers(folder, out):
         photonflow(*line, "--force")
         whole = out.stat().st_size
         out.write_text("earlier")
-        for room in (0, 3000, whole // 2, whole - 1):
+        for room in (whole * 3 // 4, whole - 1):
             command = start(*line, "--force", preexec_fn=lambda n=room: limit_files(n))
             (error,) = command.communicate()[1].splitlines()
             assert command.returncode == 1
-            assert f"cannot write {out}" in error
-            assert "too large" in error
+            assert error == f"error: cannot write {out}: file write failed: File too large"
             assert (names(tmp_path), out.read_text()) == (["a.h5"], "earlier")
 
 

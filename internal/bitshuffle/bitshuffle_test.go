@@ -205,6 +205,17 @@ func roundTrip(t *testing.T, e *Encoder, src []byte, size int) {
 	}
 }
 
+func compareMatches(t *testing.T, p *packer, block []byte, planeLen int) {
+	p.repeats.compare(block, 1)
+	p.copies.compare(block, planeLen)
+	plain, fastest := make([]byte, packedRoom), make([]byte, packedRoom)
+	out, done := p.matchesGo(plain, block, planeLen)
+	out2, done2 := p.matches(fastest, block, planeLen, nil)
+	if done != done2 || !bytes.Equal(plain[:out], fastest[:out2]) {
+		t.Fatalf("the forms of matches differ on a block of %d bytes", len(block))
+	}
+}
+
 func TestEncodeRoundTrip(t *testing.T) {
 	r, e := rand.New(rand.NewPCG(4, 4)), new(Encoder)
 	for range 1500 {
@@ -223,6 +234,9 @@ func TestEncodeRoundTrip(t *testing.T) {
 			t.Fatal(err)
 		}
 		roundTrip(t, e, src, size)
+		if planeLen > 1 {
+			compareMatches(t, &e.packer, planes[:planeLen*8*size], planeLen)
+		}
 	}
 	roundTrip(t, e, noise(r, 3*targetBlock), 2)
 	roundTrip(t, e, make([]byte, 3*targetBlock), 2)

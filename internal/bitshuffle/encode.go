@@ -42,9 +42,10 @@ func (e *Encoder) AppendBlocks(dst, src []byte, elemSize int, shuffled bool) []b
 			planes = e.planes[:n]
 			shuffleBlock(planes, src[:n], elemSize)
 		}
+		next := src[n:min(n+blockBytes, len(src))]
 		dst = slices.Grow(dst, 4+packedRoom)
 		room := dst[len(dst):cap(dst)]
-		packed := e.packer.pack(room[4:], planes, n/(8*elemSize))
+		packed := e.packer.pack(room[4:], planes, n/(8*elemSize), next)
 		binary.BigEndian.PutUint32(room, uint32(packed))
 		dst, src = dst[:len(dst)+4+packed], src[n:]
 	}

@@ -1,10 +1,14 @@
 package bitshuffle
 
-import "golang.org/x/sys/cpu"
+import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+)
 
 //go:generate go run -C _generate . -out ../kernels_amd64.s
 
-var hasAVX2 = cpu.X86.HasAVX2
+var hasAVX2 = cpu.X86.HasAVX2 && cpu.X86.HasBMI1 && cpu.X86.HasBMI2
 
 // minPlane is the least length of a plane, in bytes, that the vector code takes.
 const minPlane = 32
@@ -47,6 +51,18 @@ func equalBits(bits []uint64, a, b []byte) {
 	a, b = a[:64*len(bits)], b[:64*len(bits)]
 	equalBitsAVX2(&bits[0], &a[0], &b[0], len(bits))
 }
+
+func (p *packer) matches(dst, block []byte, planeLen int, next []byte) (out, done int) {
+	if !hasAVX2 {
+		return p.matchesGo(dst, block, planeLen)
+	}
+	return matchesAVX2(&dst[0], block, (*byte)(unsafe.Pointer(p)), planeLen, next)
+}
+
+// matchesAVX2 is matchesGo. It has little use for the memory bus, so it fetches next meanwhile.
+//
+//go:noescape
+func matchesAVX2(dst *byte, block []byte, maps *byte, planeLen int, next []byte) (out, done int)
 
 // shuffle2AVX2 and the next two are shuffleGo, each for one size of element.
 //

@@ -4492,3 +4492,189 @@ loop:
 	JNZ       loop
 	VZEROUPPER
 	RET
+
+// func matchesAVX2(dst *byte, block []byte, maps *byte, planeLen int, next []byte) (out int, done int)
+// Requires: AVX, BMI, BMI2, CMOV, MMX+
+TEXT ·matchesAVX2(SB), NOSPLIT, $8-88
+	MOVQ maps+32(FP), AX
+	MOVQ block_base+8(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ next_base+48(FP), DI
+	MOVQ next_len+56(FP), BX
+	ADDQ DI, BX
+	MOVQ BX, (SP)
+	MOVQ block_len+16(FP), R8
+	SUBQ $0x0c, R8
+	XORQ BX, BX
+	MOVQ $-48, SI
+
+skip:
+	ADDQ $0x30, SI
+
+search:
+	CMPQ       SI, R8
+	JGT        finish
+	PREFETCHT1 (DI)
+	PREFETCHT1 64(DI)
+	PREFETCHT1 128(DI)
+	ADDQ       $0x000000c0, DI
+	CMPQ       DI, (SP)
+	CMOVQHI    (SP), DI
+	MOVQ       SI, R9
+	SHRQ       $0x03, R9
+	MOVQ       SI, R10
+	ANDQ       $0x07, R10
+	SHRXQ      R10, (AX)(R9*1), R9
+	MOVQ       SI, R10
+	SHRQ       $0x03, R10
+	MOVQ       SI, R11
+	ANDQ       $0x07, R11
+	SHRXQ      R11, 1040(AX)(R10*1), R10
+	RORXQ      $0x01, R9, R11
+	ANDQ       R9, R11
+	RORXQ      $0x02, R11, R12
+	ANDQ       R12, R11
+	RORXQ      $0x01, R10, R12
+	ANDQ       R10, R12
+	RORXQ      $0x02, R12, R13
+	ANDQ       R13, R12
+	ORQ        R12, R11
+	TZCNTQ     R11, R11
+	CMPQ       R11, $0x30
+	JGE        skip
+	ADDQ       R11, SI
+	CMPQ       SI, R8
+	JGT        finish
+	SHRXQ      R11, R9, R9
+	NOTQ       R9
+	TZCNTQ     R9, R9
+	LEAQ       (R9)(R11*1), R12
+	ADDQ       SI, R9
+	CMPQ       R12, $0x39
+	JLT        repeatsFound
+	MOVQ       SI, R9
+	SUBQ       R11, R9
+	SHRQ       $0x03, R9
+	DECQ       R9
+
+repeats:
+	ADDQ   $0x08, R9
+	MOVQ   (AX)(R9*1), R12
+	INCQ   R12
+	JZ     repeats
+	TZCNTQ R12, R12
+	LEAQ   (R12)(R9*8), R9
+
+repeatsFound:
+	SHRXQ  R11, R10, R10
+	NOTQ   R10
+	TZCNTQ R10, R10
+	LEAQ   (R10)(R11*1), R12
+	ADDQ   SI, R10
+	CMPQ   R12, $0x39
+	JLT    copiesFound
+	MOVQ   SI, R10
+	SUBQ   R11, R10
+	SHRQ   $0x03, R10
+	DECQ   R10
+
+copies:
+	ADDQ   $0x08, R10
+	MOVQ   1040(AX)(R10*1), R12
+	INCQ   R12
+	JZ     copies
+	TZCNTQ R12, R12
+	LEAQ   (R12)(R10*8), R10
+
+copiesFound:
+	MOVQ    $0x00000001, R11
+	MOVQ    planeLen+40(FP), R12
+	CMPQ    R10, R9
+	CMOVQGT R12, R11
+	CMOVQGT R10, R9
+	LEAQ    -4(R9), R10
+	SUBQ    SI, R10
+	MOVQ    SI, R12
+	SUBQ    BX, R12
+	MOVQ    $0x0000000f, R13
+	CMPQ    R12, R13
+	CMOVQLT R12, R13
+	SHLQ    $0x04, R13
+	MOVQ    $0x0000000f, R14
+	CMPQ    R10, R14
+	CMOVQLT R10, R14
+	ORQ     R14, R13
+	MOVB    R13, (DX)
+	INCQ    DX
+	CMPQ    R12, $0x0f
+	JLT     literals
+	SUBQ    $0x0f, R12
+
+literalsLength:
+	CMPQ R12, $0x000000ff
+	JLT  literalsLengthLast
+	MOVB $0xff, (DX)
+	INCQ DX
+	SUBQ $0x000000ff, R12
+	JMP  literalsLength
+
+literalsLengthLast:
+	MOVB R12, (DX)
+	INCQ DX
+
+literals:
+	MOVQ (CX)(BX*1), R12
+	MOVQ R12, (DX)
+	ADDQ $0x08, DX
+	ADDQ $0x08, BX
+	CMPQ BX, SI
+	JGE  offset
+
+long:
+	LEAQ    32(BX), R12
+	CMPQ    R12, SI
+	JGE     literals
+	VMOVDQU (CX)(BX*1), Y0
+	VMOVDQU Y0, (DX)
+	ADDQ    $0x20, DX
+	MOVQ    R12, BX
+	JMP     long
+
+offset:
+	SUBQ SI, BX
+	SUBQ BX, DX
+	MOVW R11, (DX)
+	ADDQ $0x02, DX
+	MOVQ R9, BX
+	MOVQ R9, SI
+	CMPQ R10, $0x0f
+	JLT  search
+	SUBQ $0x0f, R10
+
+matchLength:
+	CMPQ R10, $0x000000ff
+	JLT  matchLengthLast
+	MOVB $0xff, (DX)
+	INCQ DX
+	SUBQ $0x000000ff, R10
+	JMP  matchLength
+
+matchLengthLast:
+	MOVB R10, (DX)
+	INCQ DX
+	JMP  search
+
+finish:
+	PREFETCHT1 (DI)
+	PREFETCHT1 64(DI)
+	PREFETCHT1 128(DI)
+	ADDQ       $0x000000c0, DI
+	CMPQ       DI, (SP)
+	CMOVQHI    (SP), DI
+	JCS        finish
+	MOVQ       dst+0(FP), AX
+	SUBQ       AX, DX
+	MOVQ       DX, out+72(FP)
+	MOVQ       BX, done+80(FP)
+	VZEROUPPER
+	RET

@@ -9,3 +9,7 @@ func unshuffleBlock(elements, planes []byte, elemSize int) {
 }
 
 func equalBits(bits []uint64, a, b []byte) { equalBitsGo(bits, a, b) }
+
+func (p *packer) matches(dst, block []byte, planeLen int, _ []byte) (out, done int) {
+	return p.matchesGo(dst, block, planeLen)
+}

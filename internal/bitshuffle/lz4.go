@@ -13,11 +13,8 @@ const (
 	longLength   = 15 // a length from this on continues after the token
 )
 
-const (
-	shortCopy = 16 // literals up to this many are copied in one move, which may overshoot
-	// packedRoom is what pack may write for one block.
-	packedRoom = targetBlock + targetBlock/255 + 16 + shortCopy
-)
+// packedRoom is what pack may write for one block: LZ4's bound, and a move that overshoots.
+const packedRoom = targetBlock + targetBlock/255 + 16 + 8
 
 // A packer writes bit planes as an LZ4 block.
 //
@@ -25,18 +22,18 @@ const (
 // sign bits of small numbers). So the packer has no hash table, and tries two offsets only: one
 // byte and one plane. Vector code compares the whole block at both, and leaves a bit for each byte.
 type packer struct {
-	repeats, copies bitmap
+	repeats, copies bitmap // the vector code counts on this order
 }
 
-// A bitmap has a bit for each byte of a block, and a spare word.
-type bitmap [targetBlock/64 + 1]uint64
+// A bitmap has a bit for each byte of a block, and spare words for the last window.
+type bitmap [targetBlock/64 + 2]uint64
 
 // compare sets the bits of the bytes that may be in a match, and equal the byte offset before them.
 func (m *bitmap) compare(block []byte, offset int) {
 	end := len(block) - lastLiterals
 	first, words := (offset+63)/64, len(block)/64
 	clear(m[:min(first, words)])
-	m[words] = 0
+	m[words], m[words+1] = 0, 0
 	if first < words {
 		equalBits(m[first:words], block[64*first:], block[64*first-offset:])
 	}
@@ -65,76 +62,74 @@ func (m *bitmap) compareBytes(block []byte, offset, from, to int) {
 	}
 }
 
-// starts returns the bits of word w at which minMatch set bits begin.
-func (m *bitmap) starts(w uint) uint64 {
-	a, b := m[w], m[w+1]
-	return a & (a>>1 | b<<63) & (a>>2 | b<<62) & (a>>3 | b<<61)
+// windowBits is how many bits one load has of a bitmap, wherever it starts.
+const windowBits = 57
+
+func (m *bitmap) window(i int) uint64 { return m[i/64]>>(i%64) | m[i/64+1]<<(64-i%64) }
+
+// starts returns the bits from i on at which minMatch set bits begin.
+func (m *bitmap) starts(i int) uint64 {
+	w := m.window(i)
+	w &= w >> 1
+	return w & (w >> 2)
 }
 
 // end returns the first clear bit from i on.
-func (m *bitmap) end(i uint) uint {
-	w := i / 64
-	gaps := ^m[w] >> (i % 64)
-	for gaps == 0 {
-		w++
-		i, gaps = 64*w, ^m[w]
+func (m *bitmap) end(i int) int {
+	for {
+		run := bits.TrailingZeros64(^m.window(i))
+		if run < windowBits {
+			return i + run
+		}
+		i += windowBits
 	}
-	return i + uint(bits.TrailingZeros64(gaps))
 }
 
-// pack writes the block to dst, which has packedRoom bytes, and returns the packed length.
-func (p *packer) pack(dst, block []byte, planeLen int) int {
-	var out, done uint // in dst and in block
+// pack writes the block to dst, which has packedRoom bytes, and returns the packed length. Next is
+// memory that will be needed soon.
+func (p *packer) pack(dst, block []byte, planeLen int, next []byte) int {
+	var out, done int // in dst and in block
 	if len(block) > matchMargin {
 		p.repeats.compare(block, 1)
 		p.copies.compare(block, planeLen)
-		out, done = p.matches(dst, block, planeLen)
+		out, done = p.matches(dst[:packedRoom], block, planeLen, next)
 	}
-	out = putLiterals(dst, out, block[done:], 0)
-	return int(out)
+	return putLiterals(dst, out, block[done:], 0)
 }
 
-// matches writes every sequence that ends in a match.
-func (p *packer) matches(dst, block []byte, planeLen int) (out, done uint) {
-	last := uint(len(block) - matchMargin)
-	for w := uint(0); w <= last/64; w = max(w+1, done/64) {
-		starts := p.repeats.starts(w) | p.copies.starts(w)
-		for done < 64*(w+1) {
-			if done > 64*w {
-				starts &= ^uint64(0) << (done % 64)
-			}
-			at := 64*w + uint(bits.TrailingZeros64(starts))
-			if starts == 0 || at > last {
-				break
-			}
-			end, offset := p.repeats.end(at), 1
-			if other := p.copies.end(at); other > end {
-				end, offset = other, planeLen
-			}
-			length := end - at - minMatch
-			token := byte(min(length, longLength))
-			if n := at - done; n < longLength && done+shortCopy <= uint(len(block)) {
-				to := (*[1 + shortCopy]byte)(dst[out:])
-				to[0] = byte(n<<4) | token
-				*(*[shortCopy]byte)(to[1:]) = [shortCopy]byte(block[done:])
-				out += 1 + n
-			} else {
-				out = putLiterals(dst, out, block[done:at], token)
-			}
-			binary.LittleEndian.PutUint16(dst[out:], uint16(offset))
-			out += 2
-			if length >= longLength {
-				out = putLength(dst, out, length-longLength)
-			}
-			done = end
+// matchesGo writes every sequence that ends in a match. Each takes the first place at which an
+// offset gives a match, and there the offset that gives the longer one.
+func (p *packer) matchesGo(dst, block []byte, planeLen int) (out, done int) {
+	last := len(block) - matchMargin
+	for at := 0; at <= last; {
+		starts := p.repeats.starts(at) | p.copies.starts(at)
+		if starts == 0 {
+			at += windowBits - minMatch + 1
+			continue
 		}
+		at += bits.TrailingZeros64(starts)
+		if at > last {
+			break
+		}
+		end, offset := p.repeats.end(at), 1
+		if other := p.copies.end(at); other > end {
+			end, offset = other, planeLen
+		}
+		length := end - at - minMatch
+		out = putLiterals(dst, out, block[done:at], byte(min(length, longLength)))
+		binary.LittleEndian.PutUint16(dst[out:], uint16(offset))
+		out += 2
+		if length >= longLength {
+			out = putLength(dst, out, length-longLength)
+		}
+		at, done = end, end
 	}
 	return out, done
 }
 
 // putLiterals writes a sequence up to its offset. Token has the length of the match.
-func putLiterals(dst []byte, out uint, literals []byte, token byte) uint {
-	n := uint(len(literals))
+func putLiterals(dst []byte, out int, literals []byte, token byte) int {
+	n := len(literals)
 	dst[out] = byte(min(n, longLength)<<4) | token
 	out++
 	if n >= longLength {
@@ -144,7 +139,7 @@ func putLiterals(dst []byte, out uint, literals []byte, token byte) uint {
 	return out + n
 }
 
-func putLength(dst []byte, out, n uint) uint {
+func putLength(dst []byte, out, n int) int {
 	for ; n >= 255; n -= 255 {
 		dst[out] = 255
 		out++

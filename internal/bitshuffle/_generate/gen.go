@@ -22,6 +22,7 @@ func main() {
 		unshuffle(size)
 	}
 	equalBits()
+	matches()
 	Generate()
 }
 
