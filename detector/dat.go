@@ -31,7 +31,7 @@ func (r *Run) loadDat(path string) error {
 			} else if err != nil {
 				return err
 			}
-			files = append(files, numberedFile{name(n), n, size})
+			files = append(files, numberedFile{path: name(n), number: n, size: size})
 		}
 		if _, err := os.Stat(name(n + 1)); err == nil {
 			r.warn("missing_file", "%s is missing, so %s and later files are not read; copy the whole series", name(n), name(n+1))

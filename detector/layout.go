@@ -12,12 +12,13 @@ import (
 
 // layout says where the ports' images lie in a frame.
 type layout struct {
-	rows, cols int
-	tiles      []tile
-	holes      []image.Rectangle // parts of the frame that no port gives
-	mask       []uint8           // the holes and the rows that were not read out, or nil
-	adcOrder   bool
-	packets    int // in each port's image of a complete frame
+	rows, cols    int
+	tiles         []tile
+	holes         []image.Rectangle // parts of the frame that no port gives
+	mask          []uint8           // the holes and the rows that were not read out, or nil
+	adcOrder      bool
+	sparseNumbers bool // a gap in the frame numbers is no loss
+	packets       int  // in each port's image of a complete frame
 	// The bytes in a packet, or 0 if it is not known which rows a packet carries; and those in a row of a whole port.
 	packetBytes, portRowBytes int
 }

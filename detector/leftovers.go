@@ -15,8 +15,18 @@ type portFiles struct {
 	detector    string
 }
 
-func (p portFiles) records(file int) int { return int(p.list[file].size / p.recordBytes) }
-func (p portFiles) whole(file int) bool  { return p.list[file].size%p.recordBytes == 0 }
+func (p portFiles) held(file int) int { return int(p.list[file].size / p.recordBytes) }
+
+// records returns how many the receiver wrote to a file. In HDF5 some may lie over others, so a file
+// that another follows counts as full.
+func (p portFiles) records(file int) int {
+	if h := p.list[file].hdf5; h != nil && file < len(p.list)-1 {
+		return h.slots
+	}
+	return p.held(file)
+}
+
+func (p portFiles) whole(file int) bool { return p.list[file].size%p.recordBytes == 0 }
 
 func (p portFiles) total() (records int) {
 	for file := range p.list {
@@ -28,14 +38,14 @@ func (p portFiles) total() (records int) {
 // number returns the frame number of a record, if it is there and has a sound header.
 func (p portFiles) number(file, record int) (number uint64, ok bool) {
 	b := make([]byte, headerBytes)
-	if record < 0 || readFileAt(p.list[file].path, b, nil, int64(record)*p.recordBytes) != nil {
+	if record < 0 || p.list[file].readAt(b, nil, int64(record)*p.recordBytes) != nil {
 		return 0, false
 	}
 	h := parseHeader(b)
 	return h.number, h.valid(p.detector)
 }
 
-func (p portFiles) lastNumber(file int) (uint64, bool) { return p.number(file, p.records(file)-1) }
+func (p portFiles) lastNumber(file int) (uint64, bool) { return p.number(file, p.held(file)-1) }
 
 // filesFor returns how many files so many frames took, and how many frames those files can hold at most.
 // A file that is absent or cut short counts as full.
@@ -111,7 +121,7 @@ func (r *Run) dropLeftovers(m *master, l *layout, files map[int][]numberedFile) 
 	}
 	for _, f := range left {
 		r.meta.DataFiles--
-		r.meta.DataBytes -= f.size
+		r.meta.DataBytes -= f.diskBytes()
 	}
 	doubt := ""
 	if m.Master != "" {

@@ -10,8 +10,10 @@ const (
 
 // Metadata describes a run. What its files do not say is zero.
 type Metadata struct {
-	Path     string `json:"path"`
-	Format   string `json:"format"` // "raw" for slsReceiver, "dat" or "npy"
+	Path   string `json:"path"`
+	Format string `json:"format"` // "raw" for slsReceiver's binary files, "hdf5", "dat" or "npy"
+	// Dataset is the path of the frames in an HDF5 file that is not slsReceiver's.
+	Dataset  string `json:"dataset,omitempty"`
 	Detector string `json:"detector,omitempty"`
 	// Frames is the number of positions in the run, from the sizes of its files. It includes incomplete frames.
 	Frames int `json:"frames"`

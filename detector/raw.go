@@ -12,14 +12,24 @@ const probe = 16
 func (r *Run) loadRaw(name runName, masterPath string) (err error) {
 	path := r.meta.Path
 	m := master{Metadata: Metadata{Format: "raw"}}
-	if masterPath != "" {
-		if m, err = readMaster(masterPath); err != nil {
-			return err
-		}
+	switch {
+	case masterPath != "" && name.hdf5:
+		m, err = readHDF5Master(masterPath)
+	case masterPath != "":
+		m, err = readMaster(masterPath)
+	}
+	if err != nil {
+		return err
+	}
+	if name.hdf5 {
+		m.Format = hdf5Format
 	}
 	files, err := name.list()
 	if err != nil {
-		return err
+		return cmp.Or(m.refusal(path), err)
+	}
+	if only := files[0]; masterPath == "" && name.hdf5 && len(files) == 1 && only != nil && r.opt.Rows == 0 {
+		r.opt.Rows, r.opt.Cols = only[0].hdf5.rows, only[0].hdf5.cols
 	}
 	empty := name.emptyMaster()
 	if masterPath == "" {
@@ -45,7 +55,7 @@ func (r *Run) loadRaw(name runName, masterPath string) (err error) {
 	for _, list := range files {
 		frames := 0
 		for _, f := range list {
-			r.meta.addFile(f.path, f.size)
+			r.meta.addFile(f.path, f.diskBytes())
 			frames += int(f.size) / (headerBytes + m.imageBytes)
 		}
 		if err != nil && m.imageBytes > 0 && m.ROIs == nil {
@@ -75,6 +85,10 @@ func (r *Run) loadRaw(name runName, masterPath string) (err error) {
 			} else if f.number > next {
 				r.warn("missing_file", "%s is missing, so frames before %s are absent; copy the whole run", name.data(t.port, next), f.path)
 			}
+			if !f.holds(t) {
+				return fmt.Errorf("%s: its frames are %dx%d, and the run's port %d has %dx%d",
+					f.path, f.hdf5.rows, f.hdf5.cols, t.port, t.Dy(), t.Dx())
+			}
 			next = f.number + 1
 		}
 		ports[i] = &series{tile: t, headerBytes: headerBytes}
@@ -86,7 +100,12 @@ func (r *Run) loadRaw(name runName, masterPath string) (err error) {
 		return err
 	}
 	if r.meta.Frames < m.framesInFile {
-		r.warn("short_run", "%s: the master says that %d frames were written, and the data files hold %d; copy the whole run", path, m.framesInFile, r.meta.Frames)
+		advice := "copy the whole run"
+		if name.hdf5 {
+			advice += "; or, if frames were discarded, the receiver wrote some over others, which it does in HDF5"
+		}
+		r.warn("short_run", "%s: the master says that %d frames were written, and the data files hold %d; %s",
+			path, m.framesInFile, r.meta.Frames, advice)
 	}
 	if masterPath == "" && empty != "" {
 		r.warn("empty_master", "%s is empty, as after a crash or on a full disk, so the run is read by the shape given, and may be cut short", empty)
@@ -101,11 +120,19 @@ func (r *Run) loadRaw(name runName, masterPath string) (err error) {
 	return nil
 }
 
+// refusal returns why a master's run cannot be read whatever its data files hold, or nil.
+func (m *master) refusal(path string) error {
+	if err := m.check(); m.Master != "" && err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
 // addFiles counts the records of a port from the sizes of its files.
 func (r *Run) addFiles(s *series, files []numberedFile) error {
 	for _, f := range files {
 		n, rest := int(f.size/s.recordBytes()), f.size%s.recordBytes()
-		file := dataFile{path: f.path, first: s.records, end: s.records + n}
+		file := dataFile{path: f.path, hdf5: f.hdf5, first: s.records, end: s.records + n}
 		if n > 0 && rest > 0 && s.headerBytes == headerBytes {
 			last, tail := make([]byte, headerBytes), make([]byte, min(rest, headerBytes))
 			if err := cmp.Or(readFileAt(f.path, last, nil, f.size-rest-s.recordBytes()), readFileAt(f.path, tail, nil, f.size-rest)); err != nil {
@@ -160,7 +187,7 @@ func (r *Run) start(l *layout, ports []*series) error {
 func firstHeaders(f numberedFile, n, recordBytes int) (list []header) {
 	b := make([]byte, headerBytes)
 	for i := range int64(n) {
-		if at := i * int64(recordBytes); at+headerBytes <= f.size && readFileAt(f.path, b, nil, at) == nil {
+		if at := i * int64(recordBytes); at+headerBytes <= f.size && f.readAt(b, nil, at) == nil {
 			list = append(list, parseHeader(b))
 		}
 	}

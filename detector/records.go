@@ -191,7 +191,7 @@ func (r *recordReader) join(numbers []uint64, eager bool, t *tally) (frames int,
 		if r.lead.repeated {
 			number = r.lead.head.number
 		} else {
-			if r.hasLast && number > r.last {
+			if r.hasLast && number > r.last && !r.sparseNumbers {
 				t.Missing += int(min(number-r.last-1, uint64(math.MaxInt/2-t.Missing)))
 			}
 			r.last, r.hasLast = number, true

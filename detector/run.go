@@ -1,5 +1,5 @@
-// Package detector reads the frames of MOENCH and JUNGFRAU detectors from slsReceiver runs, JUNGFRAU .dat series
-// and .npy files. It also simulates such frames and writes them as runs.
+// Package detector reads the frames of MOENCH and JUNGFRAU detectors from slsReceiver runs, JUNGFRAU .dat series,
+// HDF5 and .npy files. It also simulates such frames and writes them as runs.
 //
 // docs/formats.md describes the formats and their limits.
 package detector
@@ -61,8 +61,8 @@ type Run struct {
 	tally   tally
 }
 
-// Open opens a master file, any data file of its run, a .dat file with those that follow it, or a .npy file.
-// It reads a few frame headers, however long the run is.
+// Open opens a master file, any data file of its run, a .dat file with those that follow it, a .npy file, or
+// an HDF5 file, in which FILE::/PATH names a dataset. It reads a few frame headers, however long the run is.
 func Open(path string, opt Options) (*Run, error) {
 	r, err := load(path, opt)
 	if err != nil {

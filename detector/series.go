@@ -17,9 +17,11 @@ type series struct {
 
 type dataFile struct {
 	path       string
-	first, end int      // its records
-	tornEnd    bool     // what follows its last whole record is no header
-	f          *os.File // while held
+	first, end int          // its records
+	tornEnd    bool         // what follows its last whole record is no header
+	f          *os.File     // while held
+	hdf5       *hdf5Records // nil for a raw file
+	acquired   bool         // hdf5 is held
 }
 
 func (s *series) recordBytes() int64 { return int64(s.headerBytes + s.bytes()) }
@@ -39,18 +41,36 @@ func (s *series) hold(record int) (err error) {
 	from := s.find(record)
 	to := min(from+2, len(s.files))
 	for i := s.held[0]; i < s.held[1]; i++ {
-		if file := &s.files[i]; (i < from || i >= to) && file.f != nil {
-			file.f.Close()
-			file.f = nil
+		if i < from || i >= to {
+			s.files[i].close()
 		}
 	}
 	s.held = [2]int{from, to}
 	for i := from; i < to && err == nil; i++ {
-		if file := &s.files[i]; file.f == nil {
-			file.f, err = os.Open(file.path)
-		}
+		err = s.files[i].open()
 	}
 	return err
+}
+
+func (file *dataFile) open() (err error) {
+	switch {
+	case file.hdf5 != nil && !file.acquired:
+		err = file.hdf5.acquire()
+		file.acquired = err == nil
+	case file.hdf5 == nil && file.f == nil:
+		file.f, err = os.Open(file.path)
+	}
+	return err
+}
+
+func (file *dataFile) close() {
+	if file.acquired {
+		file.hdf5.finish()
+	}
+	if file.f != nil {
+		file.f.Close()
+	}
+	file.f, file.acquired = nil, false
 }
 
 func (s *series) close() { _ = s.hold(s.records) }
@@ -58,6 +78,9 @@ func (s *series) close() { _ = s.hold(s.records) }
 // read reads a record's header, and its image unless img is empty. It may run on several threads.
 func (s *series) read(record int, head, img []byte) error {
 	file, offset := s.locate(record)
+	if file.hdf5 != nil {
+		return file.hdf5.readAt(head, img, offset)
+	}
 	if file.f != nil {
 		return readPair(file.f, head, img, offset)
 	}

@@ -30,7 +30,7 @@ func (l *layout) fits(files map[int][]numberedFile, detector string) bool {
 		}
 		f, size := files[t.port][0], headerBytes+t.bytes()
 		switch heads := firstHeaders(f, 2, size); {
-		case len(heads) == 0 || f.size < int64(size):
+		case len(heads) == 0 || f.size < int64(size) || !f.holds(t):
 			return false
 		case len(heads) == 2 && !(heads[1].valid(detector) && heads[1].number-heads[0].number < farAhead):
 			return false

@@ -42,7 +42,7 @@ func shapeOf(src frame.Source) (streamShape, error) {
 
 // recorded returns src if its files hold just what a receiver streamed.
 func recorded(src frame.Source) *Run {
-	if r, ok := src.(*Run); ok && r.meta.Format == "raw" && len(r.meta.ROIs) == 0 && len(r.meta.DisabledPorts) == 0 {
+	if r, ok := src.(*Run); ok && r.meta.PortsDown > 0 && len(r.meta.ROIs) == 0 && len(r.meta.DisabledPorts) == 0 {
 		return r
 	}
 	return nil

@@ -54,7 +54,11 @@ func (t tally) causes() string {
 			parts = append(parts, fmt.Sprint(n, " ", fmt.Sprintf(format, args...)))
 		}
 	}
-	add(t.Incomplete-t.repeated-t.noPort-t.stray, "lacked packets (the last had %d of %d)", t.packets, t.wantPackets)
+	if short := t.Incomplete - t.repeated - t.noPort - t.stray; t.wantPackets == flagged {
+		add(short, "lacked packets")
+	} else {
+		add(short, "lacked packets (the last had %d of %d)", t.packets, t.wantPackets)
+	}
 	add(t.noPort+t.stray, "lacked a port")
 	add(t.repeated, "were written twice")
 	add(t.ForcedGain, "were taken in forced gain G1 or G2")

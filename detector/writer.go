@@ -68,7 +68,7 @@ func Create(path string, opt WriterOptions) (*Writer, error) {
 	if opt.Detector == Jungfrau && opt.Rows%jungfrauRows == 0 && opt.Cols%jungfrauCols == 0 {
 		m.PortsDown, m.PortsAcross, m.PortRows, m.PortCols = opt.Rows/jungfrauRows, opt.Cols/jungfrauCols, jungfrauRows, jungfrauCols
 	}
-	w := &Writer{name: runName{dir, parts[1], parts[2]}, opt: opt, master: master{Metadata: m}}
+	w := &Writer{name: runName{dir: dir, name: parts[1], index: parts[2]}, opt: opt, master: master{Metadata: m}}
 	var err error
 	if w.layout, err = newLayout(&w.master); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

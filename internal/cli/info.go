@@ -50,6 +50,7 @@ func describeRun(c *console, path string, reading job.Reading) error {
 	seconds := func(s float64) time.Duration { return time.Duration(s*float64(time.Second) + 0.5) }
 	var l report.Lines
 	l.Add("format", "%s", m.Format)
+	l.AddIf(m.Dataset != "", "dataset", "%s", report.Printable(m.Dataset))
 	l.AddIf(m.Detector != "", "detector", "%s", m.Detector)
 	l.Add("frames", "%d", m.Frames)
 	l.AddIf(m.FramesPlanned > 0, "planned", "%d", m.FramesPlanned)

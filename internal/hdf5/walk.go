@@ -19,15 +19,15 @@ type Entry struct {
 	Number bool // the elements are plain numbers
 }
 
-// Walk lists each dataset once, however many links lead to it, and also the links that it could
+// Walk lists each dataset under a group once, however many links lead to it, and also the links that it could
 // not follow.
-func (f *File) Walk() (entries []Entry, broken []error, err error) {
+func (f *File) Walk(group string) (entries []Entry, broken []error, err error) {
 	type identity struct {
 		file    string
 		address uint64
 	}
 	seen := map[identity]bool{}
-	for queue, objects := []string{"/"}, 0; len(queue) > 0; objects++ {
+	for queue, objects := []string{path.Join("/", group)}, 0; len(queue) > 0; objects++ {
 		if objects+len(queue) > maxObjects {
 			return nil, nil, fmt.Errorf("%s has over %d objects; name the frames as %[1]s::/PATH",
 				f.path, maxObjects)

@@ -26,7 +26,7 @@ func HoldsClusters(path string) bool {
 	switch setting.Extension(final) {
 	case ".clust", ".clust2":
 		return true
-	case ".npy", ".raw", ".dat", ".json", ".npz", ".tif", ".tiff":
+	case ".npy", ".raw", ".dat", ".json", ".npz", ".tif", ".tiff", ".h5", ".hdf5", ".nxs":
 		return false
 	}
 	_, err := os.Stat(final + ".json" + path[len(final):])
