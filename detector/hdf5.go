@@ -37,11 +37,17 @@ func (r *Run) loadHDF5(file, within string) error {
 			return r.loadRaw(name, master)
 		}
 	}
+	warnings, err := checkOwnFile(f, file, within)
+	if err != nil {
+		return err
+	}
 	frames, name, err := findFrames(f, file, within)
 	if err != nil {
 		return err
 	}
-	return r.loadStack(f, file, name, frames)
+	err = r.loadStack(f, file, name, frames)
+	r.meta.Warnings = append(r.meta.Warnings, warnings...)
+	return err
 }
 
 // findFrames opens the stack of frames that a file, or a group of it, stands for.

@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import time
@@ -95,10 +96,19 @@ def test_convert_keeps_numbers_mask_and_settings(raw):
 
 
 def test_our_own_files_read_back_with_their_numbers(photonflow, raw, tmp_path):
-    photonflow("convert", raw / "frames.nxs", tmp_path / "again.h5")
+    assert photonflow("convert", raw / "frames.nxs", tmp_path / "again.h5")["warnings"] == []
     with h5py.File(raw / "frames.nxs") as first, h5py.File(tmp_path / "again.h5") as again:
         for name in ("data/data", "data/frame_number", "instrument/detector/description"):
             np.testing.assert_array_equal(again["entry"][name][()], first["entry"][name][()], strict=True)
+
+
+def test_a_newer_format_and_results_are_not_read_as_frames(photonflow, raw, tmp_path):
+    shutil.copy(raw / "frames.nxs", tmp_path / "newer.h5")
+    with h5py.File(tmp_path / "newer.h5", "r+") as file:
+        file.attrs["format_version"] = 2
+    photonflow("hist", raw / "frames.npy", "--bins", 4, "--results", tmp_path / "results.h5")
+    for name, why in {"newer.h5": "format version 2 is newer", "results.h5": "and no frames"}.items():
+        assert why in start("convert", tmp_path / name, tmp_path / "out.npy").communicate()[1]
 
 
 def test_silx_and_fabio_open_the_frames(raw):
@@ -122,19 +132,19 @@ def test_a_library_that_insists_on_its_lock_writes_the_same_file(raw, tmp_path):
 def writers(small, out):
     return [
         ("convert", small / "data.npy", out),
-        ("hist", small / "data.npy", "--device", "cpu", "--bins", 100, "--results", out),
+        ("hist", small / "data.npy", "--device", "cpu", "--bins", 200, "--results", out),
     ]
 
 
 def test_a_full_disk_keeps_the_earlier_file(photonflow, tmp_path, tmp_path_factory):
     # The limit also holds for the private copy of libhdf5, so the outputs must be larger than that.
     out, folder = tmp_path / "a.h5", tmp_path_factory.mktemp("noise")
-    np.save(folder / "data.npy", np.random.default_rng(2).integers(0, 1 << 16, (24, 400, 512), np.uint16))
+    np.save(folder / "data.npy", np.random.default_rng(2).integers(0, 1 << 16, (64, 256, 384), np.uint16))
     for line in writers(folder, out):
         photonflow(*line, "--force")
         whole = out.stat().st_size
         out.write_text("earlier")
-        for room in (whole * 3 // 4, whole - 1):
+        for room in (whole - 500_000, whole - 1):
             command = start(*line, "--force", preexec_fn=lambda n=room: limit_files(n))
             (error,) = command.communicate()[1].splitlines()
             assert command.returncode == 1
@@ -167,6 +177,8 @@ def test_a_stopped_convert_leaves_only_a_partial_file(photonflow, tmp_path, how)
         with h5py.File(partial) as file:
             assert file["entry/process/finished"][()] == 0
             assert len(file["entry/data/data"]) == len(file["entry/data/frame_number"]) > 0
+        again = photonflow("convert", partial, tmp_path / "b.npy", "--frames", 1)
+        assert [warning["code"] for warning in again["warnings"]] == ["unfinished"]
     line = ("convert", tmp_path / "long.npy", out, "--frames", 2)
     assert "unfinished run" in start(*line).communicate()[1]
     assert photonflow(*line, "--force")["outputs"] == [str(out)]
@@ -193,8 +205,8 @@ def test_find_puts_all_its_results_in_one_file(photonflow, lit, tmp_path):
         for name in files:
             np.testing.assert_array_equal(views[name].signal, np.load(tmp_path / f"{name}.npy"), strict=True)
         spectrum = silx.io.nxdata.get_default(file)
-        rows = np.genfromtxt(tmp_path / "s.csv", delimiter=",", skip_header=1)
-        np.testing.assert_array_equal(spectrum.signal, rows[np.isfinite(rows).all(axis=1), -1])
+        rows = np.loadtxt(tmp_path / "s.csv", delimiter=",", skiprows=1)
+        np.testing.assert_array_equal(spectrum.signal, rows[:, 2])
         np.testing.assert_array_equal(spectrum.axes[0], 2.125 + np.arange(64) / 4)
         assert spectrum.axes[0].attrs["units"] == "keV"
         assert spectrum.group["above"][()] == apart["spectrum"]["above"] > 0

@@ -59,7 +59,7 @@ func (p *packer) matches(dst, block []byte, planeLen int, next []byte) (out, don
 	return matchesAVX2(&dst[0], block, (*byte)(unsafe.Pointer(p)), planeLen, next)
 }
 
-// matchesAVX2 is matchesGo. It has little use for the memory bus, so it fetches next meanwhile.
+// matchesAVX2 is matchesGo. It has little use for the memory bus, so it prefetches next meanwhile.
 //
 //go:noescape
 func matchesAVX2(dst *byte, block []byte, maps *byte, planeLen int, next []byte) (out, done int)

@@ -22,7 +22,7 @@ func (s *Spec) gathered(kind *result.Kind) bool {
 // checkGathering refuses files of result.All where they cannot be written.
 func (s *Spec) checkGathering() error {
 	if paths := s.Outputs[result.All]; len(paths) > 0 {
-		return output.CannotWrite(paths[0], nexus.Check())
+		return nexus.Check(paths[0])
 	}
 	return nil
 }

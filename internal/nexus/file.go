@@ -16,16 +16,22 @@ import (
 	"github.com/photonflow/photonflow/internal/output"
 )
 
-// formatVersion is the root's attribute format_version.
-const formatVersion = 1
+// The attributes of the root.
+const (
+	creator                 = "photonflow"
+	formatVersion           = 1
+	kindFrames, kindResults = "frames", "results"
+)
 
 // Extensions are those that the files may have.
 var Extensions = []string{".h5", ".nxs"}
 
-// Check returns an error if there is no libhdf5 to write with.
-func Check() error {
-	_, err := hdf5.Load()
-	return err
+// Check returns an error if there is no libhdf5 to write that file with.
+func Check(path string) error {
+	if _, err := hdf5.Load(); err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	return nil
 }
 
 // A file is what both sorts of file share: an entry, written into an output's partial file.
@@ -50,7 +56,7 @@ func newFile(out *output.File, kind string) (*file, error) {
 	}
 	f.Attach("/", hdf5.Attrs{
 		"NX_class": "NXroot", "default": "entry",
-		"creator": "photonflow", "kind": kind, "format_version": formatVersion,
+		"creator": creator, "kind": kind, "format_version": formatVersion,
 	})
 	f.group("/entry", "NXentry")
 	return f, nil
@@ -77,7 +83,7 @@ func (f *file) close(r Record) error {
 		texts["inputs"] = r.Inputs
 	}
 	f.group("/entry/process", "NXprocess")
-	f.Write("/entry/process/program", "photonflow", nil)
+	f.Write("/entry/process/program", creator, nil)
 	f.Write("/entry/process/finished", r.Finished, nil)
 	f.Write("/entry/process/frames", r.Frames, nil)
 	for _, name := range slices.Sorted(maps.Keys(texts)) {

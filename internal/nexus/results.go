@@ -35,7 +35,7 @@ type Results struct {
 
 // NewResults starts a file in out, which stays the caller's to commit or to abort.
 func NewResults(out *output.File, threads int) (*Results, error) {
-	f, err := newFile(out, "results")
+	f, err := newFile(out, kindResults)
 	if err != nil {
 		return nil, err
 	}

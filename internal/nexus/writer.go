@@ -45,8 +45,8 @@ func Create(path string, spec Spec) (*Writer, error) {
 	if err := spec.check(); err != nil {
 		return nil, output.CannotWrite(path, err)
 	}
-	if err := Check(); err != nil {
-		return nil, output.CannotWrite(path, err)
+	if err := Check(path); err != nil {
+		return nil, err
 	}
 	out, err := output.Create(path, spec.Force)
 	if err != nil {
@@ -67,7 +67,7 @@ func Create(path string, spec Spec) (*Writer, error) {
 }
 
 func (w *Writer) start(out *output.File) (err error) {
-	if w.file, err = newFile(out, "frames"); err != nil {
+	if w.file, err = newFile(out, kindFrames); err != nil {
 		return err
 	}
 	s := &w.spec
