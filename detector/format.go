@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/photonflow/photonflow/internal/hdf5"
 	"github.com/photonflow/photonflow/internal/input"
 	"github.com/photonflow/photonflow/internal/npy"
 )
@@ -164,7 +165,7 @@ func (r *Run) loadFormat(path string) error {
 	switch ext := strings.ToLower(filepath.Ext(base)); {
 	case bytes.HasPrefix(start, []byte(npy.Magic)) || ext == ".npy":
 		return r.loadNpy(path)
-	case bytes.HasPrefix(start, []byte(hdf5Magic)) || slices.Contains(hdf5Extensions, ext):
+	case bytes.HasPrefix(start, []byte(hdf5.Magic)) || slices.Contains(hdf5Extensions, ext):
 		return r.loadHDF5(path, "")
 	case ext == ".dat":
 		return r.loadDat(path)

@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	hdf5Magic  = "\x89HDF"
 	hdf5Format = "hdf5"
 
 	nexusFrames   = "/entry/data/data"

@@ -10,7 +10,6 @@ import (
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/hdf5"
-	"github.com/photonflow/photonflow/internal/raw"
 )
 
 // stackReader reads a dataset of frames that have no headers.
@@ -28,7 +27,7 @@ type stackReader struct {
 // loadStack takes over frames, which is the dataset name of f.
 func (r *Run) loadStack(f *hdf5.File, file, name string, frames *hdf5.Dataset) error {
 	s := &stackReader{frames: frames, out: frames.DType, threads: r.opt.Threads,
-		keep: r.opt.KeepIncomplete, wide: make(scratch, 1)}
+		keep: r.opt.KeepIncomplete, wide: make(scratch, r.opt.Threads)}
 	r.reader = s
 	count, rows, cols, ok := frameShape(frames.Shape)
 	if !ok {
@@ -219,26 +218,8 @@ func (s *stackReader) readNumbers(numbers []uint64, at int) error {
 }
 
 func (s *stackReader) readFrames(dst []byte, at, frames int) error {
-	pixels, size := s.rows*s.cols, s.frames.DType.Size()
-	if s.frames.DType == s.out {
-		return s.frames.Read(dst[:frames*pixels*size], at, s.threads)
+	if s.frames.DType != s.out {
+		return s.readNarrowed(dst, at, frames)
 	}
-	wide := s.wide.get(0, frames*pixels*size)
-	if err := s.frames.Read(wide, at, s.threads); err != nil {
-		return err
-	}
-	return spread(s.threads, frames, func(_, i int) error {
-		in, out := wide[i*pixels*size:][:pixels*size], raw.As[uint16](dst)[i*pixels:][:pixels]
-		for next := 0; ; next++ {
-			bad, value := narrow(out[next:], in[next*size:], s.frames.DType)
-			if value == nil {
-				return nil
-			}
-			if next += bad; s.mask == nil || s.mask[next] == 0 {
-				return fmt.Errorf("%v: frame %d has %v at row %d, column %d, which does not fit a pixel of 0 to 65535",
-					s.frames, at+i, value, next/s.cols, next%s.cols)
-			}
-			out[next] = 0 // a masked pixel's mark
-		}
-	})
+	return s.frames.Read(dst[:frames*s.rows*s.cols*s.out.Size()], at, s.threads)
 }

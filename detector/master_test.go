@@ -114,7 +114,7 @@ func TestRefusals(t *testing.T) {
 		"c_master_0.raw":           {strings.Repeat("x", 2<<20), "too large"},
 		"d_master_0.json":          {jsonMaster, "d_d0_f0_0.raw is missing"},
 		"renamed.json":             {jsonMaster, "must be named"},
-		"e_master_0.h5":            {"\x89HDF\r\n\x1a\n", "HDF5"},
+		"e_master_0.h5":            {"\x89HDF\r\n\x1a\n", "e_master_0.h5: "},
 		"f_d0_f000000000000_0.raw": {"x", "3 or 4"},
 		"notes.txt":                {"x", "not a file of frames"},
 	} {

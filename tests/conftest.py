@@ -9,6 +9,7 @@ import functools
 import json
 import os
 import subprocess
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(Path(__file__).resolve().parent.parent / "python"), os.environ.get("PYTHONPATH")])
 )
+# The command in build/ is not installed beside h5py, so it would not find that one's libhdf5.
+if (_wheel := Path(sysconfig.get_path("platlib"), "h5py.libs")).is_dir():
+    os.environ.setdefault("PHOTONFLOW_HDF5", str(_wheel))
 
 
 @functools.cache

@@ -8,6 +8,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import h5py
 import numpy as np
 import photonflow as pf
 import pytest
@@ -64,6 +65,15 @@ print(h.values().sum(), command())
     printed = run(scripts / "python", "-c", program, cwd=tmp_path, PATH="").stdout
     assert printed == f"60.0 {(scripts / 'photonflow').resolve()}\n"
     assert pf.__version__ in run(scripts / "photonflow", "--version", cwd=tmp_path, PATH="").stdout
+
+    # The extra "hdf5" brings h5py, whose library then serves both the package and the command.
+    assert [line for line in metadata if line.startswith("Requires-Dist: h5py") and "hdf5" in line]
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["frames"] = np.full((3, 4, 5), 2, np.uint16)
+    (site / "h5py.libs").symlink_to(Path(h5py.__file__).parent.with_name("h5py.libs"))
+    program = "import photonflow as pf; print(pf.File('a.h5').read_n(3).sum())"
+    assert run(scripts / "python", "-c", program, cwd=tmp_path, PATH="", VIRTUAL_ENV="").stdout == "120\n"
+    assert "4x5" in run(scripts / "photonflow", "info", "a.h5", cwd=tmp_path, PATH="", VIRTUAL_ENV="").stdout
 
 
 def test_a_missing_tool_is_named(source, tmp_path):

@@ -10,6 +10,7 @@ import (
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/input"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/pedestal"
@@ -63,7 +64,10 @@ func (r *Run) ClusterSettings() map[string]any {
 }
 
 // ShortName returns the name of the data without its folder, for the title of a picture.
-func (r *Run) ShortName() string { return report.Printable(filepath.Base(r.Name)) }
+func (r *Run) ShortName() string {
+	file := input.FileOf(r.Name)
+	return report.Printable(filepath.Base(file) + r.Name[len(file):])
+}
 
 // Title returns that of a picture of the run's clusters.
 func (r *Run) Title(clusters, frames int) string {

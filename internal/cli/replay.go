@@ -11,6 +11,7 @@ import (
 
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/input"
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/setting"
@@ -58,7 +59,8 @@ func (j replayJob) run(ctx context.Context, c *console, path string) error {
 	defer pub.Close()
 	s := replaySummary{Address: pub.Address(), Ports: pub.StreamOptions().UDPPorts}
 	c.note("publishing on %s for --udp-ports %d", s.Address, s.Ports)
-	j.opt.FileName, _, _ = strings.Cut(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), "_master_")
+	file := filepath.Base(input.FileOf(path))
+	j.opt.FileName, _, _ = strings.Cut(strings.TrimSuffix(file, filepath.Ext(file)), "_master_")
 
 	started := time.Now()
 	stop := pub.Replay(ctx, run, j.opt)

@@ -145,8 +145,8 @@ func (d *Dataset) Close() {
 		}
 		clear(d.virtual.open)
 	}
-	if d.storage.contiguous != nil {
-		d.storage.contiguous.Close()
+	if d.storage.file != nil {
+		d.storage.file.Close()
 	}
 	d.kept = nil
 	_ = locked(func(c *calls) { c.release(d.id) })

@@ -27,9 +27,12 @@ var (
 
 // The values of H5I_type_t and H5L_type_t that we tell apart.
 const (
-	kindGroup, kindDataset           = 2, 5
+	kindFile, kindGroup, kindDataset = 1, 2, 5
 	linkHard, linkSoft, linkExternal = 0, 1, 64
 )
+
+// Magic begins a file that has no user block.
+const Magic = "\x89HDF"
 
 // maxLinks is the most soft and external links in one path, as in the library.
 const maxLinks = 16

@@ -109,8 +109,7 @@ func (d *Dataset) readParts(parts []part, outCols, threads int) error {
 	if err := d.Check(); err != nil {
 		return err
 	}
-	// Other datasets keep nothing between reads, so their reads can overlap.
-	keeps := d.virtual != nil || d.chunkPlanes() > 1
+	keeps := !d.ReadsOverlap()
 	if keeps {
 		d.mu.Lock()
 		defer d.mu.Unlock()
@@ -125,6 +124,12 @@ func (d *Dataset) readParts(parts []part, outCols, threads int) error {
 		d.virtual.closeIdle()
 	}
 	return err
+}
+
+// ReadsOverlap reports whether several goroutines' reads run at once. They take turns if the dataset
+// keeps sources or chunks from one read to the next.
+func (d *Dataset) ReadsOverlap() bool {
+	return d.Check() == nil && d.virtual == nil && d.chunkPlanes() == 1
 }
 
 func (d *Dataset) chunkPlanes() int { return product(d.storage.chunk[:len(d.dims)-2]) }

@@ -41,7 +41,9 @@ func candidates() (paths []string) {
 	// pip puts the command in PREFIX/bin, and h5py under the same prefix.
 	if command, err := os.Executable(); err == nil {
 		if bin := filepath.Dir(command); slices.Contains([]string{"bin", "Scripts"}, filepath.Base(bin)) {
-			folders = append(folders, foldersUnder(filepath.Dir(bin))...)
+			prefix := filepath.Dir(bin)
+			folders = append(folders, filepath.Join(prefix, "h5py.libs")) // after pip install --target
+			folders = append(folders, foldersUnder(prefix)...)
 		}
 	}
 	for _, variable := range []string{"VIRTUAL_ENV", "CONDA_PREFIX"} {

@@ -47,10 +47,11 @@ type storage struct {
 	chunk      []int
 	chunkBytes int
 	filters    []filter
-	plainEdges bool // chunks that reach past the dataset's edge skip the filters
-	byLibrary  bool // we cannot get at the bytes, or cannot unpack them
-	offset     int64
-	contiguous *os.File
+	plainEdges bool  // chunks that reach past the dataset's edge skip the filters
+	byLibrary  bool  // we cannot get at the bytes, or cannot unpack them
+	offset     int64 // of contiguous data
+	index      chunkIndex
+	file       *os.File // for those two
 }
 
 // loadStorage leaves it to the first read to refuse a dataset, so that it can still be described.
@@ -122,7 +123,7 @@ func (c *calls) loadContiguous(d *Dataset, plist id) {
 		c.fail(fmt.Errorf("its data were %w", ErrUnwritten))
 	}
 	if s.offset = int64(c.long(h5DgetOffset, d.id)); c.err == nil {
-		s.contiguous, c.err = os.Open(d.file)
+		s.file, c.err = os.Open(d.file)
 	}
 }
 
@@ -139,8 +140,9 @@ func (d *Dataset) fetch(w *worker, dst []byte, origin []int) error {
 	for i := range extent {
 		extent[i] = min(s.chunk[i], d.dims[i]-origin[i])
 	}
-	if s.contiguous != nil {
-		return d.readContiguous(dst[:product(extent)*d.elemBytes], origin)
+	if s.layout == layoutContiguous && !s.byLibrary {
+		at := int64(flatten(origin, d.dims)) * int64(d.elemBytes)
+		return s.readAt(dst[:product(extent)*d.elemBytes], s.offset+at)
 	}
 	if s.byLibrary {
 		return locked(func(c *calls) {
@@ -151,22 +153,7 @@ func (d *Dataset) fetch(w *worker, dst []byte, origin []int) error {
 		})
 	}
 	plain := len(s.filters) == 0 || s.plainEdges && !slices.Equal(extent, s.chunk)
-	var packed []byte
-	var skipped uint32
-	err := locked(func(c *calls) {
-		n := c.storedBytes(d, origin)
-		if plain && n != len(dst) || n > packedLimit(len(dst)) {
-			c.fail(fmt.Errorf("damaged: it has %d bytes in the file, for %d of data", n, len(dst)))
-		}
-		if c.err != nil {
-			return
-		}
-		if packed = dst; !plain {
-			packed = w.packed.get(n)
-		}
-		c.do(h5DreadChunk, d.id, defaults, uintptr(unsafe.Pointer(&origin[d.padding()])),
-			uintptr(unsafe.Pointer(&skipped)), uintptr(unsafe.Pointer(&packed[0])))
-	})
+	packed, skipped, err := d.readStored(w, dst, origin, plain)
 	if err != nil || plain {
 		return err
 	}
@@ -176,9 +163,41 @@ func (d *Dataset) fetch(w *worker, dst []byte, origin []int) error {
 	return nil
 }
 
-func (d *Dataset) readContiguous(dst []byte, origin []int) error {
-	at := int64(flatten(origin, d.dims)) * int64(d.elemBytes)
-	_, err := d.storage.contiguous.ReadAt(dst, d.storage.offset+at)
+// readStored reads a chunk as it is in the file, and its mask of skipped filters. A plain one goes
+// to dst.
+func (d *Dataset) readStored(w *worker, dst []byte, origin []int, plain bool) (
+	stored []byte, skipped uint32, err error) {
+	room := func(n int) ([]byte, error) {
+		switch {
+		case n == 0:
+			return nil, ErrUnwritten
+		case plain && n != len(dst) || n > packedLimit(len(dst)):
+			return nil, fmt.Errorf("damaged: it has %d bytes in the file, for %d of data", n, len(dst))
+		case plain:
+			return dst, nil
+		}
+		return w.packed.get(n), nil
+	}
+	if at, known := d.place(origin[0]); known {
+		if stored, err = room(int(at.size)); err != nil {
+			return nil, 0, err
+		}
+		return stored, at.skipped, d.storage.readAt(stored, at.offset)
+	}
+	err = locked(func(c *calls) {
+		if n := c.storedBytes(d, origin); c.err == nil {
+			stored, c.err = room(n)
+		}
+		if c.err == nil {
+			c.do(h5DreadChunk, d.id, defaults, uintptr(unsafe.Pointer(&origin[d.padding()])),
+				uintptr(unsafe.Pointer(&skipped)), uintptr(unsafe.Pointer(&stored[0])))
+		}
+	})
+	return stored, skipped, err
+}
+
+func (s *storage) readAt(dst []byte, offset int64) error {
+	_, err := s.file.ReadAt(dst, offset)
 	if errors.Is(err, io.EOF) {
 		return errors.New("past the end of the file, which was cut short")
 	}

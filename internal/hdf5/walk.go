@@ -46,7 +46,7 @@ func (f *File) Walk(group string) (entries []Entry, broken []error, err error) {
 			}
 			seen[key] = true
 			switch c.do(h5IgetType, at.id) {
-			case kindGroup:
+			case kindFile, kindGroup:
 				for _, member := range c.members(at.id) {
 					queue = append(queue, path.Join(name, member))
 				}

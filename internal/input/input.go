@@ -26,6 +26,9 @@ func Open(path string) (*os.File, int64, error) {
 
 // Canonical gives one name to a file, however it was spelled.
 func Canonical(path string) string {
+	if file, dataset := SplitDataset(path); dataset != "" {
+		return Canonical(file) + "::" + dataset
+	}
 	if abs, err := filepath.Abs(path); err == nil {
 		path = abs
 	}

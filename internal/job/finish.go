@@ -77,7 +77,7 @@ func (run *Run) stretch(first int) result.Stretch {
 	when := run.started
 	if traits := run.data.Traits(); len(traits.Files) > 0 {
 		s.Data = input.Canonical(cmp.Or(traits.Master, s.Data))
-		if info, err := os.Stat(s.Data); err == nil {
+		if info, err := os.Stat(input.FileOf(s.Data)); err == nil {
 			when = info.ModTime()
 		}
 	}

@@ -135,7 +135,8 @@ func (r *Runner) Begin(ctx context.Context, data source.Sequence, outputs Output
 	if err := r.fit(info); err != nil {
 		return nil, err
 	}
-	if err := output.CheckNames(outputs.Files(), append(r.inputFiles(), info.Name, info.Name+output.SidecarSuffix, traits.Master)); err != nil {
+	inputs := append(append(r.inputFiles(), info.Name, info.Name+output.SidecarSuffix), traits.Paths()...)
+	if err := output.CheckNames(outputs.Files(), inputs); err != nil {
 		return nil, err
 	}
 	dev, err := r.Device()

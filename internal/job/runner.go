@@ -114,7 +114,7 @@ func (r *Runner) inputFiles() (paths []string) {
 		paths = append(paths, path, path+output.SidecarSuffix)
 	}
 	if r.darks.run != nil {
-		paths = append(paths, r.darks.run.Traits().Master)
+		paths = append(paths, r.darks.run.Traits().Paths()...)
 	}
 	return paths
 }

@@ -46,6 +46,9 @@ func (e *Entry) place() string { return input.Canonical(cmp.Or(e.meta.Master, e.
 
 // files returns the run's master, or else its data files. Their names do not depend on how the run was named.
 func (e *Entry) files() []string {
+	if e.meta.Dataset != "" { // a file can hold several runs
+		return []string{input.Canonical(input.FileOf(e.Run)) + "::" + e.meta.Dataset}
+	}
 	if e.meta.Master != "" || len(e.meta.Files) == 0 {
 		return []string{e.place()}
 	}
@@ -62,7 +65,7 @@ func (e *Entry) positions(reading job.Reading) int {
 	return max(end-reading.From, 0)
 }
 
-var masterName = regexp.MustCompile(`(?s)^[^.].*_master_\d+\.(?i:json|raw)$`)
+var masterName = regexp.MustCompile(`(?s)^[^.].*_master_\d+\.(?i:json|raw|h5)$`)
 
 // expand returns the runs that the user has named, in natural order. A folder stands for the masters in it. The dark
 // run is left out, and a run that is named twice is taken once.
@@ -90,7 +93,7 @@ func expand(spec *Spec, names []string, observer report.Observer) ([]Entry, erro
 		e := Entry{Run: path}
 		e.describe(spec.Reading)
 		switch files := e.files(); {
-		case slices.ContainsFunc(darkFiles, func(file string) bool { return output.SameFile(file, files[0]) }):
+		case slices.ContainsFunc(darkFiles, func(file string) bool { return sameRun(file, files[0]) }):
 		case takenAs[files[0]] != "":
 			observer.Note("%s and %s are the same run, which is taken once", takenAs[files[0]], path)
 		default:
@@ -104,6 +107,13 @@ func expand(spec *Spec, names []string, observer report.Observer) ([]Entry, erro
 		return nil, errors.New("there is no run to search, other than the dark run")
 	}
 	return entries, nil
+}
+
+// sameRun compares two of the names that Entry.files gives.
+func sameRun(a, b string) bool {
+	a, inA := input.SplitDataset(a)
+	b, inB := input.SplitDataset(b)
+	return inA == inB && output.SameFile(a, b)
 }
 
 // mastersIn returns the masters in a folder, and any other name as it is.
@@ -125,7 +135,7 @@ func mastersIn(name string) ([]string, error) {
 		}
 	}
 	if len(masters) == 0 {
-		return nil, fmt.Errorf("%s has no NAME_master_I.json; name runs of other formats one by one", name)
+		return nil, fmt.Errorf("%s has no NAME_master_I.json or .h5; name runs of other formats one by one", name)
 	}
 	return masters, nil
 }

@@ -71,7 +71,9 @@ func stampRun(meta detector.Metadata) (stamp, error) {
 	if meta.Master != "" {
 		files = append(files, meta.Master)
 	}
-	return stampOf(files...)
+	s, err := stampOf(files...)
+	s.Sample += meta.Dataset // a file can hold several runs
+	return s, err
 }
 
 func stampClusters(path string) (stamp, error) {

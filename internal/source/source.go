@@ -51,6 +51,9 @@ type Traits struct {
 	Files  []string
 }
 
+// Paths returns the master and the files, which no output may replace.
+func (t Traits) Paths() []string { return append([]string{t.Master}, t.Files...) }
+
 // Options say how to read a source.
 type Options struct {
 	Rows, Cols int  // of a frame, for a run with no master

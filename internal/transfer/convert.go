@@ -51,7 +51,9 @@ func Convert(ctx context.Context, spec ConvertSpec, from, to string) (*Converted
 	}
 	defer run.Close()
 	info := run.Info()
-	if err := output.CheckNames(append([]string{to}, spec.Masks...), []string{from}); err != nil {
+	meta := run.Metadata()
+	inputs := append([]string{from, meta.Master}, meta.Files...)
+	if err := output.CheckNames(append([]string{to}, spec.Masks...), inputs); err != nil {
 		return nil, err
 	}
 	file, err := createStackFile(to, info, spec)

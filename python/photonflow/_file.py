@@ -23,7 +23,7 @@ class DetectorType(enum.Enum):
 
 
 class File:
-    """An slsReceiver run, a JUNGFRAU .dat series or a .npy file.
+    """An slsReceiver run, a JUNGFRAU .dat series, a .npy file, or HDF5, as "FILE.h5" or "FILE.h5::/PATH".
 
     Incomplete frames are delivered with a warning, or left out with `skip_incomplete`; positions count them either
     way. `rows` and `cols` are for a run that has lost its master.

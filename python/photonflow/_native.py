@@ -71,6 +71,12 @@ def library() -> ctypes.CDLL:
     return _library or _load()
 
 
+def _hdf5_folders() -> list[Path]:
+    """Return where h5py's wheel or conda may have put libhdf5. They are searched only when HDF5 is first used."""
+    wheel, conda = ("h5py", "Library/bin") if sys.platform == "win32" else ("h5py.libs", "lib")
+    return [*(Path(entry, wheel).absolute() for entry in sys.path if entry), Path(sys.prefix, conda)]
+
+
 def _load() -> ctypes.CDLL:
     global _library
     with _loading:
@@ -80,6 +86,9 @@ def _load() -> ctypes.CDLL:
             lib.pf_call.argtypes, lib.pf_call.restype = [ctypes.c_char_p, ctypes.c_char_p], _Reply
             lib.pf_free.argtypes, lib.pf_free.restype = [ctypes.c_void_p], None
             lib.pf_release.argtypes, lib.pf_release.restype = [ctypes.c_uint64], None
+            lib.pf_look_for_hdf5.argtypes, lib.pf_look_for_hdf5.restype = [ctypes.c_char_p], None
+            for folder in _hdf5_folders():
+                lib.pf_look_for_hdf5(os.fsencode(folder))
             _library = lib
         return _library
 

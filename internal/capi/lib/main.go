@@ -6,7 +6,10 @@ package main
 // #include <stdint.h>
 import "C"
 
-import "github.com/photonflow/photonflow/internal/capi"
+import (
+	"github.com/photonflow/photonflow/internal/capi"
+	"github.com/photonflow/photonflow/internal/hdf5"
+)
 
 // The result is freed with pf_free.
 //
@@ -17,5 +20,10 @@ func pf_call(name, message *C.char) *C.char {
 
 //export pf_release
 func pf_release(handle C.uint64_t) { capi.Release(uint64(handle)) }
+
+// Only Python knows where its packages are.
+//
+//export pf_look_for_hdf5
+func pf_look_for_hdf5(folder *C.char) { hdf5.LookIn(C.GoString(folder)) }
 
 func main() {}
