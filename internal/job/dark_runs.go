@@ -62,13 +62,13 @@ func (d *darkRuns) join(next frame.Info) (err error) {
 	return err
 }
 
-// masters returns those of the runs, of which there may be none.
-func (d *darkRuns) masters() (paths []string) {
+// paths returns the files of the runs, of which there may be none.
+func (d *darkRuns) paths() (paths []string) {
 	if d == nil {
 		return nil
 	}
 	for _, run := range d.runs {
-		paths = append(paths, run.Traits().Master)
+		paths = append(paths, run.Traits().Paths()...)
 	}
 	return paths
 }

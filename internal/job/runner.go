@@ -113,7 +113,7 @@ func (r *Runner) inputFiles() (paths []string) {
 	for _, path := range r.spec.Reads() {
 		paths = append(paths, path, path+output.SidecarSuffix)
 	}
-	return append(paths, r.darks.runs.masters()...)
+	return append(paths, r.darks.runs.paths()...)
 }
 
 // Device opens the device, if that is still to do.
