@@ -43,8 +43,8 @@ func (c *Corrector) Create(paths []string, _ *analysis.Run) error {
 			return setting.Usagef("cannot write %s: %w", path, err)
 		}
 		if isNexus(path) {
-			if err := nexus.Check(); err != nil {
-				return output.CannotWrite(path, err)
+			if err := nexus.Check(path); err != nil {
+				return err
 			}
 		}
 	}
