@@ -108,6 +108,16 @@ func (h header) String() string {
 func (h header) storageCell() int { return int(h.state >> 8 & 15) }
 func (h header) forcedGain() bool { return h.state>>12&3 != 0 }
 
+// force records forced G1 or G2, by the code that the pixels have in that gain.
+func (h *header) force(gain int) {
+	switch gain {
+	case 1:
+		h.state |= 1 << 12
+	case 2:
+		h.state |= 3 << 12
+	}
+}
+
 // gainSetting is "" for a frame that says nothing of it: one of another detector, with no packet, or in forced gain.
 func (h header) gainSetting(detector string) string {
 	switch {

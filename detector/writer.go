@@ -28,6 +28,9 @@ type WriterOptions struct {
 	Exposure, Period time.Duration
 	// Force lets Commit replace a run of the same name. Without it, Create fails with fs.ErrExist.
 	Force bool
+	// ForcedGain returns 1 or 2 if JUNGFRAU took the frame of that index in forced G1 or G2, and
+	// else 0. The frame's header records it. Nil is 0 for every frame.
+	ForcedGain func(index int) int
 }
 
 // Writer writes frames as slsReceiver does, with a JSON master of version 7.2. The files are called NAME.partial
@@ -170,6 +173,9 @@ func (w *Writer) writeFrame(pixels []byte, number uint64, head []byte) error {
 	h := header{number: number, packets: uint32(w.layout.packets), kind: typeMoench, version: headerVersion}
 	if w.opt.Detector == Jungfrau {
 		h.kind, h.state = typeJungfrau, 15<<8 // the usual storage cell
+		if w.opt.ForcedGain != nil {
+			h.force(w.opt.ForcedGain(w.frames))
+		}
 	}
 	const tick = 100 * time.Nanosecond
 	for port, t := range w.layout.tiles {

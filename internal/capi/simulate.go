@@ -1,6 +1,7 @@
 package capi
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/photonflow/photonflow/frame"
@@ -18,6 +19,32 @@ func fillFrames(ctx context.Context, into frame.Array, pixels int, fill func(dst
 		}
 	}
 	return err
+}
+
+func fillSwitching(r request, spec *simulate.Spec) error {
+	sim, err := spec.Jungfrau()
+	if err != nil {
+		return err
+	}
+	gain, errGain := frame.Data[float64](r.arrays["gain"])
+	photons, errPhotons := frame.Data[uint16](r.arrays["photons"])
+	if err := cmp.Or(errGain, errPhotons); err != nil {
+		return err
+	}
+	copy(gain, sim.Gains)
+	pixels := spec.Rows * spec.Cols
+	for stage, name := range []string{"dark_g0", "dark_g1", "dark_g2"} {
+		if err := fillFrames(r, r.arrays[name], pixels, func(words []uint16, first int) error {
+			sim.Dark(words, first, func(int) int { return stage })
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	return fillFrames(r, r.arrays["data"], pixels, func(words []uint16, first int) error {
+		sim.Data(words, photons[first*pixels:], first)
+		return nil
+	})
 }
 
 func init() {
@@ -40,6 +67,17 @@ func init() {
 		}
 		if err := set.Settings().Fill(a.Settings); err != nil {
 			return nil, err
+		}
+		numbers := map[setting.Name]bool{"occupancy": a.Occupancy != nil, "drift": a.Drift != nil}
+		_, numbers["flats"] = r.arrays["flat"]
+		if err := set.CheckGiven(func(name setting.Name) bool {
+			text := string(a.Settings[name])
+			return numbers[name] || text != "" && text != "null" && text != "false"
+		}); err != nil {
+			return nil, err
+		}
+		if set.GainSwitching {
+			return nil, fillSwitching(r, &set)
 		}
 		sim, err := set.Simulator()
 		if err != nil {

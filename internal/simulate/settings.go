@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,14 +23,14 @@ func (spec *Spec) Settings() setting.List {
 		return nil
 	}
 	lines := func(text string) error { return addLines(set, text) }
-	return append(setting.List{
+	return slices.Concat(setting.List{
 		setting.New("sample", setting.Choice(&set.Sample, samples...),
 			"what the data run shows: a slanted edge, fine bars, or both"),
 		setting.New("gain_spread", setting.Func("X", spread, setting.At(&set.GainSpread)),
 			"relative rms of the pixels' gains, such as 0.04; the true gains go to gain.npy"),
 		setting.New("line", setting.Func("KEV|ELEMENT[:WEIGHT]", lines, nil),
 			"an energy, or an element's Kα; repeat it for a mix (default copper's Kα and Kβ)"),
-	}, spec.faultSettings()...)
+	}, spec.faultSettings(), spec.switchingSettings())
 }
 
 // addLines adds lines such as "Fe,Cu:3,17.4:0.5" to the beam.

@@ -34,6 +34,12 @@ type Spec struct {
 	Darks, Frames int
 	Flats         int // 0 is no flat run
 	Force         bool
+	// GainSwitching chooses the model of Jungfrau. Of Simulation it takes the shape, the seed and
+	// the threads.
+	GainSwitching bool
+
+	photonEnergy, flux        float64 // 0 is the default
+	pedestalMode, summedTruth bool
 
 	commonMode steady.Shape // gives the faults' block, once the frame's shape is known
 }
@@ -73,17 +79,29 @@ type Summary struct {
 	Flats    int     `json:"flats,omitempty"`
 	Photons  int     `json:"photons"`
 	Seconds  float64 `json:"seconds"`
+	*Switching
 }
 
 // Write writes a dark run, a data run and the true photons into a folder. If the spec calls for them, it adds a flat
 // run and the true gains.
 func Write(ctx context.Context, spec Spec, dir string, observer report.Observer) (*Summary, error) {
 	started := time.Now()
+	if spec.GainSwitching {
+		spec.Detector = detector.Jungfrau
+	}
 	rows, cols := 400, 400
 	if spec.Detector == detector.Jungfrau {
 		rows, cols = 512, 1024
 	}
 	spec.Rows, spec.Cols = cmp.Or(spec.Rows, rows), cmp.Or(spec.Cols, cols)
+	if spec.GainSwitching {
+		s, err := writeSwitching(ctx, spec, dir, observer)
+		if err != nil {
+			return nil, err
+		}
+		s.Seconds = time.Since(started).Seconds()
+		return s, nil
+	}
 	sim, err := spec.Simulator()
 	if err != nil {
 		return nil, setting.Usagef("%w", err)
@@ -98,12 +116,12 @@ func Write(ctx context.Context, spec Spec, dir string, observer report.Observer)
 		return nil, err
 	}
 	defer truth.Abort()
-	dark, err := spec.createRun(dir, "dark")
+	dark, err := spec.createRun(dir, "dark", nil)
 	if err != nil {
 		return nil, err
 	}
 	defer dark.abort()
-	data, err := spec.createRun(dir, "data")
+	data, err := spec.createRun(dir, "data", nil)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +129,7 @@ func Write(ctx context.Context, spec Spec, dir string, observer report.Observer)
 	commits := []func() error{truth.Seal, data.commit, dark.commit}
 	var flat runWriter
 	if spec.Flats > 0 {
-		if flat, err = spec.createRun(dir, "flat"); err != nil {
+		if flat, err = spec.createRun(dir, "flat", nil); err != nil {
 			return nil, err
 		}
 		defer flat.abort()
@@ -168,7 +186,8 @@ type runWriter struct {
 	abort  func()
 }
 
-func (spec Spec) createRun(dir, name string) (runWriter, error) {
+// createRun takes the gain that each frame is forced to, or nil.
+func (spec Spec) createRun(dir, name string, forced func(index int) int) (runWriter, error) {
 	if spec.Format == "npy" {
 		path := filepath.Join(dir, name+".npy")
 		f, err := npy.CreateStream(path, spec.Force, frame.Uint16, spec.Rows, spec.Cols)
@@ -184,7 +203,9 @@ func (spec Spec) createRun(dir, name string) (runWriter, error) {
 		return runWriter{path, func(s frame.Stack) error { return f.Append(s.Len(), s.Bytes()) }, commit, f.Abort}, nil
 	}
 	path := filepath.Join(dir, name+"_master_0.json")
-	w, err := detector.Create(path, detector.WriterOptions{Detector: spec.Detector, Rows: spec.Rows, Cols: spec.Cols, Force: spec.Force})
+	w, err := detector.Create(path, detector.WriterOptions{
+		Detector: spec.Detector, Rows: spec.Rows, Cols: spec.Cols, Force: spec.Force, ForcedGain: forced,
+	})
 	if errors.Is(err, fs.ErrExist) {
 		err = fmt.Errorf("%w; --force replaces it", err)
 	}

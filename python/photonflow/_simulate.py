@@ -1,7 +1,7 @@
 """Simulated frames, to try the package without a detector."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,32 @@ Frames = NDArray[np.uint16]
 Sample = Literal["none", "edge", "bars", "both"]
 Lines = str | float | Iterable[str | float]
 Area = tuple[int, int, int, int]
+
+
+class Simulation(NamedTuple):
+    """What `simulate` returns with gain switching."""
+
+    dark: Frames
+    """The dark frames of G0, then those of G1, and then those of G2."""
+    data: Frames
+    gain: NDArray[np.float64]
+    """The gains in ADU/keV, of shape (3, rows, cols)."""
+    photons: Frames
+    """The true count of each pixel in each data frame."""
+
+
+@overload
+def simulate(
+    *,
+    gain_switching: Literal[True],
+    darks: int = ...,
+    frames: int = ...,
+    rows: int = ...,
+    cols: int = ...,
+    seed: int | None = ...,
+    photon_energy: float | None = ...,
+    flux: float | None = ...,
+) -> Simulation: ...
 
 
 @overload
@@ -89,7 +115,10 @@ def simulate(
     lit_darks: bool = False,
     negative: bool = False,
     flats: int | None = None,
-) -> tuple[Frames, ...]:
+    gain_switching: bool = False,
+    photon_energy: float | None = None,
+    flux: float | None = None,
+) -> tuple[NDArray[Any], ...]:
     """Return `(dark, data)`, or with `flats` `(dark, data, flat)`: the frames that `photonflow simulate` writes.
 
     `occupancy` is the mean number of photons in a pixel and frame, and `drift` the amplitude in ADU of the pedestal's
@@ -103,12 +132,24 @@ def simulate(
     The rest are the faults of an unsteady detector. `common_mode` is an rms in ADU, or that and a shape, as in
     `(25, "rows")`. `step` is (ADU, frame), `ramp` is in ADU per 1000 frames, and `jumps` is (share of the pixels, ADU,
     frame). `region`, which confines the step and the ramp, and `spot` are (x0, x1, y0, y1).
+
+    `gain_switching` returns `(dark, data, gain, photons)` for `correct`: a JUNGFRAU under powder
+    rings, with `darks` frames in each gain. `photon_energy` is in keV, by default 12.4. `flux` is
+    the mean number of photons in a pixel and frame, by default 1.
     """
     faults = {"common_mode": common_mode, "step": step, "ramp": ramp, "jumps": jumps, "spot_occupancy": spot_occupancy}
     lengths = {"dark": darks, "data": frames}
     if flats is not None:
         lengths["flat"] = flats
-    runs = {name: np.empty((length, rows, cols), np.uint16) for name, length in lengths.items()}
+    if gain_switching:
+        lengths.update(dark=3 * darks, photons=frames)
+    runs: dict[str, NDArray[Any]] = {
+        name: np.empty((length, rows, cols), np.uint16) for name, length in lengths.items()
+    }
+    lent = dict(runs)
+    if gain_switching:
+        lent["gain"] = np.empty((3, rows, cols))
+        lent["dark_g0"], lent["dark_g1"], lent["dark_g2"] = np.split(lent.pop("dark"), 3)
     call(
         "simulate",
         on_wait=None,
@@ -126,9 +167,14 @@ def simulate(
             "spot": spot,
             "lit_darks": lit_darks,
             "negative": negative,
+            "gain_switching": gain_switching,
+            "photon_energy": None if photon_energy is None else finite("photon_energy", photon_energy),
+            "flux": None if flux is None else finite("flux", flux),
         },
-        **{name: lend_output(name, run) for name, run in runs.items()},
+        **{name: lend_output(name, run) for name, run in lent.items()},
     )
+    if gain_switching:
+        return Simulation(runs["dark"], runs["data"], lent["gain"], runs["photons"])
     return tuple(runs.values())
 
 
