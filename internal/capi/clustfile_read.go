@@ -14,6 +14,7 @@ import (
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/cut"
+	"github.com/photonflow/photonflow/internal/output"
 )
 
 const clustHeaderSize = 8
@@ -124,7 +125,7 @@ func init() {
 		ROI      *detector.ROI
 	}
 	quick("clust.open", func(_ request, a args) (any, error) {
-		file, err := cluster.Open(a.Path, a.Format)
+		file, err := cluster.Open(output.Described(a.Path), a.Format)
 		if err != nil {
 			return nil, err
 		}

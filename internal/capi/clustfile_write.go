@@ -61,7 +61,7 @@ func appendClust(ctx context.Context, path string, format cluster.Format) (*clus
 	if errors.Is(err, fs.ErrNotExist) {
 		return createClust(path, format)
 	}
-	in, err := cluster.Open(path, format)
+	in, err := cluster.Open(output.Described(path), format)
 	if err != nil {
 		return nil, err
 	}

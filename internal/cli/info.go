@@ -16,6 +16,7 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/setting"
 	"github.com/photonflow/photonflow/internal/source"
@@ -94,7 +95,7 @@ type clustersSummary struct {
 
 // describeClusters reads the whole file: that is the only check of it there is.
 func describeClusters(ctx context.Context, c *console, path string, format cluster.Format) error {
-	r, err := cluster.Open(path, format)
+	r, err := cluster.Open(output.Described(path), format)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis/imaging"
 	"github.com/photonflow/photonflow/internal/job"
@@ -111,7 +112,12 @@ func checkRuns(spec *Spec, runs []string) error {
 	if err := spec.Job.TakeData(runs...); err != nil {
 		return err
 	}
-	return output.CheckNames(spec.Outputs.Files(), slices.AppendSeq(slices.Clone(runs), maps.Values(spec.Job.Reads())))
+	inputs := slices.AppendSeq(slices.Clone(runs), maps.Values(spec.Job.Reads()))
+	for _, run := range append([]string{spec.Job.Dark}, runs...) {
+		files, _ := detector.Describe(run, detector.Options{Rows: spec.Job.Rows, Cols: spec.Job.Cols}) // its opening reports
+		inputs = append(append(inputs, files.Master), files.Files...)
+	}
+	return output.CheckNames(spec.Outputs.Files(), inputs)
 }
 
 // pass goes through all the runs, and calls after, which may be nil, at the end of each.

@@ -24,6 +24,9 @@ func Open(path string) (*os.File, int64, error) {
 	return f, info.Size(), err
 }
 
+// An ID is the same for all the names of a file. Unlike os.SameFile, it can be a map's key.
+type ID struct{ volume, file uint64 }
+
 // Canonical gives one name to a file, however it was spelled.
 func Canonical(path string) string {
 	if abs, err := filepath.Abs(path); err == nil {

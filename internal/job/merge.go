@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/input"
 	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/report"
@@ -82,24 +82,18 @@ func addFiles(ctx context.Context, inputs []string) (*result.Sum, error) {
 }
 
 func checkMerge(inputs []string, to string) error {
-	// Only files of one size and time can be the same, which spares comparing each with all.
-	seen := map[[2]int64][]string{}
-	var read []string
+	seen := map[input.ID]string{}
 	for _, path := range inputs {
-		info, err := os.Stat(path)
+		id, err := input.Identify(path)
 		if err != nil {
 			return err
 		}
-		stamp := [2]int64{info.Size(), info.ModTime().UnixNano()}
-		for _, other := range seen[stamp] {
-			if output.SameFile(path, other) {
-				return setting.Usagef("%s and %s are the same file, which would count twice", other, path)
-			}
+		if other, found := seen[id]; found {
+			return setting.Usagef("%s and %s are the same file, which would count twice", other, path)
 		}
-		seen[stamp] = append(seen[stamp], path)
-		read = append(read, path, path+output.SidecarSuffix)
+		seen[id] = path
 	}
-	return output.CheckNames([]string{to, to + output.SidecarSuffix}, read)
+	return output.CheckNames([]string{to, to + output.SidecarSuffix}, inputs)
 }
 
 func (m *Merged) describe() (keys map[string]any, lines report.Lines) {

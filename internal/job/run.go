@@ -134,7 +134,7 @@ func (r *Runner) Begin(ctx context.Context, data source.Sequence, outputs Output
 	if err := r.fit(info); err != nil {
 		return nil, err
 	}
-	if err := output.CheckNames(outputs.Files(), append(r.inputFiles(), info.Name, info.Name+output.SidecarSuffix, traits.Master)); err != nil {
+	if err := output.CheckNames(outputs.Files(), append(r.inputFiles(), filesOf(data)...)); err != nil {
 		return nil, err
 	}
 	dev, err := r.Device()

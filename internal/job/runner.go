@@ -16,7 +16,6 @@ import (
 	"github.com/photonflow/photonflow/internal/analysis/imaging"
 	"github.com/photonflow/photonflow/internal/analysis/pixelhist"
 	"github.com/photonflow/photonflow/internal/analysis/search"
-	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/pipeline"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/source"
@@ -111,12 +110,17 @@ func (r *Runner) checkInputs() error {
 // inputFiles returns what no output may replace, beside the data.
 func (r *Runner) inputFiles() (paths []string) {
 	for _, path := range r.spec.Reads() {
-		paths = append(paths, path, path+output.SidecarSuffix)
+		paths = append(paths, path)
 	}
 	if r.darks.run != nil {
-		paths = append(paths, r.darks.run.Traits().Master)
+		paths = append(paths, filesOf(r.darks.run)...)
 	}
 	return paths
+}
+
+func filesOf(run source.Sequence) []string {
+	traits := run.Traits()
+	return append([]string{run.Info().Name, traits.Master}, traits.Files...)
 }
 
 // Device opens the device, if that is still to do.

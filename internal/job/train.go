@@ -59,7 +59,7 @@ func Train(ctx context.Context, spec *TrainSpec, name string, hooks Hooks) (*Tra
 	if _, err := d.fit(d.run.Info()); err != nil {
 		return nil, err
 	}
-	if err := output.CheckNames(spec.Outputs.Files(), []string{name, d.run.Traits().Master, spec.Mask}); err != nil {
+	if err := output.CheckNames(spec.Outputs.Files(), append(filesOf(d.run), spec.Mask)); err != nil {
 		return nil, err
 	}
 	var files Files

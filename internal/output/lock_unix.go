@@ -8,16 +8,24 @@ import (
 	"syscall"
 )
 
-// openLocked opens or makes a file, without truncating it, as its only writer.
-func openLocked(path string) (*os.File, error) {
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)
+// flock is a variable so that tests can stand in for a file system without locks.
+var flock = syscall.Flock
+
+// openLocked makes a new file, or opens an existing one, as its only writer. Some cluster file systems have no locks,
+// and writing there must still work: locked is then false.
+func openLocked(path string, create bool) (_ *os.File, locked bool, err error) {
+	flags := os.O_RDWR
+	if create {
+		flags |= os.O_CREATE | os.O_EXCL
+	}
+	f, err := os.OpenFile(path, flags, 0o666)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	// Any other error is from a file system without locks, as Lustre often is. Writing there must still work.
-	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	err = flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
 		_ = f.Close()
-		return nil, ErrBusy
+		return nil, false, ErrBusy
 	}
-	return f, nil
+	return f, err == nil, nil
 }

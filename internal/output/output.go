@@ -3,6 +3,7 @@ package output
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,10 +20,13 @@ const Suffix = ".partial"
 // ErrBusy means that another writer has the same output open.
 var ErrBusy = errors.New("it is already being written, by another program or as another output of this one")
 
+var errTakenOver = errors.New("its partial file was moved or removed, or another writer has replaced it")
+
 // File is an output under its partial name. The first of Commit, Close and Abort ends it, so Abort may be deferred.
 type File struct {
-	*os.File
+	claim
 	path  string
+	alias string // the name that a sidecar was asked for by, if it goes elsewhere
 	force bool
 	ended bool
 }
@@ -37,76 +41,42 @@ func Existsf(format string, args ...any) error { return existsError{setting.Erro
 
 // Create opens path+Suffix, and holds a lock on it that ends with the process. Without force it refuses, with
 // fs.ErrExist, to replace a file at path or a leftover partial one that holds data.
-func Create(path string, force bool) (*File, error) {
-	path, err := target(path, force)
-	if err != nil {
+func Create(path string, force bool) (_ *File, err error) {
+	if path == "" {
+		return nil, errors.New("the name of an output is empty")
+	}
+	final, isSidecar := destination(path)
+	if err := cmp.Or(checkReplaceable(path, force), checkReplaceable(final, force)); err != nil {
 		return nil, err
 	}
-	partial := path + Suffix
-	for range 8 {
-		if info, err := os.Lstat(partial); err == nil && !info.Mode().IsRegular() {
-			return nil, fmt.Errorf("cannot write %s: %s is in the way, and is not a regular file", path, partial)
-		}
-		f, err := openLocked(partial)
-		if err != nil {
-			return nil, CannotWrite(path, err)
-		}
-		ready, err := claim(f, force)
-		if ready {
-			return &File{File: f, path: path, force: force}, nil
-		}
-		_ = f.Close()
-		if err != nil {
-			return nil, err
-		}
+	f := &File{path: final, force: force}
+	if isSidecar && final != path {
+		f.alias = path
 	}
-	return nil, CannotWrite(path, ErrBusy)
+	if f.claim, err = claimPartial(final, force); err != nil {
+		return nil, err
+	}
+	return f, nil
 }
 
-// target checks path and returns the file to make or replace, which for a link is the one that it points to.
-func target(path string, force bool) (string, error) {
-	if path == "" {
-		return "", errors.New("the name of an output is empty")
-	}
-	link, err := os.Lstat(path)
+func checkReplaceable(path string, force bool) error {
+	_, err := os.Lstat(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return path, nil
+		return nil
 	}
 	if err != nil {
-		return "", CannotWrite(path, err)
+		return CannotWrite(path, err)
 	}
 	info, err := os.Stat(path)
 	switch {
 	case err == nil && info.IsDir():
-		return "", fmt.Errorf("cannot write %s: it is a directory", path)
+		return fmt.Errorf("cannot write %s: it is a directory", path)
 	case err == nil && !info.Mode().IsRegular():
-		return "", fmt.Errorf("cannot write %s: it is not a regular file", path)
+		return fmt.Errorf("cannot write %s: it is not a regular file", path)
 	case !force:
-		return "", Existsf("%s exists; %v replaces it", path, setting.On("force"))
-	case err == nil && link.Mode()&fs.ModeSymlink != 0:
-		return filepath.EvalSymlinks(path)
+		return Existsf("%s exists; %v replaces it", path, setting.On("force"))
 	}
-	return path, nil
-}
-
-// claim reports whether the locked file is empty and still has its name. If not, and there is no error, the
-// caller opens the name again.
-func claim(f *os.File, force bool) (bool, error) {
-	info, err := f.Stat()
-	if err != nil {
-		return false, err
-	}
-	// The last holder of the lock may have renamed or removed the file since it was opened.
-	if named, err := os.Stat(f.Name()); err != nil || !os.SameFile(info, named) {
-		return false, nil
-	}
-	switch {
-	case info.Size() == 0:
-		return true, nil
-	case !force:
-		return false, Existsf("%s holds the data of an unfinished run; move it away, or %v replaces it", f.Name(), setting.On("force"))
-	}
-	return false, os.Remove(f.Name()) // not truncated: someone may be reading it
+	return nil
 }
 
 // CannotWrite names the output, and not its partial file, in an error, which may be nil.
@@ -126,6 +96,15 @@ func CannotWrite(path string, err error) error {
 // Path returns the final name.
 func (f *File) Path() string { return f.path }
 
+// Sync flushes the file to the disk. It fails if the partial name is no longer this file's.
+func (f *File) Sync() error {
+	err := f.File.Sync()
+	if !f.holds() {
+		return errTakenOver
+	}
+	return err
+}
+
 // Commit flushes the file to the disk and gives it its final name. If that fails, the partial file stays.
 func (f *File) Commit() error {
 	if f.ended {
@@ -137,6 +116,13 @@ func (f *File) Commit() error {
 	if err := f.Sync(); err != nil {
 		return CannotWrite(f.path, err)
 	}
+	if err := f.rename(); err != nil || f.alias == "" {
+		return err
+	}
+	return CannotWrite(f.alias, relink(f.alias, f.path))
+}
+
+func (f *File) rename() error {
 	if f.force {
 		return os.Rename(f.Name(), f.path)
 	}
@@ -165,7 +151,9 @@ func (f *File) Abort() {
 		return
 	}
 	f.ended = true
-	_ = os.Remove(f.Name())
+	if f.holds() {
+		_ = os.Remove(f.Name())
+	}
 	_ = f.File.Close()
 }
 

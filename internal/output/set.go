@@ -100,8 +100,10 @@ func (s *Set) removeOldSidecar(i int) error {
 		return nil
 	}
 	sidecar := s.members[i+1]
-	if err := os.Remove(sidecar.file.Path()); !errors.Is(err, fs.ErrNotExist) {
-		return CannotWrite(sidecar.path, err)
+	for _, name := range []string{sidecar.path, sidecar.file.Path()} { // they differ beside a link
+		if err := os.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return CannotWrite(sidecar.path, err)
+		}
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 
 // A File is a stored result whose kind is not known yet.
 type File struct {
+	// Path is the name that has its sidecar, if it has one.
 	Path string
 	// Extension is that of the file's final name, also while it is partial.
 	Extension string
@@ -23,7 +24,7 @@ type File struct {
 
 // Open reads all but the values of a stored result, which is of one of these kinds.
 func Open(path string, kinds []*Kind) (*Result, error) {
-	f := &File{Path: path, Extension: setting.Extension(strings.TrimSuffix(path, output.Suffix))}
+	f := &File{Path: output.Described(path), Extension: setting.Extension(strings.TrimSuffix(path, output.Suffix))}
 	if f.Extension == ".npy" {
 		if err := f.readHeader(); err != nil {
 			return nil, err

@@ -47,7 +47,7 @@ func Plan(spec *Spec, runs []string, dir string) ([]Entry, error) {
 func prepare(spec *Spec, entries []Entry, dir string) (_ *output.File, err error) {
 	inputs := slices.Collect(maps.Values(spec.Reads()))
 	for _, e := range entries {
-		inputs = append(inputs, e.Run)
+		inputs = append(append(inputs, e.Run, e.meta.Master), e.meta.Files...)
 	}
 	if err := output.CheckNames(spec.wholeFiles(dir), inputs); err != nil {
 		return nil, err

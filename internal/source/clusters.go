@@ -48,7 +48,7 @@ type Clusters struct {
 
 // OpenClusters opens a .clust file. What its sidecar does not say comes from format and from opt's shape.
 func OpenClusters(path string, format cluster.Format, opt Options) (*Clusters, error) {
-	reader, err := cluster.Open(path, format)
+	reader, err := cluster.Open(output.Described(path), format)
 	if err != nil {
 		return nil, err
 	}

@@ -51,7 +51,8 @@ func Convert(ctx context.Context, spec ConvertSpec, from, to string) (*Converted
 	}
 	defer run.Close()
 	info := run.Info()
-	if err := output.CheckNames(append([]string{to}, spec.Masks...), []string{from}); err != nil {
+	inputs := append([]string{from, run.Metadata().Master}, run.Metadata().Files...)
+	if err := output.CheckNames(append([]string{to}, spec.Masks...), inputs); err != nil {
 		return nil, err
 	}
 	file, err := npy.CreateStream(to, spec.Force, info.DType, info.Rows, info.Cols)
