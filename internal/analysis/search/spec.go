@@ -24,6 +24,9 @@ type Spec struct {
 	Relock        bool
 	SpectrumBins  int
 	SpectrumRange [2]float64
+
+	// KeepIncomplete has the source salvage incomplete frames.
+	KeepIncomplete bool
 }
 
 // Default has the finder's defaults written out, so that the help can show them.
@@ -51,6 +54,7 @@ func (s *Spec) Settings() setting.List {
 		setting.New("relock", setting.Switch(&s.Relock), "re-seat a pixel whose pedestal has jumped"),
 		setting.New("spectrum_bins", setting.Int(&s.SpectrumBins, 1, table.MaxSpectrumBins), "bins in the spectrum"),
 		setting.New("spectrum_range", setting.Range(&s.SpectrumRange), "range of the spectrum (default 0:8192 ADU, or with --gain 0:40.96 keV)"),
+		setting.New("keep_incomplete", setting.Switch(&s.KeepIncomplete), "search the rows that came of a frame that lost packets"),
 	}
 }
 
@@ -71,6 +75,10 @@ func (s *Spec) Open(env *analysis.Env) (analysis.Analysis, error) {
 	if s.TrackNoise && env.Epoch == cluster.NoTracking {
 		env.Observer.Note("%v has no effect, since %v 0 turns tracking off", setting.Name("track_noise"), setting.Name("epoch"))
 	}
+	if s.KeepIncomplete && env.Cure.Block != [2]int{} {
+		return nil, setting.Usagef("%v cannot go with %v, or a pedestal that was trained with that: lost rows would be taken for an offset",
+			setting.On("keep_incomplete"), setting.Name("common_mode"))
+	}
 	placements := map[analysis.Input]cluster.Placement{
 		analysis.Nothing:                              cluster.Nowhere,
 		analysis.HostRecords:                          cluster.OnHost,
@@ -87,7 +95,7 @@ func (s *Spec) Open(env *analysis.Env) (analysis.Analysis, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Search{env: env, finder: finder}
+	a := &Search{env: env, finder: finder, salvages: s.KeepIncomplete, losses: losses{pixels: env.Info.Rows * env.Info.Cols}}
 	if err := a.reserve(); err != nil {
 		a.Close()
 		return nil, err
