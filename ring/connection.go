@@ -22,6 +22,7 @@ type connection struct {
 
 	next    uint64    // the first sequence number not yet taken; with a stock exporter, the last index taken
 	counted uint64    // frames of the session that were taken or missed, or came before it
+	started bool      // it has taken a slot
 	looked  time.Time // when the exporter was last seen alive
 	ended   string    // the state, once it is not open
 
@@ -112,9 +113,10 @@ func (c *connection) checkDevice(dev *device.Device) error {
 func (c *connection) sit() error {
 	for i := range c.side.seats {
 		if c.side.segment.TryLock(i) {
-			c.side.vacate(i) // its last importer may have been killed
+			c.side.evict(i)
 			c.place, c.seat = i, &c.side.seats[i]
 			c.seat.pid.Store(uint32(os.Getpid()))
+			c.seat.signer.Store(uint32(os.Getpid()))
 			c.side.seatsUsed.Or(1 << i)
 			return nil
 		}
@@ -231,6 +233,7 @@ func (c *connection) take(o offer) (missed int) {
 	}
 	c.counted, c.next = o.before+uint64(len(o.numbers)), o.sequence
 	if !c.stock() {
+		c.side.slots[o.slot].taken.Store(o.sequence)
 		c.next++
 		c.seat.next.Store(c.next)
 	}

@@ -26,6 +26,8 @@ type ExporterStats struct {
 	Publications int `json:"publications"` // of one frame or a stack
 	Skipped      int `json:"skipped"`      // exports left out for the barrier
 	Importers    int `json:"importers"`    // of ours, now attached
+	// Untaken is the frames of a lossless ring that no importer took. It is complete after Close.
+	Untaken int `json:"untaken"`
 
 	Wait    time.Duration `json:"wait_ns"`    // for a free slot
 	Copy    time.Duration `json:"copy_ns"`    // to queue the copy, or on the CPU to make it
@@ -203,6 +205,7 @@ func (e *Exporter) acquire(ctx context.Context, stream *device.Stream) (slot int
 		return 0, err
 	}
 	slot = e.wire.slotOf(p.index)
+	e.countUntaken(slot)
 	e.side.slots[slot].sequence.Swap(0)
 	if e.dev.IsGPU() {
 		if stream == nil {
@@ -249,6 +252,9 @@ func (e *Exporter) publish(count int, meta Meta) error {
 	n := note{time: shm.Now(), number: numbers[0], sourceTime: meta.SourceTime, streamID: meta.StreamID}
 	state, sequence := &e.side.slots[slot], uint64(e.stats.Publications)+1
 	state.before, state.count, state.note = before, uint64(count), n
+	if e.policy.Mode == Lossless && e.side.unmarkedImporter() {
+		state.taken.Store(sequence)
+	}
 	state.sequence.Store(sequence)
 	e.side.frames.Store(before + uint64(count))
 	e.side.published.Store(sequence)

@@ -33,6 +33,8 @@ type Policy struct {
 	Timing bool
 	// IgnoreBarrier goes on while TouchDesigner asks for a pause. A lossless exporter always does.
 	IgnoreBarrier bool
+	// Group, a name or a number, lets that group's members use the ring too. It needs Linux.
+	Group string
 }
 
 // Exporter writes a ring. Its methods may be called from several goroutines.
@@ -91,7 +93,11 @@ func (e *Exporter) open() (err error) {
 		return errors.New("the mode is not known, the timeout is negative, or there is no device")
 	}
 	e.wire = wire{layout: l, nSlots: e.spec.Slots, onHost: !e.dev.IsGPU()}
-	if e.claim, err = claimName(e.spec.Name, e.wire); err != nil {
+	group, err := shm.LookupGroup(e.policy.Group)
+	if err != nil {
+		return err
+	}
+	if e.claim, err = claimName(e.spec.Name, e.wire, group); err != nil {
 		return err
 	}
 	e.wire.data = e.claim.segment.Data
@@ -141,6 +147,9 @@ func (e *Exporter) openSide() error {
 	if !segment.TryLock(exporterLock) {
 		return ErrNameTaken
 	}
+	if err := segment.Restrict(e.claim.group); err != nil {
+		return err
+	}
 	c.mode, c.wireID, c.token = e.policy.Mode, e.claim.segment.ID, rand.Uint64()
 	c.stack, c.pid = uint32(e.spec.Stack), uint32(os.Getpid())
 	copy(c.gpu[:], e.dev.Info().UUID)
@@ -180,7 +189,7 @@ func (e *Exporter) doChores() {
 func (e *Exporter) evictDead() {
 	for i := range e.side.taken {
 		if e.side.segment.TryLock(i) {
-			e.side.vacate(i)
+			e.side.evict(i)
 			e.side.segment.Unlock(i)
 		}
 	}
@@ -265,6 +274,9 @@ func (e *Exporter) drain(ctx context.Context) error {
 
 // Close drains a lossless ring, tells the importers that it has ended, and gives up the name. The ring is closed
 // also if it returns an error. The slots are freed once our importers have let go of them.
+//
+// It returns ErrImporterLost if an importer of a lossless ring died or aborted, and there are frames
+// that no other took.
 func (e *Exporter) Close() error { return e.end(true) }
 
 // Abort is Close for a run that failed. It does not drain, and our importers get ErrExporterLost after the frames
@@ -293,7 +305,7 @@ func (e *Exporter) end(well bool) (err error) {
 	}
 	e.side.ringImporters()
 	if well {
-		err = cmp.Or(err, e.drain(context.Background()))
+		err = cmp.Or(err, e.drain(context.Background()), e.checkTaken())
 	}
 	close(e.stop)
 	<-e.minded

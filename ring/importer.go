@@ -47,6 +47,7 @@ type ImporterStats struct {
 	Missed      int `json:"missed"`      // published while it was attached, and never given out
 	Overwritten int `json:"overwritten"` // of those given out as views, which were no longer whole at their release
 	Sessions    int `json:"sessions"`
+	Earlier     int `json:"earlier"` // published before it attached, and never given out
 }
 
 // Importer reads a ring. It may be made before the exporter, and follows it through restarts and changes of form.
@@ -58,7 +59,7 @@ type Importer struct {
 	host, resident *stage.Pool
 	closing        atomic.Bool
 
-	frames, missed, overwritten, sessions atomic.Int64
+	frames, missed, overwritten, sessions, earlier atomic.Int64
 
 	mu       sync.Mutex // held while waiting
 	conn     *connection
@@ -95,6 +96,7 @@ func (r *Importer) connect() (err error) {
 	switch {
 	case err == nil:
 		r.sessions.Add(1)
+		r.earlier.Add(int64(r.conn.counted))
 	case errors.Is(err, ErrDamaged):
 		return err
 	case errors.Is(err, errNotReady):
@@ -240,6 +242,10 @@ func (r *Importer) receive(ctx context.Context, o offer, pool *stage.Pool) (*Fra
 	if err != nil && !errors.Is(err, ErrOverwritten) {
 		return nil, NoFrame, err // the frames stay due
 	}
+	if !c.started && o.before < c.counted { // this slot was counted as earlier
+		r.earlier.Add(-int64(c.counted - o.before))
+	}
+	c.started = true
 	missed := c.take(o)
 	if f == nil {
 		missed += len(o.numbers)
@@ -287,11 +293,20 @@ func (r *Importer) awaitCopy(ctx context.Context, o offer) (Outcome, error) {
 
 // Stats returns the totals so far. It does not wait for Next.
 func (r *Importer) Stats() ImporterStats {
-	return ImporterStats{int(r.frames.Load()), int(r.missed.Load()), int(r.overwritten.Load()), int(r.sessions.Load())}
+	return ImporterStats{
+		Frames: int(r.frames.Load()), Missed: int(r.missed.Load()), Earlier: int(r.earlier.Load()),
+		Overwritten: int(r.overwritten.Load()), Sessions: int(r.sessions.Load()),
+	}
 }
 
 // Close detaches, and ends a Next that is waiting. Frames stay valid until their release.
-func (r *Importer) Close() error {
+func (r *Importer) Close() error { return r.end(true) }
+
+// Abort is Close for a reader that failed. If no other takes the rest of a lossless ring, the
+// exporter's Close returns ErrImporterLost.
+func (r *Importer) Abort() { _ = r.end(false) }
+
+func (r *Importer) end(well bool) error {
 	if r.closing.Swap(true) {
 		return nil
 	}
@@ -299,6 +314,9 @@ func (r *Importer) Close() error {
 	defer r.mu.Unlock()
 	err := r.keeper.close()
 	if r.conn != nil {
+		if !well && !r.conn.stock() {
+			r.conn.side.lost.Add(1)
+		}
 		r.conn.stop()
 		r.conn = nil
 	}

@@ -2,6 +2,7 @@ package ring
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 
 	"github.com/photonflow/photonflow/internal/shm"
@@ -44,7 +45,11 @@ type segments struct {
 
 func openSegments(name string) (_ *segments, err error) {
 	s := new(segments)
-	if s.main, err = shm.Open(name); err != nil {
+	s.main, err = shm.Open(name)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("%w; its writer can share it with a group of this user", err)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := s.read(name); err != nil {

@@ -18,14 +18,15 @@ type claim struct {
 	name, anchor string
 	segment      *shm.Segment
 	lastSession  uint64
+	group        shm.Group
 }
 
 var errTryAgain = errors.New("the segment keeps changing")
 
 // claimName takes over the segment of a dead exporter if it has the same form, since stock importers that are
 // still attached then follow. Otherwise it tells them to reconnect, and makes a new one.
-func claimName(name string, w wire) (c *claim, err error) {
-	c = &claim{name: name, anchor: name}
+func claimName(name string, w wire, group shm.Group) (c *claim, err error) {
+	c = &claim{name: name, anchor: name, group: group}
 	if shm.Removable {
 		c.anchor += suffix
 	}
@@ -74,7 +75,10 @@ func (c *claim) try(want wire) (err error) {
 		return errTryAgain
 	}
 	c.removeSides()
-	return c.segment.Restrict()
+	if err = c.segment.Restrict(c.group); err != nil {
+		c.unlink()
+	}
+	return err
 }
 
 // lock is patient for a moment, since the system may drop a killed process's locks a little after its end.

@@ -50,7 +50,7 @@ func TestLatestCountsMissedFrames(t *testing.T) {
 		check(r, r.export(e, 3), r.export(e, 1))
 		r.take(in, 24, 3)
 		r.take(r.importer(), 24, 0)
-		if got := in.Stats(); got != (ImporterStats{Frames: 5, Missed: 11, Sessions: 1}) {
+		if got := in.Stats(); got != (ImporterStats{Frames: 5, Missed: 11, Sessions: 1, Earlier: 8}) {
 			r.Errorf("got %+v", got)
 		}
 	})

@@ -16,7 +16,7 @@ import (
 // leave it locked. Who is alive is told by the system's locks: exporterLock, and one for each seat.
 
 const (
-	sideMagic    = 0x50465331 // changes with the layout
+	sideMagic    = 0x50465331 // changes when a field moves; a new one takes spare bytes
 	exporterLock = MaxImporters
 	exporterBell = MaxImporters
 	pageSize     = 4096
@@ -39,7 +39,8 @@ type control struct {
 	closed    atomic.Uint32
 	seatsUsed atomic.Uint32 // a bit for each seat that may be taken
 	bell      shm.Bell      // the exporter's
-	_         [24]byte
+	lost      atomic.Uint32 // importers that died or aborted
+	_         [20]byte
 
 	seats [MaxImporters]seat
 	slots [MaxSlots]slotState
@@ -51,7 +52,9 @@ type seat struct {
 	held atomic.Uint32 // a bit for each slot that it has a view of
 	pid  atomic.Uint32
 	bell shm.Bell
-	_    [40]byte
+	// signer equals pid if the importer sets slotState.taken, which an older one does not.
+	signer atomic.Uint32
+	_      [36]byte
 }
 
 const (
@@ -66,7 +69,7 @@ type slotState struct {
 	before   uint64 // frames published before this slot's
 	count    uint64
 	note     note
-	_        [8]byte
+	taken    atomic.Uint64 // the last sequence number that an importer took from the slot
 }
 
 type side struct {
@@ -136,8 +139,17 @@ func (s side) taken(yield func(int, *seat) bool) {
 	}
 }
 
+// evict empties a seat whose lock the caller has just got. If it is in use, its importer has died.
+func (s side) evict(i int) {
+	if next := s.seats[i].next.Load(); next != seatEmpty && next != seatLeaving {
+		s.lost.Add(1)
+	}
+	s.vacate(i)
+}
+
 // vacate empties a seat whose lock the caller has.
 func (s side) vacate(i int) {
+	s.seats[i].signer.Store(0)
 	s.seatsUsed.And(^(1 << i))
 	s.seats[i].held.Store(0)
 	s.seats[i].next.Store(seatEmpty)

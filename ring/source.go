@@ -100,11 +100,17 @@ func (s *Source) fetch(ctx context.Context) error {
 
 // Stats implements frame.Source.
 func (s *Source) Stats() frame.SourceStats {
-	stats := frame.SourceStats{Delivered: int(s.delivered.Load()), Dropped: s.importer.Stats().Missed}
+	seen := s.importer.Stats()
+	stats := frame.SourceStats{Delivered: int(s.delivered.Load()), Dropped: seen.Missed}
 	if stats.Dropped > 0 {
 		stats.Warnings = []frame.Warning{{Code: "dropped_frames", Message: fmt.Sprintf(
 			"%d of %d frames of %s were overwritten before they could be read; export in lossless mode, or with larger stacks",
 			stats.Dropped, stats.Dropped+stats.Delivered, s.Info().Name)}}
+	}
+	if seen.Earlier > 0 {
+		stats.Warnings = append(stats.Warnings, frame.Warning{Code: "joined_late", Message: fmt.Sprintf(
+			"%s had carried %d frames before this reader joined; start the reader first, and "+
+				"have the writer wait for it (ring send --readers N)", s.Info().Name, seen.Earlier)})
 	}
 	return stats
 }
@@ -114,4 +120,10 @@ func (s *Source) Close() error {
 	s.rest.Release()
 	s.rest, s.err = frame.Stack{}, named(s.ring.Name, errImporterClosed)
 	return s.importer.Close()
+}
+
+// Abort is Close for a reader that failed; see Importer.Abort.
+func (s *Source) Abort() {
+	s.importer.Abort()
+	_ = s.Close()
 }

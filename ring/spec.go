@@ -30,6 +30,7 @@ var (
 	ErrTimeout      = errors.New("timed out")
 	ErrNameTaken    = errors.New("another exporter is using the name")
 	ErrExporterLost = errors.New("the exporter ended without closing the ring")
+	ErrImporterLost = errors.New("an importer died or gave up")
 	ErrDamaged      = errors.New("damaged or foreign header")
 	// ErrBarrier means that a frame was left out because TouchDesigner has asked all exporters to pause.
 	ErrBarrier = errors.New("ring: TouchDesigner's activation barrier is up")

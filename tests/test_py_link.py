@@ -1,6 +1,8 @@
 """photonflow.link, against the arrays that went in and against the command."""
 
+import contextlib
 import ctypes
+import os
 import gc
 import os
 import signal
@@ -120,7 +122,8 @@ def test_a_kept_view_frees_its_slot_and_stays_mapped(name, cuda):
     copy = into.get_frame_numpy(**WAIT).frame
     out.export(FRAMES[2])
     into.close()
-    out.close()
+    with pytest.warns(DataWarning, match="no importer took 1 "):
+        out.close()
     del out, into
     gc.collect()
     time.sleep(0.3)
@@ -216,6 +219,30 @@ def test_a_stalled_lossless_ring_raises_and_an_abort_is_seen(name):
     assert into.get_frame().outcome is Got.NEW_FRAME
     with pytest.warns(DataWarning, match="without closing"):
         assert into.get_frame().outcome is Got.SHUTDOWN
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_frames_that_nobody_took_are_counted(name, fails):
+    out, into = pair(name, link.HostAdapter(), LOSSLESS)
+    with contextlib.suppress(ZeroDivisionError), into:
+        out.export(FRAMES[0])
+        assert into.get_frame_numpy(**WAIT).outcome is Got.NEW_FRAME
+        if fails:
+            raise ZeroDivisionError
+    for frame in FRAMES[1:]:
+        out.export(frame)
+    with Importer.open(ImportSpec(name), cuda=link.HostAdapter()) as late:
+        assert late.get_stats()["earlier"] == 23
+    failure = pytest.raises(link.CudaLinkError, match="nobody took 22 of the 23")
+    with failure if fails else pytest.warns(DataWarning, match="no importer took 22"):
+        out.close()
+    assert out.get_stats()["untaken"] == 22
+
+
+def test_a_ring_is_shared_with_a_group(name):
+    policy = ExportPolicy(group=os.getgid())
+    with Exporter.open(FrameSpec(name, 2, 2), policy, link.HostAdapter()):
+        assert {p.stat().st_mode & 0o777 for p in Path("/dev/shm").glob(name + "*")} == {0o660}
 
 
 def test_an_exporter_left_open_leaves_no_segment(name):

@@ -221,6 +221,7 @@ type exporterSettings struct {
 	Device                           deviceName
 	Spec                             ring.Spec
 	Protocol                         ring.Protocol
+	Group                            string
 	Timeout                          time.Duration
 	Lossless, Block, Profile, Pauses bool
 }
@@ -231,6 +232,7 @@ func openExporter(_ request, a exporterSettings) (any, error) {
 		return nil, err
 	}
 	policy := ring.Policy{Protocol: a.Protocol, Timeout: a.Timeout, Blocking: a.Block, Timing: a.Profile, IgnoreBarrier: !a.Pauses}
+	policy.Group = a.Group
 	if a.Lossless {
 		policy.Mode = ring.Lossless
 	}

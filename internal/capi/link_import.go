@@ -36,6 +36,7 @@ type importerCall struct {
 	After      uintptr // the stream that has used the last view
 	Wait       *time.Duration
 	Copy, Peek bool
+	Abort      bool
 }
 
 type delivery struct {
@@ -231,6 +232,9 @@ func init() {
 		}{a.Importer.v.stats(), a.Importer.v.info.Load()}, nil
 	})
 	quick("link.close_importer", func(_ request, a importerCall) (any, error) {
+		if a.Abort {
+			a.Importer.v.ring.Abort()
+		}
 		return nil, a.Importer.v.close()
 	})
 }

@@ -40,6 +40,8 @@ func newRingSendCommand() *cobra.Command {
 	fs.Var(setting.Int(&spec.Ring.Slots, 1, ring.MaxSlots), "slots", "slots in the ring")
 	fs.Var(setting.Int(&spec.Ring.Stack, 1, ring.MaxStack), "stack", "frames in a slot; a stock peer sees them as one tall frame")
 	fs.Var(setting.Positive(&spec.Rate), "rate", "frames a second (default as fast as they go)")
+	fs.Var(setting.Text(&spec.Policy.Group, "GROUP"), "group",
+		"let this group of users read the ring too: a name or a number")
 	addSettings(cmd, reading.Settings().Without("detector"), computing.Settings().Without("batch"))
 	return cmd
 }

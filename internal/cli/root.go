@@ -60,8 +60,12 @@ func Main() int {
 	defer cancel(nil)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	go func() {
 		number, _ := (<-signals).(syscall.Signal)
+		signal.Ignore(syscall.SIGPIPE) // whoever read our output may have had the signal too
 		cancel(signalError{number})
 		// A later signal kills. One that comes at once is the same request, sent to both the process and its group.
 		time.Sleep(time.Second)

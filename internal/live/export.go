@@ -16,6 +16,7 @@ type Export struct {
 	Subtracted   bool   // float32 less the tracked pedestal, with 0 at masked pixels, and not the raw frames
 	Slots, Stack int
 	Protocol     ring.Protocol
+	Group        string
 }
 
 func (e *engine) openRing(info frame.Info) (err error) {
@@ -35,7 +36,8 @@ func (e *engine) openRing(info frame.Info) (err error) {
 			return err
 		}
 	}
-	e.ring, err = ring.NewExporter(e.dev, spec, ring.Policy{Mode: ring.Latest, Protocol: x.Protocol})
+	policy := ring.Policy{Mode: ring.Latest, Protocol: x.Protocol, Group: x.Group}
+	e.ring, err = ring.NewExporter(e.dev, spec, policy)
 	return err
 }
 

@@ -51,6 +51,8 @@ func (s *Spec) Settings() setting.List {
 			setting.New("export_stack", setting.Int(&export.Stack, 1, ring.MaxStack), "most frames in a slot; a stock peer sees them as one tall frame"),
 			setting.New("export_slots", setting.Int(&export.Slots, 1, ring.MaxSlots), "slots in the ring"),
 			setting.New("export_protocol", setting.Choice(&export.Protocol, ring.V05, ring.V06), "the wire format of cuda-link 1.x, or of 2.x"),
+			setting.New("export_group", setting.Text(&export.Group, "GROUP"),
+				"let this group of users read the ring too: a name or a number"),
 		})
 }
 
@@ -66,6 +68,8 @@ func (s *Spec) Check() error {
 		return setting.Usagef("--export names the ring that the frames come from")
 	case exported == "" && (s.Export.Subtracted || s.Export.Stack > 1):
 		return setting.Usagef("--export-subtracted and --export-stack need --export RING")
+	case exported == "" && s.Export.Group != "":
+		return setting.Usagef("--export-group needs --export RING")
 	}
 	if err := cmp.Or(s.Spec.Check(), s.CheckOnce(s.Source)); err != nil {
 		return err

@@ -2,6 +2,7 @@ package shm
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"time"
@@ -69,8 +70,17 @@ func (s *Segment) Close() {
 	}
 }
 
-// Restrict makes a segment that someone else created private to this user.
-func (s *Segment) Restrict() error { return unix.Fchmod(s.fd, 0o600) }
+// Restrict leaves a segment, whoever created it, to this user and to the group's members.
+func (s *Segment) Restrict(group Group) error {
+	if group == NoGroup {
+		return unix.Fchmod(s.fd, 0o600)
+	}
+	if err := unix.Fchown(s.fd, -1, int(group)); err != nil {
+		return fmt.Errorf("cannot share with group %d, of which this user must be a member: %w",
+			group, err)
+	}
+	return unix.Fchmod(s.fd, 0o660)
+}
 
 // Named reports whether name exists, and whether it is s.
 func (s *Segment) Named(name string) (exists, same bool) {

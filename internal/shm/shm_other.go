@@ -27,7 +27,7 @@ func List() ([]string, error)                            { return nil, errUnsupp
 func Alive(int) bool                                     { return false }
 func Now() float64                                       { return 0 }
 func (*Segment) Close()                                  {}
-func (*Segment) Restrict() error                         { return errUnsupported }
+func (*Segment) Restrict(Group) error                    { return errUnsupported }
 func (*Segment) Named(string) (exists, same bool)        { return false, false }
 func (*Segment) TryLock(int) bool                        { return false }
 func (*Segment) Unlock(int)                              {}

@@ -79,7 +79,7 @@ func (s *Segment) Close() {
 }
 
 // Restrict does nothing: a mapping has its creator's default rights.
-func (*Segment) Restrict() error { return nil }
+func (*Segment) Restrict(Group) error { return nil }
 
 // Named reports whether name exists, and whether it is s.
 func (s *Segment) Named(name string) (exists, same bool) { return name == s.name, name == s.name }

@@ -74,6 +74,13 @@ func (f *forward) End() int {
 	return -1
 }
 
+// wantsMore reports whether reading has yet to reach the source's end, or the last frame wanted.
+func (f *forward) wantsMore() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return !f.ended && (f.to == 0 || f.position < f.to)
+}
+
 func (f *forward) Broken() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()

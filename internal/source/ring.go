@@ -59,7 +59,6 @@ func writerLost(err error) bool { return errors.Is(err, ring.ErrExporterLost) }
 type ringSession struct {
 	forward
 	form     ring.Info
-	observer report.Observer
 	dev      *device.Device
 	attached *ring.Source
 }
@@ -69,7 +68,7 @@ func openRing(ctx context.Context, name string, opt Options) (Sequence, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &ringSession{form: form, observer: opt.Observer}
+	r := &ringSession{form: form}
 	r.info, r.from, r.to = ringInfo(form), opt.From, opt.To
 	r.traits = Traits{Lends: true, Stack: form.Stack, Transient: true}
 	r.breaksOff = writerLost
@@ -90,7 +89,6 @@ func (r *ringSession) Join(ctx context.Context, dev *device.Device) error {
 }
 
 func (r *ringSession) attach(ctx context.Context) error {
-	before, _ := ring.Describe(r.form.Name)
 	soon, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	src, err := ring.OpenSource(soon, r.dev, r.form.Name)
@@ -107,9 +105,6 @@ func (r *ringSession) attach(ctx context.Context) error {
 	r.mu.Lock()
 	r.src = src
 	r.mu.Unlock()
-	if before.Frames > 0 {
-		r.observer.Note("%s had carried %d frames before this reader joined", r.info.Name, before.Frames)
-	}
 	return nil
 }
 
@@ -126,13 +121,18 @@ func (r *ringSession) Read(ctx context.Context, into frame.Array) (frame.Stack, 
 	return frames, err
 }
 
-// Close detaches. It may be called twice.
+// Close detaches, and tells the writer if that is before the last frame wanted. It may be called
+// twice.
 func (r *ringSession) Close() error {
+	early := r.wantsMore()
 	r.mu.Lock()
 	r.ended = true
 	r.mu.Unlock()
 	if r.attached == nil {
 		return nil
+	}
+	if early {
+		r.attached.Abort()
 	}
 	return r.attached.Close()
 }

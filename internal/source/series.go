@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -111,6 +112,9 @@ func (a *Acquisition) Stats() frame.SourceStats {
 	stats.Warnings = append(stats.Warnings, a.warnings...)
 	if a.early > 0 {
 		stats.Missing += a.early
+		stats.Warnings = slices.DeleteFunc(stats.Warnings, func(w frame.Warning) bool {
+			return w.Code == "joined_late" // the next says so
+		})
 		stats.Warnings = append(stats.Warnings, report.Warningf("missing_frames",
 			"%s had carried %d frames before live attached; have its writer wait for a reader (ring send --readers 1)", a.info.Name, a.early))
 	}
@@ -142,6 +146,9 @@ func (a *Acquisition) Refuse(ctx context.Context) error {
 // Close ends the acquisition, and leaves the series open.
 func (a *Acquisition) Close() error {
 	a.series.attached.Store(false)
+	if session, isRing := a.src.(*ring.Source); isRing && a.wantsMore() {
+		session.Abort()
+	}
 	return a.src.Close()
 }
 

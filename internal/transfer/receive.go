@@ -29,6 +29,7 @@ type Received struct {
 	Finished bool `json:"finished"`
 	Frames   int  `json:"frames"`
 	Missed   int  `json:"missed_frames"`
+	Earlier  int  `json:"earlier_frames"` // that the ring carried before it attached
 	ring.Spec
 	Mode            ring.Mode       `json:"mode"`
 	Protocol        ring.Protocol   `json:"protocol"`
@@ -71,7 +72,7 @@ func Receive(ctx context.Context, spec ReceiveSpec, name string) (*Received, err
 	if err != nil {
 		return nil, err
 	}
-	defer importer.Close()
+	defer importer.Abort() // unless it was closed
 	if importer.Stats().Sessions == 0 {
 		spec.Observer.Note("waiting for a writer on ring %s", name)
 	}
@@ -96,7 +97,11 @@ func Receive(ctx context.Context, spec ReceiveSpec, name string) (*Received, err
 	if err != nil {
 		return nil, err
 	}
-	r.Missed = importer.Stats().Missed
+	seen := importer.Stats()
+	r.Missed, r.Earlier = seen.Missed, seen.Earlier
+	if stop != nil {
+		importer.Abort()
+	}
 	_ = importer.Close() // the writer need not wait for our disk
 	return r.finish(stop)
 }
@@ -151,6 +156,11 @@ func (r *receiver) finish(stop error) (*Received, error) {
 		r.Warnings = append(r.Warnings, report.Warningf("dropped_frames",
 			"%d of %d frames of ring %s were overwritten before they could be read; send in lossless mode, or more slowly",
 			r.Missed, r.Missed+r.Frames, r.Name))
+	}
+	if r.Earlier > 0 {
+		r.Warnings = append(r.Warnings, report.Warningf("joined_late",
+			"ring %s had carried %d frames before this reader joined; start the reader first, and "+
+				"have the writer wait for it (ring send --readers N)", r.Name, r.Earlier))
 	}
 	switch {
 	case r.Finished:

@@ -31,6 +31,7 @@ type Sent struct {
 	Frames        int  `json:"frames"`
 	SkippedFrames int  `json:"skipped_frames"`
 	PausedFrames  int  `json:"paused_frames"`
+	UntakenFrames int  `json:"untaken_frames"` // of Frames, by any reader of a lossless ring
 	ring.Spec
 	Mode            ring.Mode         `json:"mode"`
 	Protocol        ring.Protocol     `json:"protocol"`
@@ -149,10 +150,12 @@ func (s *sender) finish(src frame.Source, stop error) (*Sent, error) {
 	interrupted := errors.Is(stop, context.Canceled)
 	// A signal that comes after the last frame stops nothing.
 	s.Finished = stop == nil || interrupted && s.Frames+s.PausedFrames+s.SkippedFrames == info.Frames
+	var lost error
 	switch {
 	case s.Finished:
-		if err := s.exporter.Close(); err != nil {
-			return nil, err
+		lost = s.exporter.Close()
+		if lost != nil && !errors.Is(lost, ring.ErrImporterLost) {
+			return nil, lost
 		}
 	case !interrupted:
 		return nil, report.CutShort(stop, "%d frames were sent", s.Frames)
@@ -164,6 +167,16 @@ func (s *sender) finish(src frame.Source, stop error) (*Sent, error) {
 		s.Warnings = append(s.Warnings, report.Warningf("paused_frames",
 			"%d frames were left out while TouchDesigner asked for a pause; send again, or in lossless mode", s.PausedFrames))
 	}
+	s.UntakenFrames = s.exporter.Stats().Untaken
+	if lost != nil {
+		s.Finished = false
+		return &s.Sent, lost
+	}
+	if s.UntakenFrames > 0 {
+		s.Warnings = append(s.Warnings, report.Warningf("untaken_frames",
+			"no reader took %d of the %d frames: they were sent while none was attached",
+			s.UntakenFrames, s.Frames))
+	}
 	if !s.Finished {
 		return &s.Sent, report.CutShort(stop, "%d frames were sent, and the readers are told that the run is unfinished", s.Frames)
 	}
@@ -173,6 +186,7 @@ func (s *sender) finish(src frame.Source, stop error) (*Sent, error) {
 // Lines returns the summary for people.
 func (s *Sent) Lines() (lines report.Lines) {
 	lines.Add("frames", "%d of %s sent, %d skipped", s.Frames, Form(s.Spec), s.SkippedFrames)
+	lines.AddIf(s.UntakenFrames > 0, "not taken", "%d frames", s.UntakenFrames)
 	lines.Add("ring", "%s on %s: %v, %s, %d slots, in stacks of %d", s.Name, s.Device, s.Mode, s.Protocol, s.Slots, s.Stack)
 	lines.Add("rate", "%.0f frames/s: %.2f s", s.FramesPerSecond, s.Seconds)
 	return lines

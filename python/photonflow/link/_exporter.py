@@ -58,6 +58,7 @@ class Exporter:
             device=device,
             spec={**form, **ring, "detector": spec.detector},
             protocol=self.policy.protocol,
+            group="" if self.policy.group is None else str(self.policy.group),
             timeout=1 << 62 if timeout is None else max(timeout, 1),
             lossless=self._lossless,
             block=self.policy.export_sync,
@@ -236,6 +237,7 @@ class Exporter:
             "mode": self.policy.mode,
             "skipped": totals["skipped"],
             "importers": totals["importers"],
+            "untaken": totals["untaken"],
         }
 
     def attach_nvml_observer(self, observer: object) -> NoReturn:
@@ -243,9 +245,16 @@ class Exporter:
         raise NotImplementedError("photonflow does not use NVML; ask the observer itself for its figures")
 
     def close(self) -> None:
-        """End the ring. A lossless one first waits until its importers have taken everything."""
+        """End the ring. A lossless one first waits until its importers have taken everything.
+
+        Frames that nobody took raise if an importer died or gave up, and otherwise give a warning.
+        """
+        was_open = not self._closed
         self._closed = True
         call("link.close_exporter", exporter=self._id)
+        if was_open and (untaken := self._totals()["untaken"]):
+            message = f"ring {self.spec.shm_name}: no importer took {untaken} of its frames"
+            warnings.warn(DataWarning(message, "untaken_frames"), stacklevel=2)
 
     def abort(self) -> None:
         """End the ring at once, and tell the importers that frames are missing."""

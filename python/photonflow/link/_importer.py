@@ -211,6 +211,7 @@ class Importer:
             "missed": totals["missed"],
             "overwritten": totals["overwritten"],
             "sessions": totals["sessions"],
+            "earlier": totals["earlier"],
         }
 
     @classmethod
@@ -233,6 +234,8 @@ class Importer:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if kind not in (None, GeneratorExit):  # a lossless exporter must learn that we failed
+            call("link.close_importer", importer=self._handle, abort=True)
         self.close()
 
 

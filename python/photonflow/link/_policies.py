@@ -23,6 +23,7 @@ class ExportPolicy:
     - `mode`: "latest" never waits; "lossless" waits for its importers, and gives up once none has done anything
       for `timeout_ms`.
     - `protocol`: "v0.5" for peers of cuda-link 1.x, "v0.6" for those of 2.x.
+    - `group`: a group of users, by name or number, who may use the ring too.
 
     The other fields are cuda-link's, and have no effect here.
     """
@@ -40,6 +41,7 @@ class ExportPolicy:
     mode: Literal["latest", "lossless"] = "latest"
     timeout_ms: float = 30_000
     protocol: Literal["v0.5", "v0.6"] = "v0.5"
+    group: str | int | None = None
 
     @classmethod
     def from_env(cls) -> "ExportPolicy":
