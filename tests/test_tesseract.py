@@ -1,5 +1,6 @@
 """The stock Tesseract client against `photonflow serve`, and `photonflow call` against a stock server."""
 
+import functools
 import json
 import os
 import re
@@ -133,6 +134,51 @@ def test_correct_equals_jax(connect, transform):
 
     want = run(lambda raw, pedestal, gain: (raw - pedestal) / gain)
     jax.tree.map(lambda a, b: assert_allclose(a, b, rtol=1e-5, atol=1e-5, strict=True), run(served), want)
+
+
+@pytest.mark.parametrize("method", ["expand_dims", "broadcast_all", "auto_experimental"])
+@pytest.mark.parametrize("axes", [(0, None, None), (None, None, 0), (0, 0, None)])
+def test_correct_under_vmap(connect, method, axes):
+    tesseract = connect("correct")
+    # The batch is as long as the stack, so that mixing up the two would still give a result.
+    shapes = [(3, 4, 5), (4, 5), (4, 5)]
+    inputs = [uniform(i, *[3][: axes[i] == 0], *shape) for i, shape in enumerate(shapes)]
+
+    def served(raw, pedestal, gain):
+        arrays = {"raw": raw, "pedestal": pedestal, "gain": gain}
+        return apply_tesseract(tesseract, arrays, vmap_method=method)["corrected"]
+
+    def run(f):
+        def gradient(g):
+            return jax.grad(lambda *a: (g(*a) ** 2).sum(), (0, 1, 2))
+
+        mapped = jax.vmap(f, axes)
+        return (
+            mapped(*inputs),
+            jax.jvp(mapped, inputs, inputs[:2] + [2 * inputs[2]]),
+            gradient(mapped)(*inputs),
+            jax.vmap(jax.grad(lambda *a: f(*a).sum(), (1, 2)), axes)(*inputs),
+            jax.vmap(mapped, (None, 0, None))(inputs[0], np.stack(2 * [inputs[1]]), inputs[2]),
+        )
+
+    want = run(lambda raw, pedestal, gain: (raw - pedestal) / gain)
+    close = functools.partial(assert_allclose, rtol=1e-5, atol=1e-5, strict=True)
+    jax.tree.map(close, run(served), want)
+
+
+def test_call_takes_a_saved_pedestal(photonflow, urls, small, tmp_path):
+    saved, got = tmp_path / "p.npz", tmp_path / "got.npy"
+    photonflow("pedestal", small / "dark.npy", "-o", saved)
+    frames, pedestal = np.load(small / "data.npy"), np.load(saved)
+    mean, noise = (pedestal[name].astype(np.float32) for name in ("mean", "noise"))
+
+    maps = (f"pedestal={saved}:mean", f"gain={saved}:noise")
+    photonflow("call", urls["correct"], f"raw={small}/data.npy", *maps, "-o", f"corrected={got}")
+    assert_array_equal(np.load(got), (frames - mean) / noise)
+
+    inputs = (f"frames={small}/data.npy", f"mean={saved}", f"variance={saved}", "epoch=0")
+    photonflow("call", urls["find"], *inputs, "-o", f"mean={got}", "--force")
+    assert_array_equal(np.load(got), mean)
 
 
 @pytest.mark.parametrize("room", [100, 5000])

@@ -52,7 +52,9 @@ func newCallCommand() *cobra.Command {
 		func(cmd *cobra.Command, c *console, args []string) error { return j.run(cmd.Context(), c, args) })
 	cmd.Args = cobra.ArbitraryArgs
 	cmd.Long = "Call a Tesseract, ours or a stock one. An input is named by its path, as in maps.gain or layers.[0]. A value that ends\n" +
-		"in .npy is an array; any other is JSON if it can be, or else text. A bearer token is taken from $" + callTokenVariable + "."
+		"in .npy is an array, and so is FILE.npz:NAME, or FILE.npz if NAME is the input's own.\n" +
+		"Any other is JSON if it can be, or else text.\n" +
+		"A bearer token is taken from $" + callTokenVariable + "."
 	cmd.Example = "  photonflow call http://127.0.0.1:8000 x=x.npy -o y=y.npy"
 	fs := cmd.Flags()
 	fs.StringArrayVarP(&j.outputs.named, "output", "o", nil, "write one array of the result: `PATH=FILE.npy`")

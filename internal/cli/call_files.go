@@ -43,6 +43,29 @@ func (in *callInputs) load(file string) (frame.Array, error) {
 	return a, err
 }
 
+// cutArchive splits FILE.npz:NAME. Without a name it is the last step of the input's path.
+func cutArchive(text, step string) (file, name string, ok bool) {
+	if i := strings.LastIndex(text, ":"); i >= 0 && setting.Extension(text[:i]) == ".npz" {
+		return text[:i], text[i+1:], true
+	}
+	return text, step, setting.Extension(text) == ".npz"
+}
+
+// loadMember reads one array of a .npz file.
+func (in *callInputs) loadMember(file, name string) (frame.Array, error) {
+	in.files = append(in.files, file)
+	arrays, err := npy.ReadZip(file)
+	if err != nil {
+		return frame.Array{}, err
+	}
+	a, found := arrays[name]
+	if !found {
+		return a, fmt.Errorf("%s has no array %q; name one of %q, as in %[1]s:NAME",
+			file, name, slices.Sorted(maps.Keys(arrays)))
+	}
+	return a, nil // on the host, where the server casts it: a saved pedestal is float64
+}
+
 func (in *callInputs) tree(args []string) (map[string]any, error) {
 	root := map[string]any{}
 	for _, arg := range args {
@@ -52,13 +75,17 @@ func (in *callInputs) tree(args []string) (map[string]any, error) {
 			return nil, setting.Usagef("input %q: want PATH=FILE.npy or PATH=VALUE", arg)
 		}
 		var value any = text
-		if setting.Extension(text) == ".npy" {
-			var err error
-			if value, err = in.load(text); err != nil {
-				return nil, err
-			}
-		} else if json.Valid([]byte(text)) {
+		var err error
+		switch file, name, isArchive := cutArchive(text, steps[len(steps)-1]); {
+		case json.Valid([]byte(text)):
 			value = json.RawMessage(text)
+		case isArchive:
+			value, err = in.loadMember(file, name)
+		case setting.Extension(text) == ".npy":
+			value, err = in.load(text)
+		}
+		if err != nil {
+			return nil, err
 		}
 		if _, err := putAt(root, steps, value); err != nil {
 			return nil, setting.Usagef("input %s: %v", path, err)

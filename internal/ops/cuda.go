@@ -19,7 +19,7 @@ const blockThreads = 256
 // kernels are nil on the CPU.
 type kernels struct {
 	module                                           *device.Module
-	twice, twiceJacobian, unpack, label              *device.Kernel
+	twice, twiceJacobian, unpack, label, addTo       *device.Kernel
 	correct, correctJVP, correctVJP, correctJacobian *device.Kernel
 }
 
@@ -28,6 +28,7 @@ func (k *kernels) load(dev *device.Device) (err error) {
 		k.module, err = stage.LoadKernels(dev, ptx, map[string]**device.Kernel{
 			"twice": &k.twice, "twice_jacobian": &k.twiceJacobian, "unpack": &k.unpack, "label": &k.label,
 			"correct": &k.correct, "correct_jvp": &k.correctJVP, "correct_vjp": &k.correctVJP, "correct_jacobian": &k.correctJacobian,
+			"add_to": &k.addTo,
 		})
 	}
 	return err

@@ -69,15 +69,21 @@ extern "C" __global__ void correct_vjp(STACK, const float *__restrict__ dy, floa
 }
 
 // Sets the one element in each row that is not 0. A Jacobian that is null is not wanted.
-extern "C" __global__ void correct_jacobian(STACK, float *by_raw, float *by_pedestal, float *by_gain) {
+extern "C" __global__ void correct_jacobian(STACK, float *by_raw, float *by_pedestal, float *by_gain,
+        int64_t raw_width, int64_t pedestal_width, int64_t gain_width) {
     int64_t p = thread();
     if (p >= pixels) return;
     float level = pedestal[p], g = gain[p];
     EACH_FRAME(i) {
-        if (by_raw) by_raw[i * frames * pixels + i] = 1 / g;
-        if (by_pedestal) by_pedestal[i * pixels + p] = -1 / g;
-        if (by_gain) by_gain[i * pixels + p] = -((raw[i] - level) / g) / g;
+        if (by_raw) by_raw[i * raw_width + i] = 1 / g;
+        if (by_pedestal) by_pedestal[i * pedestal_width + p] = -1 / g;
+        if (by_gain) by_gain[i * gain_width + p] = -((raw[i] - level) / g) / g;
     }
+}
+
+extern "C" __global__ void add_to(float *sum, const float *part, int64_t n) {
+    int64_t i = thread();
+    if (i < n) sum[i] += part[i];
 }
 
 // Splits n records, each a word of x and y and then area values, into three arrays. A thread takes one word.

@@ -84,7 +84,10 @@ def _fields(name, schema, demands=True):
     """Returns the traits of a field, and of those within it."""
     properties = schema.get("properties", {})
     if "object_type" in properties:
-        return {name: _array_traits(properties)}
+        traits = _array_traits(properties)
+        if demands and "rank any" in traits:  # such an input takes what one of a fixed rank did
+            traits |= {f"rank {n}" for n in range(4)}
+        return {name: traits}
     found = {name: set()}
     if "type" in schema:
         found[name].add(schema["type"])
