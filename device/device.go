@@ -62,14 +62,19 @@ func CPU() *Device {
 	return &Device{info: Info{ID: "cpu", Name: cpuName(), Processors: runtime.GOMAXPROCS(0)}}
 }
 
-// Open opens "cpu", "cuda", "cuda:N" or "auto". Auto, or an empty name, is the first GPU if that opens, and
-// otherwise the CPU, whose Fallback says why.
+// Open opens "cpu", "cuda", "cuda:N" or "auto". Auto, or an empty name, is the first GPU if that opens and
+// can compile kernels, and otherwise the CPU, whose Fallback says why.
 func Open(name string) (*Device, error) {
 	switch name {
 	case "cpu":
 		return CPU(), nil
 	case "auto", "":
 		d, err := openGPU(0)
+		if err == nil {
+			if err = d.checkCompiler(); err != nil {
+				_ = d.Close()
+			}
+		}
 		if err != nil {
 			d = CPU()
 			d.fallback = err

@@ -20,6 +20,26 @@ func (d *Device) Load(ptx string) (*Module, error) {
 	return m, nil
 }
 
+// emptyPTX has the version and the target of the project's kernels.
+const emptyPTX = `.version 8.4
+.target sm_70
+.address_size 64
+.visible .entry nothing()
+{
+	ret;
+}
+`
+
+// checkCompiler fails where a GPU opens and PTX does not load, as in a container that has the
+// driver's library and not its compiler's.
+func (d *Device) checkCompiler() error {
+	m, err := d.Load(emptyPTX)
+	if err != nil {
+		return err
+	}
+	return m.Close()
+}
+
 // Close unloads the module, which may be nil. Its kernels must have finished.
 func (m *Module) Close() error {
 	if m == nil {

@@ -89,6 +89,9 @@ func (s *Server) methodOf(route string) string {
 func (s *Server) get(w http.ResponseWriter, r *http.Request, route string) error {
 	switch route {
 	case "health":
+		if dev := s.core.dev; dev.IsGPU() {
+			_, _ = dev.FreeMemory() // only a call into the driver shows a GPU that was lost while idle
+		}
 		if err := s.core.health(); err != nil {
 			return unavailable(err)
 		}

@@ -45,10 +45,16 @@ func (e *Error) Unwrap() error {
 	return nil
 }
 
-// spoils reports whether the context is lost for good: an uncorrectable memory error or a kernel fault.
+// spoils reports whether the context is lost for good. These are an uncorrectable memory error,
+// and the codes after which cuda.h says that the process must be relaunched.
 func (e *Error) spoils() bool {
 	switch e.Code {
-	case 214, 700, 702, 710, 714, 715, 716, 717, 718, 719:
+	case 214, // ECC_UNCORRECTABLE
+		226,                                         // CONTAINED
+		700, 702, 710, 714, 715, 716, 717, 718, 719, // a kernel's faults
+		721, // TENSOR_MEMORY_LEAK
+		810, // MPS_CLIENT_TERMINATED
+		911: // EXTERNAL_DEVICE
 		return true
 	}
 	return false

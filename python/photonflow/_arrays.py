@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from photonflow import _native
 from photonflow._native import Handle, Lent, call, library
 
-_CUDA = 2  # DLPack's device type
+_CUDA, _CUDA_MANAGED = 2, 13  # DLPack's device types
 _CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "complex": 5, "bool": 6}
 
 
@@ -193,11 +193,11 @@ def _from_cuda_interface(name: str, array: Any) -> Lent:
 
 
 def on_gpu(array: object) -> bool:
-    """Tell whether `array` is in GPU memory."""
+    """Tell whether `array` is in GPU memory. Managed memory is: kernels may be writing it."""
     if isinstance(array, np.ndarray):
         return False
     if hasattr(array, "__dlpack_device__"):
-        return bool(array.__dlpack_device__()[0] == _CUDA)
+        return bool(array.__dlpack_device__()[0] in (_CUDA, _CUDA_MANAGED))
     return hasattr(array, "__cuda_array_interface__")
 
 
