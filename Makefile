@@ -1,6 +1,6 @@
 VENV := .venv/bin/python
 
-.PHONY: build library test venv tools lint check-race check-generated check-cross check-release record-release gpu-tests bench-aare clean
+.PHONY: build library test test-torch venv tools lint check-race check-generated check-cross check-release record-release gpu-tests bench-aare clean
 
 # build/photonflow
 build:
@@ -14,6 +14,12 @@ library:
 test: build library venv
 	go test ./...
 	PHOTONFLOW="$(CURDIR)/build/photonflow" $(VENV) -m pytest
+
+# The tests of PyTorch's tensors on the host, in a Python of their own.
+test-torch: build library
+	@scripts/tools.sh torch
+	PHOTONFLOW="$(CURDIR)/build/photonflow" PHOTONFLOW_REQUIRE_TORCH=1 \
+		.tools/torch/bin/python -m pytest tests/test_py_torch.py
 
 venv:
 	@scripts/venv.sh

@@ -8,11 +8,15 @@ import ctypes
 import functools
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
+# A shell starts its background jobs with SIGINT ignored, and Python then never raises
+# KeyboardInterrupt. With a handler here, the programs that tests start do not inherit that either.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # JAX would take three quarters of the GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # The interpreters that tests start import the same package as pytest does.
