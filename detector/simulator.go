@@ -7,10 +7,12 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/raw"
 )
@@ -92,6 +94,11 @@ func NewSimulator(set Simulation) (*Simulator, error) {
 	}
 	if !(math.Abs(set.Drift) <= simMaxADC) {
 		return nil, fmt.Errorf("simulator: drift %v: want at most %d ADU either way", set.Drift, simMaxADC)
+	}
+	// A pixel's own state, and its charge on each thread.
+	need := (32 + 4*runtime.GOMAXPROCS(0)) * set.Rows * set.Cols
+	if err := memory.Check(need, "frames of %d×%d pixels", set.Rows, set.Cols); err != nil {
+		return nil, fmt.Errorf("simulator: %w", err)
 	}
 	sample, errSample := newShadow(set)
 	lines, errLines := newSimLines(set.Beam)

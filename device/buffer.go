@@ -3,10 +3,12 @@ package device
 import (
 	"errors"
 	"fmt"
+	"math"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/photonflow/photonflow/internal/cuda"
+	"github.com/photonflow/photonflow/internal/memory"
 )
 
 // Buffer is a range of host or GPU memory, counted by reference. Whoever gets one from a constructor holds one
@@ -78,17 +80,14 @@ func (d *Device) allocate(kind string, n int, alloc func(int) (uintptr, error), 
 }
 
 func allocPlain(n int) (*Buffer, error) {
-	// Go cannot recover from a failed allocation, so a large one is checked first.
-	const large, maxHost, line = 256 << 20, 1 << 46, 64
+	const line = 64
 	if n < 0 {
 		return nil, fmt.Errorf("device: cannot allocate %d bytes", n)
 	}
-	if n > large {
-		if free := min(freeHostMemory(), maxHost); n > free {
-			return nil, fmt.Errorf("device cpu: %w: %d bytes are needed and %d are free", ErrOutOfMemory, n, free)
-		}
+	data, err := memory.Bytes(min(n, math.MaxInt-line) + line)
+	if err != nil {
+		return nil, fmt.Errorf("device cpu: %w", err)
 	}
-	data := make([]byte, n+line)
 	skip := int(-uintptr(unsafe.Pointer(&data[0])) % line)
 	preferHugePages(data)
 	return Wrap(data[skip : skip+n : skip+n]), nil

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/photonflow/photonflow/internal/cuda"
+	"github.com/photonflow/photonflow/internal/memory"
 )
 
 // Causes of failure, for errors.Is.
@@ -158,10 +159,11 @@ func (d *Device) Err() error {
 	return d.ctx.Fault()
 }
 
-// FreeMemory returns how many bytes Alloc could still give. On the CPU it is the system's estimate.
+// FreeMemory returns how many bytes Alloc could still give. On the CPU it is Linux's estimate,
+// held to the limits of ulimit and of a cgroup; elsewhere there is no bound.
 func (d *Device) FreeMemory() (int, error) {
 	if !d.IsGPU() {
-		return freeHostMemory(), nil
+		return memory.Free(), nil
 	}
 	if err := d.join(); err != nil {
 		return 0, err

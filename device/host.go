@@ -1,10 +1,8 @@
 package device
 
 import (
-	"math"
 	"os"
 	"runtime"
-	"strconv"
 	"strings"
 	"sync"
 )
@@ -25,21 +23,4 @@ func fileField(path, key string) string {
 		}
 	}
 	return ""
-}
-
-// freeHostMemory is Linux's estimate, held to the limit of a container or batch job. Elsewhere there is no bound.
-func freeHostMemory() int {
-	free := math.MaxInt
-	if kB, err := strconv.Atoi(strings.TrimSuffix(fileField("/proc/meminfo", "MemAvailable"), " kB")); err == nil {
-		free = kB << 10
-	}
-	// A job's limit may be set on any group above the process's own.
-	group := "/sys/fs/cgroup"
-	for name := range strings.SplitSeq(fileField("/proc/self/cgroup", "0::"), "/") {
-		group += "/" + name
-		if limit, err := strconv.Atoi(fileField(group+"/memory.max", "")); err == nil {
-			free = min(free, limit)
-		}
-	}
-	return free
 }

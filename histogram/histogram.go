@@ -13,6 +13,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/stage"
@@ -98,6 +99,9 @@ func (h *Histogram) start() (err error) {
 func (h *Histogram) allocate() error {
 	c := h.cfg
 	counts, staging := c.pixels()*c.pixelBytes(), collectorBuffers(h.dev)*c.Batch*c.frameBytes()
+	if !h.dev.IsGPU() {
+		return h.allocateOnHost(counts, staging)
+	}
 	free, err := h.dev.FreeMemory()
 	if err == nil && counts+staging > free {
 		err = device.ErrOutOfMemory
@@ -112,6 +116,21 @@ func (h *Histogram) allocate() error {
 			c.rows, c.cols, c.Bins, c.CountType, gib(counts), gib(staging), gib(free))
 	}
 	return err
+}
+
+func (h *Histogram) allocateOnHost(counts, staging int) error {
+	const state = 64 // bytes for each pixel: its pedestal, and the copies that setting that makes
+	c := h.cfg
+	err := memory.CheckArray(counts+staging+state*c.pixels(), "%d×%d pixels with %d bins of %v",
+		c.rows, c.cols, c.Bins, c.CountType)
+	if err == nil {
+		h.counts, err = h.dev.Alloc(counts)
+	}
+	if err != nil {
+		return fmt.Errorf("histogram: %w; use fewer bins, a smaller count type or a part of the frame",
+			err)
+	}
+	return nil
 }
 
 func (h *Histogram) clear() error {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/npy"
 	"github.com/photonflow/photonflow/internal/steady"
 )
@@ -118,6 +119,10 @@ func (a *archive) pedestal(opt Options) (*Pedestal, error) {
 		opt.CommonMode, opt.Negative = [2]int{a.count("corrected_rows"), a.count("corrected_cols")}, a.count("negative") != 0
 	}
 	shape := a.arrays["mean"].Shape()
+	const bytesPerPixel = 64 // the three images as float64, the checks, and a user's copy
+	if err := memory.Check(bytesPerPixel*a.arrays["mean"].Size(), "its arrays"); err != nil {
+		return nil, err
+	}
 	mean, variance, noise := a.image("mean", shape), a.image("variance", shape), a.image("noise", shape)
 	frames, window := a.count("frames"), a.count("window")
 	prior := findings{

@@ -11,6 +11,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/padding"
 	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/internal/track"
@@ -127,6 +128,10 @@ func (p *Pedestal) SetMask(mask []uint8) error {
 // the window if that is smaller or the number is not known. Within the window, that equals one unbroken training
 // to rounding but not to the bit.
 func FromArrays(mean, variance []float64, rows, cols, frames int, opt Options) (*Pedestal, error) {
+	const bytesPerPixel = 48 // the copies, and the checks
+	if err := memory.Check(bytesPerPixel*len(mean), "%d×%d pixels", rows, cols); err != nil {
+		return nil, prefix(err)
+	}
 	p, err := fromArrays(slices.Clone(mean), slices.Clone(variance), rows, cols, frames, opt)
 	return p, prefix(err)
 }

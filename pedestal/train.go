@@ -8,8 +8,10 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/raw"
+	"github.com/photonflow/photonflow/internal/steady"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
@@ -52,6 +54,9 @@ func (p *Pedestal) Train(ctx context.Context, s frame.Stack) error {
 	}
 	if err := s.Buffer().Ready().Wait(ctx); err != nil {
 		return err
+	}
+	if err := p.checkMemory(); err != nil {
+		return prefix(err)
 	}
 	if p.frozen {
 		p.mean, p.variance, p.frozen = slices.Clone(p.mean), slices.Clone(p.variance), false
@@ -242,4 +247,16 @@ func fold(mean, variance []float64, dark []uint16, window int) {
 		}
 		mean[i], variance[i] = m+step, v
 	}
+}
+
+// checkMemory refuses, before the first frame, what training would allocate bit by bit.
+func (p *Pedestal) checkMemory() error {
+	if p.darks.pixels != nil || p.cure.held != nil {
+		return nil
+	}
+	bytes := 80 // for each pixel, with the checks and a copy of the results
+	if p.lit || p.commonMode != [2]int{} {
+		bytes += steady.CleanerBytes
+	}
+	return memory.Check(bytes*p.rows*p.cols, "the sums of %d×%d pixels", p.rows, p.cols)
 }

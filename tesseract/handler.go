@@ -18,6 +18,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/internal/guard"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/wire"
 )
 
@@ -220,7 +221,9 @@ func (s *Server) receive(e *guard.Exchange, r *http.Request, p *place) (m *wire.
 		m, err = s.parse(e, e, r.ContentLength)
 		return m, nil, err
 	}
-	text = make([]byte, r.ContentLength)
+	if text, err = memory.Bytes(int(r.ContentLength)); err != nil {
+		return nil, nil, err
+	}
 	_, _ = io.ReadFull(e, text) // e keeps the error
 	return nil, text, s.readFault(e)
 }

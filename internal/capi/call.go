@@ -16,6 +16,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/fault"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/setting"
 )
 
@@ -30,6 +31,9 @@ type operation struct {
 	run  func(r request, args json.RawMessage) (any, error)
 	slow bool
 }
+
+// The library has a Go runtime to itself, whose collector it may set.
+func init() { memory.KeepWithinLimits() }
 
 var operations = map[string]operation{}
 

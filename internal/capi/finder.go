@@ -6,6 +6,7 @@ import (
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/track"
 )
 
@@ -35,10 +36,7 @@ type finderSettings struct {
 
 // roomOnHost refuses at once what would be allocated bit by bit, until the system ended the interpreter.
 func roomOnHost(what string, bytes float64) error {
-	if free, err := device.CPU().FreeMemory(); err == nil && bytes > float64(free) {
-		return fmt.Errorf("%w on cpu: %s need over %.1f GiB, and %.1f GiB are free", device.ErrOutOfMemory, what, bytes/(1<<30), float64(free)/(1<<30))
-	}
-	return nil
+	return memory.Check(int(min(bytes, 1<<62)), "%s", what)
 }
 
 // roomToTrack is roomOnHost for the least that a tracked pedestal takes.

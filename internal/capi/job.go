@@ -16,6 +16,7 @@ import (
 	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/fault"
 	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/setting"
@@ -131,6 +132,9 @@ func (j *running) keepClusters(batch *cluster.Batch) error {
 	records, err := batch.Records()
 	if err != nil {
 		return err
+	}
+	if err := memory.CheckArray(records.ByteSize(), "the clusters that are kept"); err != nil {
+		return fmt.Errorf("%w; pass keep_clusters=False, and an output", err)
 	}
 	piece := slices.Clone(records.Bytes())
 	j.mu.Lock()

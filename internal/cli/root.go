@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/setting"
 )
@@ -56,6 +57,8 @@ func (e signalError) Error() string { return e.String() }
 
 // Main runs the process's command line and returns its exit status.
 func Main() int {
+	memory.ShareMallocArena()
+	memory.KeepWithinLimits()
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	signals := make(chan os.Signal, 1)

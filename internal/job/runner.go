@@ -180,6 +180,9 @@ func (r *Runner) build(traits source.Traits, format cluster.Format) (built bool,
 	if err != nil {
 		return false, err
 	}
+	if err := r.checkMemory(dev); err != nil {
+		return false, err
+	}
 	info := r.darks.fitted
 	opt := pipeline.Options{Batch: r.spec.Batch, Threads: r.spec.Threads, Lent: traits.Lends}
 	if traits.Stack > 0 { // a batch is then a slot of the ring, where it lies

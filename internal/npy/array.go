@@ -9,6 +9,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/input"
+	"github.com/photonflow/photonflow/internal/memory"
 )
 
 // Read returns the array in r, little-endian and in C order. It needs no Release. Size is the most bytes that r
@@ -110,19 +111,36 @@ func Write(w io.Writer, a frame.Array) error {
 	return err
 }
 
+// ReadImage is ReadFile for an array of the shape (rows, cols) or (1, rows, cols). It refuses any
+// other, such as a whole run, before reading it. The noun says what the image is, as in "mask".
+func ReadImage(path, noun string) (frame.Array, error) {
+	f, _, err := input.Open(path)
+	if err != nil {
+		return frame.Array{}, err
+	}
+	defer f.Close()
+	h, err := ReadHeader(f)
+	if err != nil {
+		return frame.Array{}, fmt.Errorf("%s: %w", path, err)
+	}
+	if !isImage(h.Shape) {
+		return frame.Array{}, fmt.Errorf("%s: a %s has the shape (rows, cols), not %v",
+			path, noun, h.Shape)
+	}
+	return ReadFile(path)
+}
+
+func isImage(shape []int) bool {
+	return (len(shape) == 2 || len(shape) == 3 && shape[0] == 1) && !slices.Contains(shape, 0)
+}
+
 // ReadMask reads an image of any element type, and gives 1 where it is not zero. NaN is not zero.
 func ReadMask(path string) (mask []uint8, rows, cols int, err error) {
-	a, err := ReadFile(path)
+	a, err := ReadImage(path, "mask")
 	if err != nil {
 		return nil, 0, 0, err
 	}
-	shape := a.Shape()
-	if len(shape) == 3 && shape[0] == 1 {
-		shape = shape[1:]
-	}
-	if len(shape) != 2 || a.Size() == 0 {
-		return nil, 0, 0, fmt.Errorf("%s: a mask has the shape (rows, cols), not %v", path, a.Shape())
-	}
+	shape := a.Shape()[len(a.Shape())-2:]
 	size := a.DType().Size()
 	float := size + 1 // bytes up to a sign, which leaves a zero a zero
 	switch a.DType() {
@@ -131,7 +149,9 @@ func ReadMask(path string) (mask []uint8, rows, cols int, err error) {
 	case frame.Complex64, frame.Complex128:
 		float = size / 2
 	}
-	mask = make([]uint8, a.Size())
+	if mask, err = memory.Bytes(a.Size()); err != nil {
+		return nil, 0, 0, fmt.Errorf("%s: %w", path, err)
+	}
 	for i, b := range a.Bytes() {
 		if i%size%float == float-1 {
 			b &= 0x7f

@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 
+	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/axis"
 	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/steady"
@@ -121,6 +123,10 @@ func (in *findIn) checkCures() error {
 
 // pedestalOf makes a pedestal of arrays that are ready. With no variance it is 0.
 func pedestalOf(mean, variance frame.Array) (*pedestal.Pedestal, error) {
+	const copies = 2 * (4 + 8) // bytes for each pixel
+	if err := memory.Check(copies*mean.Size(), "the mean and the variance"); err != nil {
+		return nil, err
+	}
 	means, err := doubles(mean)
 	variances := make([]float64, len(means))
 	if err == nil && variance.DType() != 0 {
@@ -130,6 +136,9 @@ func pedestalOf(mean, variance frame.Array) (*pedestal.Pedestal, error) {
 		return nil, err
 	}
 	p, err := pedestal.FromArrays(means, variances, mean.Shape()[0], mean.Shape()[1], 0, pedestal.Options{})
+	if errors.Is(err, device.ErrOutOfMemory) {
+		return nil, err
+	}
 	return p, invalid("", err)
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/memory"
 )
 
 // A backend keeps the sums and adds to them. The Engine checks all arguments, and makes one call at a time.
@@ -89,11 +90,15 @@ func checkMemory(c *config, dev *device.Device) error {
 	for s := range sumCount {
 		need += c.bytes(s)
 	}
-	if dev.IsGPU() {
-		need += cudaExtraBytes(c)
-	} else {
+	if !dev.IsGPU() {
 		need += cpuExtraBytes(c)
+		err := memory.Check(need, "the images and sums of %d×%d pixels", c.Rows, c.Cols)
+		if err != nil {
+			return fmt.Errorf("%w; use a smaller zoom or fewer windows", err)
+		}
+		return nil
 	}
+	need += cudaExtraBytes(c)
 	free, err := dev.FreeMemory()
 	if err != nil || need <= free {
 		return err

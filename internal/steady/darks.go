@@ -11,6 +11,10 @@ import (
 // FirstDarks is how many frames a Cleaner needs before it can begin.
 const FirstDarks = 64
 
+// CleanerBytes is the memory that training with a Cleaner adds for each pixel: the first darks, its
+// working copy of them, and its state.
+const CleanerBytes = 4*FirstDarks + 32
+
 // A Cleaner cures the frames that train a pedestal. It subtracts their common mode. If they are lit, it also gives each
 // sample that is not dark the pixel's last dark one, which keeps both the mean and the variance.
 //

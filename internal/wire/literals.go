@@ -9,6 +9,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/raw"
 )
 
@@ -150,6 +151,12 @@ func (l *literals) add(level int, kind frame.DType, re, im uint64) {
 	}
 	if l.rank = level + 1; l.problem != "" {
 		return
+	}
+	if n := len(l.words); n+2 > cap(l.words) {
+		if err := memory.CheckArray(3*8*n, "its numbers"); err != nil { // enough to widen them too
+			l.problem = err.Error()
+			return
+		}
 	}
 	common := max(kind, l.kind)
 	if common == frame.Uint64 && l.negative {

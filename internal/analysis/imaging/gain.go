@@ -71,7 +71,7 @@ func readGainArray(name string, inMemory map[string]frame.Array) (frame.Array, e
 	}
 	switch setting.Extension(name) {
 	case ".npy":
-		return npy.ReadFile(name)
+		return npy.ReadImage(name, "gain map")
 	case ".tif", ".tiff":
 		return tiff.ReadFile(name)
 	case ".npz":

@@ -9,6 +9,7 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/histogram"
 	"github.com/photonflow/photonflow/internal/analysis"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/pipeline"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/setting"
@@ -62,6 +63,15 @@ func (h *Filler) check() error {
 	const spare = 1 << 30
 	size := info.Rows * info.Cols * opt.Bins * opt.CountType.Size()
 	if free, err := h.env.Device.FreeMemory(); err == nil && size+spare < free {
+		return nil
+	}
+	if !h.env.Device.IsGPU() { // there a stand-in would keep its address space
+		const batch = 160 << 20 // of frames, in which small fills collect
+		err := memory.CheckArray(size+batch, "%d×%d pixels with %d bins of %v",
+			info.Rows, info.Cols, opt.Bins, opt.CountType)
+		if err != nil {
+			return fmt.Errorf("histogram: %w; use fewer bins or a smaller count type", err)
+		}
 		return nil
 	}
 	// Memory may be short: a stand-in of the same size finds out.
