@@ -1,6 +1,7 @@
 VENV := .venv/bin/python
 
-.PHONY: build library test test-torch venv tools lint check-race check-generated check-cross check-release record-release gpu-tests bench-aare clean
+.PHONY: build library test test-torch venv tools lint check-race check-generated check-cross
+.PHONY: check-release record-release gpu-tests bench-aare clean
 
 # build/photonflow
 build:
@@ -12,7 +13,7 @@ library:
 
 # The Go tests, then those of the command and the Python package. Tests that need a GPU are skipped without one.
 test: build library venv
-	go test ./...
+	PHOTONFLOW_REQUIRE_HDF5=1 go test ./...
 	PHOTONFLOW="$(CURDIR)/build/photonflow" $(VENV) -m pytest
 
 # The tests of PyTorch's tensors on the host, in a Python of their own.

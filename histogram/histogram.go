@@ -127,8 +127,8 @@ func (h *Histogram) allocateOnHost(counts, staging int) error {
 		h.counts, err = h.dev.Alloc(counts)
 	}
 	if err != nil {
-		return fmt.Errorf("histogram: %w; use fewer bins, a smaller count type or a part of the frame",
-			err)
+		return fmt.Errorf("histogram: %w; use fewer bins, a smaller count type or "+
+			"a part of the frame", err)
 	}
 	return nil
 }

@@ -275,8 +275,8 @@ func (e *Exporter) drain(ctx context.Context) error {
 // Close drains a lossless ring, tells the importers that it has ended, and gives up the name. The ring is closed
 // also if it returns an error. The slots are freed once our importers have let go of them.
 //
-// It returns ErrImporterLost if an importer of a lossless ring died or aborted, and there are frames
-// that no other took.
+// It returns ErrImporterLost if an importer of a lossless ring died or aborted, and there are
+// frames that no other took.
 func (e *Exporter) Close() error { return e.end(true) }
 
 // Abort is Close for a run that failed. It does not drain, and our importers get ErrExporterLost after the frames

@@ -108,9 +108,10 @@ func (s *Source) Stats() frame.SourceStats {
 			stats.Dropped, stats.Dropped+stats.Delivered, s.Info().Name)}}
 	}
 	if seen.Earlier > 0 {
-		stats.Warnings = append(stats.Warnings, frame.Warning{Code: "joined_late", Message: fmt.Sprintf(
-			"%s had carried %d frames before this reader joined; start the reader first, and "+
-				"have the writer wait for it (ring send --readers N)", s.Info().Name, seen.Earlier)})
+		late := fmt.Sprintf("%s had carried %d frames before this reader joined; start the "+
+			"reader first, and have the writer wait for it (ring send --readers N)",
+			s.Info().Name, seen.Earlier)
+		stats.Warnings = append(stats.Warnings, frame.Warning{Code: "joined_late", Message: late})
 	}
 	return stats
 }

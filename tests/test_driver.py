@@ -32,7 +32,8 @@ def driver(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
     binding = "".join(path.read_text() for path in (ROOT / "internal" / "cuda").glob("*.go"))
     names = re.findall(r'declare\("(\w+)"\)', binding)
-    rest = "".join(f"int {name}() {{ return 0; }}\n" for name in names if f" {name}(" not in DRIVER)
+    others = [name for name in names if f" {name}(" not in DRIVER]
+    rest = "".join(f"int {name}() {{ return 0; }}\n" for name in others)
     compiler = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", folder / "libcuda.so.1"]
     subprocess.run(compiler, input=DRIVER + rest, text=True, check=True)
 

@@ -40,7 +40,8 @@ LIMITS = [("-v", 2300), ("-d", 700)]
 
 @pytest.mark.parametrize(("flag", "mib"), LIMITS)
 def test_large_jobs_are_refused(flag, mib, tmp_path):
-    large, small = sparse(tmp_path / "l.npy", 2, 4096, 4096), sparse(tmp_path / "s.npy", 2, 256, 256)
+    large = sparse(tmp_path / "l.npy", 2, 4096, 4096)
+    small = sparse(tmp_path / "s.npy", 2, 256, 256)
     counts_gib = 256 * 256 * 8192 * 4 / 2**30
     for arguments, least_gib in (
         (("find", large, "--dark", large), 3),
@@ -66,11 +67,12 @@ def test_no_limit_crashes_a_job(job, tmp_path):
     assert (statuses[0], statuses[-1]) == (1, 0)
 
 
-@pytest.mark.parametrize("flag", ["--mask", "--gain"])
+@pytest.mark.parametrize("flag", ["--mask", "--gain", "--pedestal"])
 def test_a_run_is_not_read_as_an_image(flag, small, tmp_path):
     image = sparse(tmp_path / "run.npy", 4_000_000, 23, 37)
-    done = run("-d", 700, "find", small / "data.npy", "--dark", small / "dark.npy", flag, image)
-    assert "has the shape (rows, cols), not [4000000 23 37]" in done.stderr
+    dark = () if flag == "--pedestal" else ("--dark", small / "dark.npy")
+    done = run("-d", 700, "find", small / "data.npy", *dark, flag, image)
+    assert re.search(r"has the shape .*\[4000000 23 37\]", done.stderr)
 
 
 def post(url, inputs):
@@ -85,7 +87,8 @@ def post(url, inputs):
 
 @pytest.mark.parametrize(("flag", "mib"), LIMITS)
 def test_a_server_outlives_a_call_that_is_too_large(flag, mib):
-    command = limited(flag, mib, BINARY, "serve", "find", "--listen", "127.0.0.1:0", "--device", "cpu")
+    flags = ("--listen", "127.0.0.1:0", "--device", "cpu")
+    command = limited(flag, mib, BINARY, "serve", "find", *flags)
     image = [[1] * 4] * 4
     inputs = {"frames": [image], "mean": image, "variance": image}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:

@@ -62,7 +62,7 @@ type news struct {
 type startArgs struct {
 	Task     string            // a key of tasks
 	Lent     map[string][3]int // the shapes of the runs that Python has, by the names that stand for them
-	Clusters bool              // pass the records to Python
+	Clusters bool              // pass the records of the clusters to Python, or the converted frames
 	taskArgs
 }
 
@@ -89,6 +89,7 @@ func startJob(r request, a startArgs) (any, error) {
 	}
 	if a.Clusters {
 		hooks.OnClusters, hooks.Records = j.keepClusters, analysis.HostRecords
+		hooks.OnFrames = j.keepFrames
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	j.cancel = cancel
@@ -133,10 +134,20 @@ func (j *running) keepClusters(batch *cluster.Batch) error {
 	if err != nil {
 		return err
 	}
-	if err := memory.CheckArray(records.ByteSize(), "the clusters that are kept"); err != nil {
-		return fmt.Errorf("%w; pass keep_clusters=False, and an output", err)
+	return j.keep(records.Bytes())
+}
+
+func (j *running) keepFrames(frames frame.Stack) error {
+	j.numbers = append(j.numbers, frames.Numbers...)
+	return j.keep(frames.Bytes())
+}
+
+// keep has a copy of data wait for the next poll.
+func (j *running) keep(data []byte) error {
+	if err := memory.CheckArray(len(data), "the results that are kept"); err != nil {
+		return fmt.Errorf("%w; write them to a file instead", err)
 	}
-	piece := slices.Clone(records.Bytes())
+	piece := slices.Clone(data)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.records = append(j.records, piece)
@@ -219,6 +230,7 @@ func giveResult(r *result.Result) (_ any, err error) {
 		given[name] = give(array)
 	}
 	described := map[string]any{"arrays": given, "axes": axes, "below": r.Below, "above": r.Above, "windows": r.Windows, "settings": r.Settings}
+	described["label"] = r.Label
 	if len(r.Axes) == 1 {
 		if main := search.MainLine(r); main != nil {
 			described["line"] = [2]float64{main.Position, main.FWHM}

@@ -30,7 +30,8 @@ func TestNoLinkLeadsAnOutputToAnInput(t *testing.T) {
 		{"dark.bin", "o.npz", "pedestal dark_master_0.json -o o.npz"},
 		{"data.bin", "o.npy", "convert data_master_0.json o.npy"},
 		{"data_master_0.json", "o.npy", "convert data_d0_f0_0.raw o.npy"},
-		{"data.bin", "o.npz", "calibrate data_master_0.json --dark dark_master_0.json --line Cu -o o.npz"},
+		{"data.bin", "o.npz",
+			"calibrate data_master_0.json --dark dark_master_0.json --line Cu -o o.npz"},
 		{"dark.bin", "o.npz", "eta data_master_0.json --dark dark_master_0.json -o o.npz"},
 		{"data.bin", "table.csv", "scan data_master_0.json --dark dark_master_0.json -o ."},
 	} {
@@ -52,7 +53,9 @@ func TestASidecarStaysWithItsFile(t *testing.T) {
 	sh.link("store/h.npy", "h.npy")
 	sh.write("h.npy.json", sh.read("store/h.npy.json"))
 
-	for _, c := range [][2]string{{"a.clust", "float32"}, {"store/a.clust", "int32"}, {"chain.clust", "float32"}} {
+	for _, c := range [][2]string{
+		{"a.clust", "float32"}, {"store/a.clust", "int32"}, {"chain.clust", "float32"},
+	} {
 		sh.ok(findNpy + "--force -o " + c[0] + " --dtype " + c[1])
 		for name := range strings.FieldsSeq("a.clust chain.clust store/a.clust") {
 			sh.has(sh.json("info "+name), "dtype", c[1], "sidecar.dtype", c[1])

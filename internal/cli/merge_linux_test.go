@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-// copies returns the names of n copies of a histogram. All have one time, as on a file system that keeps seconds.
+// copies returns the names of n copies of a histogram. All have one time, as on a file system that
+// keeps seconds.
 func (sh shell) copies(path string, n int) (names string) {
 	counts, sidecar := sh.read(path), sh.read(path+".json")
 	for i := range n {
@@ -38,5 +39,6 @@ func TestMergeOfManyFiles(t *testing.T) {
 		t.Errorf("with 40 descriptors: %v\n%.300s", err, stderr)
 	}
 	sh.must(os.Link("copy7.npy", "again.npy"))
-	sh.fails(exitUsage, "merge -o x.npy copy7.npy copy8.npy again.npy", "copy7.npy and again.npy are the same file")
+	sh.fails(exitUsage, "merge -o x.npy copy7.npy copy8.npy again.npy",
+		"copy7.npy and again.npy are the same file")
 }

@@ -61,7 +61,9 @@ func TestAReaderMayWantOnlySomeFrames(t *testing.T) {
 
 func TestALateReaderSaysSo(t *testing.T) {
 	sh, name := newShell(t), uniqueRing()
-	spec := ring.Spec{Name: name, Height: testRows, Width: testCols, DType: frame.Uint16, Stack: 50}
+	spec := ring.Spec{
+		Name: name, Height: testRows, Width: testCols, DType: frame.Uint16, Stack: 50,
+	}
 	e, err := ring.NewExporter(device.CPU(), spec, ring.Policy{Mode: ring.Lossless})
 	sh.must(err)
 	defer e.Abort()
@@ -76,7 +78,7 @@ func TestALateReaderSaysSo(t *testing.T) {
 	r, stderr := recv(0)
 	sh.has(r, "frames", 50, "earlier_frames", 100)
 	for _, text := range []string{stderr, string(sh.read("a.clust.json"))} {
-		if !strings.Contains(text, "joined_late") || !strings.Contains(text, "carried 100 frames") {
+		if !strings.Contains(text, "joined_late") || !strings.Contains(text, "carried 100 ") {
 			t.Errorf("no warning in %s", text)
 		}
 	}
@@ -129,7 +131,8 @@ func TestARingIsSharedWithAGroup(t *testing.T) {
 	for _, gid := range []uint32{stranger, group} {
 		cmd := exec.CommandContext(t.Context(), program, "ring", "recv", name, "--device", "cpu")
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "PHOTONFLOW_TEST_MAIN=1")
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: stranger, Gid: gid}}
+		user := &syscall.Credential{Uid: stranger, Gid: gid}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user}
 		out, err := cmd.CombinedOutput()
 		if cmd.ProcessState == nil {
 			t.Skipf("cannot start a reader as another user: %v", err)

@@ -113,8 +113,9 @@ func checkRuns(spec *Spec, runs []string) error {
 		return err
 	}
 	inputs := slices.AppendSeq(slices.Clone(runs), maps.Values(spec.Job.Reads()))
-	for _, run := range append([]string{spec.Job.Dark}, runs...) {
-		files, _ := detector.Describe(run, detector.Options{Rows: spec.Job.Rows, Cols: spec.Job.Cols}) // its opening reports
+	shape := detector.Options{Rows: spec.Job.Rows, Cols: spec.Job.Cols}
+	for _, run := range slices.Concat([]string{spec.Job.Dark}, spec.Job.MoreDarks, runs) {
+		files, _ := detector.Describe(run, shape) // its opening reports
 		inputs = append(append(inputs, files.Master), files.Files...)
 	}
 	return output.CheckNames(spec.Outputs.Files(), inputs)

@@ -17,5 +17,6 @@ func Identify(path string) (ID, error) {
 	if err := windows.GetFileInformationByHandle(windows.Handle(f.Fd()), &info); err != nil {
 		return ID{}, &os.PathError{Op: "stat", Path: path, Err: err}
 	}
-	return ID{uint64(info.VolumeSerialNumber), uint64(info.FileIndexHigh)<<32 | uint64(info.FileIndexLow)}, nil
+	index := uint64(info.FileIndexHigh)<<32 | uint64(info.FileIndexLow)
+	return ID{uint64(info.VolumeSerialNumber), index}, nil
 }

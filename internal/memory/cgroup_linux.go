@@ -29,8 +29,8 @@ var (
 	version2 = &hierarchy{"sys/fs/cgroup", "memory.max", "memory.current", ""}
 )
 
-// cgroups returns the process's own group and those above it, if they have a limit. A container may
-// have its own group at the mount point, whatever the path says; that is the last one tried.
+// cgroups returns the process's own group and those above it, if they have a limit. A container
+// may have its own group at the mount point, whatever the path says; that is the last one tried.
 func cgroups(files fs.FS) (limited []cgroup) {
 	for line := range strings.Lines(read(files, "proc/self/cgroup")) {
 		_, rest, _ := strings.Cut(strings.TrimSpace(line), ":")

@@ -68,7 +68,8 @@ func rooms() []room {
 
 // residentRooms returns the rooms under the limits that count only pages that have been written.
 func residentRooms(files fs.FS, groups []cgroup, h heap, status string) (all []room) {
-	// What Go has allocated and not yet written is spoken for, though the system does not count it.
+	// What Go has allocated and not yet written is spoken for, though the system does not count
+	// it.
 	unwritten := 0
 	if resident, known := field(status, "RssAnon:"); known {
 		unwritten = max(h.used-resident, 0)

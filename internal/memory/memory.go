@@ -24,7 +24,8 @@ var (
 type room struct {
 	limit string // its name, for messages
 	free  int
-	// holes is address space that Go has and does not use. It takes many allocations, but no large one.
+	// holes is address space that Go has and does not use. It takes many allocations, but no large
+	// one.
 	holes int
 }
 

@@ -111,36 +111,34 @@ func Write(w io.Writer, a frame.Array) error {
 	return err
 }
 
-// ReadImage is ReadFile for an array of the shape (rows, cols) or (1, rows, cols). It refuses any
-// other, such as a whole run, before reading it. The noun says what the image is, as in "mask".
-func ReadImage(path, noun string) (frame.Array, error) {
+// ReadShape returns that of a file's array, so that a whole run is refused before it is read.
+func ReadShape(path string) ([]int, error) {
 	f, _, err := input.Open(path)
 	if err != nil {
-		return frame.Array{}, err
+		return nil, err
 	}
 	defer f.Close()
 	h, err := ReadHeader(f)
 	if err != nil {
-		return frame.Array{}, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if !isImage(h.Shape) {
-		return frame.Array{}, fmt.Errorf("%s: a %s has the shape (rows, cols), not %v",
-			path, noun, h.Shape)
-	}
-	return ReadFile(path)
-}
-
-func isImage(shape []int) bool {
-	return (len(shape) == 2 || len(shape) == 3 && shape[0] == 1) && !slices.Contains(shape, 0)
+	return h.Shape, nil
 }
 
 // ReadMask reads an image of any element type, and gives 1 where it is not zero. NaN is not zero.
 func ReadMask(path string) (mask []uint8, rows, cols int, err error) {
-	a, err := ReadImage(path, "mask")
+	shape, err := ReadShape(path)
 	if err != nil {
 		return nil, 0, 0, err
 	}
-	shape := a.Shape()[len(a.Shape())-2:]
+	if len(shape) != 2 && (len(shape) != 3 || shape[0] != 1) || slices.Contains(shape, 0) {
+		return nil, 0, 0, fmt.Errorf("%s: a mask has the shape (rows, cols), not %v", path, shape)
+	}
+	shape = shape[len(shape)-2:]
+	a, err := ReadFile(path)
+	if err != nil {
+		return nil, 0, 0, err
+	}
 	size := a.DType().Size()
 	float := size + 1 // bytes up to a sign, which leaves a zero a zero
 	switch a.DType() {

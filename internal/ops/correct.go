@@ -11,12 +11,12 @@ import (
 
 type correctIn struct {
 	Raw      frame.Array `tesseract:"raw,differentiable" dtype:"float32" doc:"A frame, or a stack of them with any leading dimensions."`
-	Pedestal frame.Array `tesseract:"pedestal,differentiable" dtype:"float32" doc:"A frame, or several."`
-	Gain     frame.Array `tesseract:"gain,differentiable" dtype:"float32" doc:"A frame, or several."`
+	Pedestal frame.Array `tesseract:"pedestal,differentiable" dtype:"float32" doc:"As gain."`
+	Gain     frame.Array `tesseract:"gain,differentiable" dtype:"float32" doc:"One frame or more."`
 }
 
 type correctOut struct {
-	Corrected frame.Array `tesseract:"corrected,differentiable" dtype:"float32" doc:"Like raw, broadcast."`
+	Corrected frame.Array `tesseract:"corrected,differentiable" dtype:"float32" doc:"Like raw."`
 }
 
 func (s *Server) correct() tesseract.Operation[correctIn, correctOut] {

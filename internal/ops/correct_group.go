@@ -7,12 +7,14 @@ import (
 	"github.com/photonflow/photonflow/tesseract"
 )
 
-// A group is frames of a call to correct that share one pedestal and one gain. Its arrays are flat.
+// A group is frames of a call to correct that share one pedestal and one gain. Its arrays are
+// flat.
 type group struct{ Raw, Pedestal, Gain frame.Array }
 
 func (g *group) frames() int { return g.Raw.Size() / max(g.Gain.Size(), 1) }
 
-// launch runs one of correct's kernels. A thread goes through up to that many frames, where the grid allows.
+// launch runs one of correct's kernels. A thread goes through up to that many frames, where the
+// grid allows.
 func (g *group) launch(c *tesseract.Call, k *device.Kernel, frames int, more ...device.Arg) error {
 	const mostRows = 65535
 	args := []device.Arg{
@@ -27,7 +29,8 @@ func (g *group) launch(c *tesseract.Call, k *device.Kernel, frames int, more ...
 // framesPerThread lets a thread reuse its pixel's pedestal and gain.
 const framesPerThread = 8
 
-// eachRun calls do, on all cores, for runs of n pixels from p on. They are the elements of raw from i on.
+// eachRun calls do, on all cores, for runs of n pixels from p on. They are the elements of raw
+// from i on.
 func (g *group) eachRun(do func(i, p, n int)) {
 	pixels := g.Gain.Size()
 	spread(g.Raw.Size(), 1, func(from, to int) {
@@ -82,7 +85,9 @@ func (g *group) jvp(c *tesseract.Call, k *kernels, d tesseract.Arrays, tangent f
 	return nil
 }
 
-func (g *group) vjp(c *tesseract.Call, k *kernels, cotangent frame.Array, d tesseract.Arrays) error {
+func (g *group) vjp(
+	c *tesseract.Call, k *kernels, cotangent frame.Array, d tesseract.Arrays,
+) error {
 	if c.Device().IsGPU() {
 		return g.launch(c, k.correctVJP, g.frames(),
 			arg(cotangent), arg(d["raw"]), arg(d["pedestal"]), arg(d["gain"]))
@@ -116,8 +121,8 @@ func (g *group) vjp(c *tesseract.Call, k *kernels, cotangent frame.Array, d tess
 	return nil
 }
 
-// jacobian sets the one element in each row that is not 0. The Jacobians in by start at the group's
-// first row and column, and have rows of these widths: of raw, the pedestal and the gain.
+// jacobian sets the one element in each row that is not 0. The Jacobians in by start at the
+// group's first row and column, and have rows of these widths: of raw, the pedestal and the gain.
 func (g *group) jacobian(c *tesseract.Call, k *kernels, by tesseract.Arrays, widths [3]int) error {
 	if c.Device().IsGPU() {
 		return g.launch(c, k.correctJacobian, framesPerThread,

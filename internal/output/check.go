@@ -10,8 +10,8 @@ import (
 	"github.com/photonflow/photonflow/internal/setting"
 )
 
-// CheckNames refuses an output that is an input, an input's sidecar or another output, under any name, whatever
-// --force says.
+// CheckNames refuses an output that is an input, an input's sidecar or another output, under any
+// name, whatever --force says.
 func CheckNames(outputs, inputs []string) error {
 	var written []place
 	for _, path := range outputs {
@@ -44,7 +44,8 @@ func (p place) is(other place) bool { return p.same(other.identity) }
 
 func placesOf(path string, outputs []string) []place {
 	names := []string{path, follow(path) + Suffix}
-	if described, found := strings.CutSuffix(path, SidecarSuffix); found && slices.Contains(outputs, described) {
+	described, isSidecar := strings.CutSuffix(path, SidecarSuffix)
+	if isSidecar && slices.Contains(outputs, described) {
 		beside := follow(described) + SidecarSuffix
 		names = append(names, beside, beside+Suffix)
 	}
@@ -63,9 +64,11 @@ func checkInputs(written []place, inputs []string) error {
 		if in == "" {
 			continue
 		}
-		for _, name := range slices.Compact([]string{in, in + SidecarSuffix, follow(in) + SidecarSuffix}) {
+		names := []string{in, in + SidecarSuffix, follow(in) + SidecarSuffix}
+		for _, name := range slices.Compact(names) {
 			if i := slices.IndexFunc(written, place{identity: identify(name)}.is); i >= 0 {
-				return setting.Usagef("cannot write %s: that would replace the input %s", written[i].output, name)
+				return setting.Usagef("cannot write %s: that would replace the input %s",
+					written[i].output, name)
 			}
 		}
 	}
@@ -79,9 +82,11 @@ func checkExtension(path string) error {
 		switch {
 		case ext != ".raw" && ext != ".dat" && ext != Suffix:
 		case name != path:
-			return setting.Usagef("cannot write %s: it is a link to %s, and an output must not end in %s", path, name, ext)
+			return setting.Usagef("cannot write %s: it is a link to %s, and an output must not "+
+				"end in %s", path, name, ext)
 		default:
-			return setting.Usagef("cannot write %s: the name of an output must not end in %s", path, ext)
+			return setting.Usagef("cannot write %s: the name of an output must not end in %s",
+				path, ext)
 		}
 	}
 	return nil
@@ -97,7 +102,8 @@ func identify(path string) identity {
 	if info, err := os.Stat(path); err == nil {
 		return identity{info: info}
 	}
-	dir, name := filepath.Split(path) // not Dir, which would take link/.. for the link's own folder
+	// Not Dir, which would take link/.. for the link's own folder.
+	dir, name := filepath.Split(path)
 	info, _ := os.Stat(dir + ".")
 	return identity{info, name}
 }

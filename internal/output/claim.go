@@ -10,14 +10,15 @@ import (
 	"github.com/photonflow/photonflow/internal/setting"
 )
 
-// Where there are no locks, a writer shows that it lives by touching its file. These are variables for the tests.
+// Where there are no locks, a writer shows that it lives by touching its file. These are variables
+// for the tests.
 var (
 	heartbeat = 500 * time.Millisecond
 	patience  = 3 * time.Second // for the next beat
 )
 
-// A claim is one writer's partial file. No other writer ever writes into it, but one may take its name where locks
-// fail, or hold on one machine only. So the name is checked before each use.
+// A claim is one writer's partial file. No other writer ever writes into it, but one may take its
+// name where locks fail, or hold on one machine only. So the name is checked before each use.
 type claim struct {
 	*os.File
 	info fs.FileInfo
@@ -56,12 +57,13 @@ func openClaim(partial string, create bool) (c claim, locked bool, err error) {
 	return c, locked, err
 }
 
-// removeLeftover frees the partial name, unless its writer lives or its data needs force. It is not truncated, since
-// someone may be reading it.
+// removeLeftover frees the partial name, unless its writer lives or its data needs force. It is
+// not truncated, since someone may be reading it.
 func removeLeftover(path string, force bool) error {
 	partial := path + Suffix
 	if info, err := os.Lstat(partial); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("cannot write %s: %s is in the way, and is not a regular file", path, partial)
+		return fmt.Errorf("cannot write %s: %s is in the way, and is not a regular file",
+			path, partial)
 	}
 	old, locked, err := openClaim(partial, false)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -102,7 +104,8 @@ func (c claim) beat(period time.Duration) {
 	}
 }
 
-// beats waits for a sign of the file's writer. It looks for a change, since that writer's clock may differ from ours.
+// beats waits for a sign of the file's writer. It looks for a change, since that writer's clock
+// may differ from ours.
 func (c claim) beats() bool {
 	const longAgo = 10 * time.Minute
 	if time.Since(c.info.ModTime()) > longAgo {

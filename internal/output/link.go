@@ -19,8 +19,9 @@ func follow(path string) string {
 	return path
 }
 
-// destination returns the name that an output gets. A link is followed. A sidecar, which is created while its file is
-// partial, goes beside that file instead: wherever a link of its own name points, it would describe another.
+// destination returns the name that an output gets. A link is followed. A sidecar, which is
+// created while its file is partial, goes beside that file instead: wherever a link of its own
+// name points, it would describe another.
 func destination(path string) (_ string, isSidecar bool) {
 	if name, found := strings.CutSuffix(path, SidecarSuffix); found {
 		described := follow(name)
@@ -50,8 +51,8 @@ func relink(name, path string) error {
 	return os.Symlink(path, name)
 }
 
-// Described returns the name that has a file's sidecar beside it: path, or the file that it links to. If both have
-// one, the later was written for what the file holds now.
+// Described returns the name that has a file's sidecar beside it: path, or the file that it links
+// to. If both have one, the later was written for what the file holds now.
 func Described(path string) string {
 	target := follow(path)
 	if target == path {
@@ -61,7 +62,8 @@ func Described(path string) string {
 	if err != nil {
 		return path
 	}
-	if near, err := os.Stat(path + SidecarSuffix); err == nil && !near.ModTime().Before(far.ModTime()) {
+	near, err := os.Stat(path + SidecarSuffix)
+	if err == nil && !near.ModTime().Before(far.ModTime()) {
 		return path
 	}
 	return target

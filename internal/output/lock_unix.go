@@ -11,8 +11,8 @@ import (
 // flock is a variable so that tests can stand in for a file system without locks.
 var flock = syscall.Flock
 
-// openLocked makes a new file, or opens an existing one, as its only writer. Some cluster file systems have no locks,
-// and writing there must still work: locked is then false.
+// openLocked makes a new file, or opens an existing one, as its only writer. Some cluster file
+// systems have no locks, and writing there must still work: locked is then false.
 func openLocked(path string, create bool) (_ *os.File, locked bool, err error) {
 	flags := os.O_RDWR
 	if create {

@@ -20,7 +20,8 @@ const Suffix = ".partial"
 // ErrBusy means that another writer has the same output open.
 var ErrBusy = errors.New("it is already being written, by another program or as another output of this one")
 
-var errTakenOver = errors.New("its partial file was moved or removed, or another writer has replaced it")
+var errTakenOver = errors.New(
+	"its partial file was moved or removed, or another writer has replaced it")
 
 // File is an output under its partial name. The first of Commit, Close and Abort ends it, so Abort may be deferred.
 type File struct {

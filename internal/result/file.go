@@ -24,7 +24,8 @@ type File struct {
 
 // Open reads all but the values of a stored result, which is of one of these kinds.
 func Open(path string, kinds []*Kind) (*Result, error) {
-	f := &File{Path: output.Described(path), Extension: setting.Extension(strings.TrimSuffix(path, output.Suffix))}
+	extension := setting.Extension(strings.TrimSuffix(path, output.Suffix))
+	f := &File{Path: output.Described(path), Extension: extension}
 	if f.Extension == ".npy" {
 		if err := f.readHeader(); err != nil {
 			return nil, err
@@ -45,7 +46,7 @@ func Open(path string, kinds []*Kind) (*Result, error) {
 		}
 	}
 	if f.Extension == ".npy" {
-		return nil, fmt.Errorf("%s is %v %v: a histogram has the shape (rows, cols, bins), an image has %[1]s.json beside it, "+
+		return nil, fmt.Errorf("%s is %v %v: a histogram has the shape (rows, cols, bins), an image or a sum has %[1]s.json beside it, "+
 			"and a hit map is uint64 (rows, cols)",
 			path, f.Header.DType, f.Header.Shape)
 	}

@@ -159,8 +159,8 @@ func (r *receiver) finish(stop error) (*Received, error) {
 	}
 	if r.Earlier > 0 {
 		r.Warnings = append(r.Warnings, report.Warningf("joined_late",
-			"ring %s had carried %d frames before this reader joined; start the reader first, and "+
-				"have the writer wait for it (ring send --readers N)", r.Name, r.Earlier))
+			"ring %s had carried %d frames before this reader joined; start the reader first, "+
+				"and have the writer wait for it (ring send --readers N)", r.Name, r.Earlier))
 	}
 	switch {
 	case r.Finished:

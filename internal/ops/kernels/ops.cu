@@ -69,8 +69,8 @@ extern "C" __global__ void correct_vjp(STACK, const float *__restrict__ dy, floa
 }
 
 // Sets the one element in each row that is not 0. A Jacobian that is null is not wanted.
-extern "C" __global__ void correct_jacobian(STACK, float *by_raw, float *by_pedestal, float *by_gain,
-        int64_t raw_width, int64_t pedestal_width, int64_t gain_width) {
+extern "C" __global__ void correct_jacobian(STACK, float *by_raw, float *by_pedestal,
+        float *by_gain, int64_t raw_width, int64_t pedestal_width, int64_t gain_width) {
     int64_t p = thread();
     if (p >= pixels) return;
     float level = pedestal[p], g = gain[p];
