@@ -11,6 +11,7 @@ import (
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/input"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/pedestal"
@@ -51,6 +52,8 @@ type Change struct {
 	FrameNumber uint64  `json:"frame_number"`
 	NSigma      float64 `json:"n_sigma,omitempty"`
 	DarkFrames  int     `json:"dark_frames,omitempty"` // of a new pedestal
+	// DiscardedDarks went into a retake that was cancelled or refused, and were not searched.
+	DiscardedDarks int `json:"discarded_darks,omitempty"`
 }
 
 // ClusterSettings returns all that decides the run's clusters, beside its inputs. The device and the batch do not.
@@ -64,7 +67,10 @@ func (r *Run) ClusterSettings() map[string]any {
 }
 
 // ShortName returns the name of the data without its folder, for the title of a picture.
-func (r *Run) ShortName() string { return report.Printable(filepath.Base(r.Name)) }
+func (r *Run) ShortName() string {
+	file := input.FileOf(r.Name)
+	return report.Printable(filepath.Base(file) + r.Name[len(file):])
+}
 
 // Title returns that of a picture of the run's clusters.
 func (r *Run) Title(clusters, frames int) string {

@@ -29,6 +29,9 @@ type ID struct{ volume, file uint64 }
 
 // Canonical gives one name to a file, however it was spelled.
 func Canonical(path string) string {
+	if file, dataset := SplitDataset(path); dataset != "" {
+		return Canonical(file) + "::" + dataset
+	}
 	if abs, err := filepath.Abs(path); err == nil {
 		path = abs
 	}

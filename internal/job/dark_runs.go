@@ -62,13 +62,13 @@ func (d *darkRuns) join(next frame.Info) (err error) {
 	return err
 }
 
-// files returns those of the runs, of which there may be none.
-func (d *darkRuns) files() (paths []string) {
+// paths returns the files of the runs, of which there may be none.
+func (d *darkRuns) paths() (paths []string) {
 	if d == nil {
 		return nil
 	}
 	for _, run := range d.runs {
-		paths = append(paths, filesOf(run)...)
+		paths = append(paths, run.Traits().Paths()...)
 	}
 	return paths
 }

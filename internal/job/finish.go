@@ -77,7 +77,7 @@ func (run *Run) stretch(first int) result.Stretch {
 	when := run.started
 	if traits := run.data.Traits(); len(traits.Files) > 0 {
 		s.Data = input.Canonical(cmp.Or(traits.Master, s.Data))
-		if info, err := os.Stat(s.Data); err == nil {
+		if info, err := os.Stat(input.FileOf(s.Data)); err == nil {
 			when = info.ModTime()
 		}
 	}
@@ -91,7 +91,7 @@ func (run *Run) write(s *Summary) error {
 	var kinds []*result.Kind
 	for _, a := range r.analyses {
 		for _, kind := range a.kinds {
-			wanted := len(run.outputs[kind]) > 0 || r.spec.asked(kind) && kind.Describe != nil
+			wanted := len(run.outputs[kind]) > 0 || r.spec.gathered(kind) || r.spec.asked(kind) && kind.Describe != nil
 			if !wanted || kind.Streamed() {
 				continue
 			}
@@ -102,6 +102,9 @@ func (run *Run) write(s *Summary) error {
 			run.files.results[kind] = made
 			kinds = append(kinds, kind)
 		}
+	}
+	if err := run.gather(s); err != nil {
+		return err
 	}
 	if err := run.files.fill(); err != nil {
 		return err

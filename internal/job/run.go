@@ -136,7 +136,7 @@ func (r *Runner) Begin(ctx context.Context, data source.Sequence, outputs Output
 	if err := r.fit(info); err != nil {
 		return nil, err
 	}
-	inputs := append(r.inputFiles(), filesOf(data)...)
+	inputs := append(append(r.inputFiles(), info.Name), traits.Paths()...)
 	if err := output.CheckNames(outputs.Files(), inputs); err != nil {
 		return nil, err
 	}

@@ -112,12 +112,7 @@ func (r *Runner) inputFiles() (paths []string) {
 	for _, path := range r.spec.Reads() {
 		paths = append(paths, path)
 	}
-	return append(paths, r.darks.runs.files()...)
-}
-
-func filesOf(run source.Sequence) []string {
-	traits := run.Traits()
-	return append([]string{run.Info().Name, traits.Master}, traits.Files...)
+	return append(paths, r.darks.runs.paths()...)
 }
 
 // Device opens the device, if that is still to do.

@@ -60,7 +60,7 @@ func Train(ctx context.Context, spec *TrainSpec, names []string, hooks Hooks) (*
 	if _, err := d.fit(d.runs.info); err != nil {
 		return nil, err
 	}
-	inputs := slices.Concat(names, d.runs.files(), []string{spec.Mask})
+	inputs := slices.Concat(names, d.runs.paths(), []string{spec.Mask})
 	if err := output.CheckNames(spec.Outputs.Files(), inputs); err != nil {
 		return nil, err
 	}

@@ -42,6 +42,8 @@ type Kind struct {
 	Streams []string
 	// StreamsSidecar says that those files have a sidecar. With Streams, only .npy files do.
 	StreamsSidecar bool
+	// Saturates says that a frame adds at most one to a count, which stops at its type's maximum.
+	Saturates bool
 	// Small says that it is small enough to be handed to Go, to Python and to the page.
 	Small bool
 
@@ -163,6 +165,7 @@ type Stretch struct {
 
 // An Axis has equal bins over [Lo, Hi).
 type Axis struct {
+	Name  string  `json:"-"` // in a NeXus file
 	Label string  `json:"-"`
 	Unit  string  `json:"-"`
 	Bins  int     `json:"bins"`
@@ -174,7 +177,10 @@ type Axis struct {
 
 // PixelAxes returns the axes of an image.
 func PixelAxes(rows, cols int) []Axis {
-	return []Axis{{Label: "Row (y)", Bins: rows, Hi: float64(rows)}, {Label: "Column (x)", Bins: cols, Hi: float64(cols)}}
+	return []Axis{
+		{Name: "y", Label: "Row (y)", Unit: "pixel", Bins: rows, Hi: float64(rows)},
+		{Name: "x", Label: "Column (x)", Unit: "pixel", Bins: cols, Hi: float64(cols)},
+	}
 }
 
 func (a Axis) String() string {

@@ -110,7 +110,7 @@ func removeAll(files []string) error {
 
 // stem returns the name of a run's file without its extension.
 func stem(run string) string {
-	name := filepath.Base(input.Canonical(run))
+	name := filepath.Base(input.Canonical(input.FileOf(run)))
 	return strings.TrimSuffix(name, filepath.Ext(name))
 }
 
