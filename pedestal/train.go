@@ -264,6 +264,9 @@ func (p *Pedestal) checkMemory() error {
 		return nil
 	}
 	bytes := 80 // for each pixel, with the checks and a copy of the results
+	if p.gainBits {
+		bytes += 48 // the sums of two more gains
+	}
 	if p.lit || p.commonMode != [2]int{} {
 		bytes += steady.CleanerBytes
 	}

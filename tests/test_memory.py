@@ -53,8 +53,11 @@ def test_large_jobs_are_refused(flag, mib, tmp_path):
         assert least_gib <= float(needed[1]) < 1.5 * least_gib
 
 
-@pytest.mark.parametrize("job", [("find", "--hitmap"), ("hist", "--bins", 64, "-o")])
-def test_no_limit_crashes_a_job(job, tmp_path):
+@pytest.mark.parametrize("job", ["find --hitmap", "hist --bins 64 -o", "correct --gain g.npy -o"])
+def test_no_limit_crashes_a_job(job, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    job = job.split()
+    np.save("g.npy", np.ones((1024, 1024), np.float32))
     data = tmp_path / "data.npy"
     np.save(data, np.random.default_rng(1).normal(1000, 10, (6, 1024, 1024)).astype(np.uint16))
     statuses = []

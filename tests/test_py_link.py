@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import os
 import gc
 import os
 import signal
