@@ -16,6 +16,7 @@ import (
 	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/fault"
 	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/setting"
@@ -133,22 +134,24 @@ func (j *running) keepClusters(batch *cluster.Batch) error {
 	if err != nil {
 		return err
 	}
-	j.keep(records.Bytes())
-	return nil
+	return j.keep(records.Bytes())
 }
 
 func (j *running) keepFrames(frames frame.Stack) error {
 	j.numbers = append(j.numbers, frames.Numbers...)
-	j.keep(frames.Bytes())
-	return nil
+	return j.keep(frames.Bytes())
 }
 
 // keep has a copy of data wait for the next poll.
-func (j *running) keep(data []byte) {
+func (j *running) keep(data []byte) error {
+	if err := memory.CheckArray(len(data), "the results that are kept"); err != nil {
+		return fmt.Errorf("%w; write them to a file instead", err)
+	}
 	piece := slices.Clone(data)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.records = append(j.records, piece)
+	return nil
 }
 
 // poll waits briefly. After news of a need, the job waits for "job.give".

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/setting"
 )
@@ -63,12 +64,18 @@ func (e signalError) Error() string { return e.String() }
 
 // Main runs the process's command line and returns its exit status.
 func Main() int {
+	memory.ShareMallocArena()
+	memory.KeepWithinLimits()
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	go func() {
 		number, _ := (<-signals).(syscall.Signal)
+		signal.Ignore(syscall.SIGPIPE) // whoever read our output may have had the signal too
 		cancel(signalError{number})
 		// A later signal kills. One that comes at once is the same request, sent to both the process and its group.
 		time.Sleep(time.Second)

@@ -136,7 +136,7 @@ func (r *Runner) Begin(ctx context.Context, data source.Sequence, outputs Output
 	if err := r.fit(info); err != nil {
 		return nil, err
 	}
-	inputs := append(append(r.inputFiles(), info.Name, info.Name+output.SidecarSuffix), traits.Paths()...)
+	inputs := append(append(r.inputFiles(), info.Name), traits.Paths()...)
 	if err := output.CheckNames(outputs.Files(), inputs); err != nil {
 		return nil, err
 	}

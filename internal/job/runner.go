@@ -16,7 +16,6 @@ import (
 	"github.com/photonflow/photonflow/internal/analysis/imaging"
 	"github.com/photonflow/photonflow/internal/analysis/pixelhist"
 	"github.com/photonflow/photonflow/internal/analysis/search"
-	"github.com/photonflow/photonflow/internal/output"
 	"github.com/photonflow/photonflow/internal/pipeline"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/source"
@@ -111,7 +110,7 @@ func (r *Runner) checkInputs() error {
 // inputFiles returns what no output may replace, beside the data.
 func (r *Runner) inputFiles() (paths []string) {
 	for _, path := range r.spec.Reads() {
-		paths = append(paths, path, path+output.SidecarSuffix)
+		paths = append(paths, path)
 	}
 	return append(paths, r.darks.runs.paths()...)
 }
@@ -171,6 +170,9 @@ func (r *Runner) build(traits source.Traits, format cluster.Format) (built bool,
 	r.dismantle()
 	dev, err := r.Device()
 	if err != nil {
+		return false, err
+	}
+	if err := r.checkMemory(dev); err != nil {
 		return false, err
 	}
 	info := r.darks.fitted
