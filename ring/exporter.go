@@ -92,7 +92,7 @@ func (e *Exporter) open() (err error) {
 	case e.policy.Mode > Lossless || e.policy.Timeout < 0 || e.dev == nil:
 		return errors.New("the mode is not known, the timeout is negative, or there is no device")
 	}
-	e.wire = wire{layout: l, nSlots: e.spec.Slots, onHost: !e.dev.IsGPU()}
+	e.wire = newWire(l, e.spec, !e.dev.IsGPU())
 	group, err := shm.LookupGroup(e.policy.Group)
 	if err != nil {
 		return err

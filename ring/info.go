@@ -69,7 +69,7 @@ func (s *segments) read(name string) (err error) {
 	}
 	segment, err := shm.Open(sideName(name, s.session))
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, ours := s.main.Named(name + suffix); s.wire.onHost || ours && s.main.Locked(0) {
+		if _, ours := s.main.Named(name + suffix); s.wire.ours() || ours && s.main.Locked(0) {
 			return errNotReady // one of our exporters is just arriving or leaving
 		}
 		// A process in another container cannot be seen, and must not be taken for dead.
@@ -83,10 +83,10 @@ func (s *segments) read(name string) (err error) {
 	spec, err := parseSide(segment.Data, s.spec, s.wire.onHost)
 	if err != nil || controlOf(segment.Data).wireID != s.main.ID {
 		defer segment.Close()
-		if err == nil && s.wire.onHost {
+		if err == nil && s.wire.ours() {
 			return errNotReady
 		}
-		if !s.wire.onHost && !segment.Locked(exporterLock) {
+		if !s.wire.ours() && !segment.Locked(exporterLock) {
 			return nil // left by a killed exporter of ours, whose session number a stock one has used again
 		}
 		return errors.Join(err, errNotReady)

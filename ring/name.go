@@ -69,7 +69,7 @@ func (c *claim) try(want wire) (err error) {
 		c.lastSession = max(c.lastSession, old.session())
 		old.setShutDown() // the new session clears it
 	}
-	reusable := len(c.segment.Data) == size && (old.data == nil || old.protocol == want.protocol && old.onHost == want.onHost)
+	reusable := len(c.segment.Data) == size && (old.data == nil || old.magicNumber() == want.magicNumber())
 	if shm.Removable && !reusable {
 		c.unlink()
 		return errTryAgain
@@ -117,7 +117,7 @@ func (c *claim) checkAbandoned(old wire, parseErr error) error {
 		return nil
 	case parseErr != nil && (len(data) < 4 || !knownMagic(le.Uint32(data))):
 		return errors.New("the name belongs to shared memory that is not a ring")
-	case parseErr != nil || old.shutDown() || old.onHost:
+	case parseErr != nil || old.shutDown() || old.ours():
 		return nil
 	}
 	if side, err := shm.Open(sideName(c.name, old.session())); err == nil { // it was ours, and its lock is free
@@ -153,7 +153,7 @@ func ringSized(size int) bool {
 
 func knownMagic(magic uint32) bool {
 	for _, l := range layouts {
-		if magic == l.magic || magic == l.hostMagic {
+		if l.has(magic) {
 			return true
 		}
 	}

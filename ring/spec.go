@@ -42,7 +42,7 @@ type Spec struct {
 	Height   int         `json:"height"`
 	Width    int         `json:"width"`
 	Channels int         `json:"channels"` // default 1
-	DType    frame.DType `json:"dtype"`    // Uint8, Uint16, Int8, Int16, Float16, BFloat16 or Float32
+	DType    frame.DType `json:"dtype"`    // Uint8, Uint16, Int8, Int16, Int32, Float16, BFloat16 or Float32
 	Slots    int         `json:"slots"`    // default 3
 	// Stack is the most frames in one slot; default 1. Processes that take turns on a GPU lose a third of a
 	// millisecond a turn, so high rates need stacks. A stock peer sees a slot as one tall frame.
@@ -96,7 +96,7 @@ func (s Spec) check() error {
 	n, err := frame.ByteSize(frame.Uint8, s.Stack, s.Height, s.Width, s.Channels, s.DType.Size())
 	switch _, known := wireTypes[s.DType]; {
 	case !known:
-		return fmt.Errorf("elements of type %v: want uint8, uint16, int8, int16, float16, bfloat16 or float32", s.DType)
+		return fmt.Errorf("elements of type %v: want uint8, uint16, int8, int16, int32, float16, bfloat16 or float32", s.DType)
 	case s.Slots < 1 || s.Slots > MaxSlots:
 		return fmt.Errorf("%d slots: must be 1 to %d", s.Slots, MaxSlots)
 	case s.Stack < 1 || s.Stack > MaxStack:

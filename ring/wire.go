@@ -18,14 +18,15 @@ var le = binary.LittleEndian
 type layout struct {
 	protocol            Protocol
 	magic, hostMagic    uint32 // the second is ours: stock peers refuse a ring in host memory
+	ownMagic            uint32 // ours too, for a GPU's ring of a type that stock peers would take for float32
 	slots, version, pid int
 	firstSlot, slotSize int
 	tail                int // bytes from the shutdown flag to the end
 }
 
 var layouts = map[Protocol]layout{
-	V05: {V05, 0x43495044, 0x50464835, 12, 4, 0, 20, 128, 29},
-	V06: {V06, 0x43495036, 0x50464836, 4, 8, 20, 24, 160, 24},
+	V05: {V05, 0x43495044, 0x50464835, 0x50464735, 12, 4, 0, 20, 128, 29},
+	V06: {V06, 0x43495036, 0x50464836, 0x50464736, 4, 8, 20, 24, 160, 24},
 }
 
 const (
@@ -40,7 +41,12 @@ const (
 
 // wireTypes has the kind of each element type: signed, unsigned or floating.
 var wireTypes = map[frame.DType]byte{
-	frame.Int8: 0, frame.Int16: 0, frame.Uint8: 1, frame.Uint16: 1, frame.Float16: 2, frame.BFloat16: 2, frame.Float32: 2,
+	frame.Int8: 0, frame.Int16: 0, frame.Int32: 0, frame.Uint8: 1, frame.Uint16: 1,
+	frame.Float16: 2, frame.BFloat16: 2, frame.Float32: 2,
+}
+
+func (l layout) has(magic uint32) bool {
+	return magic == l.magic || magic == l.hostMagic || magic == l.ownMagic
 }
 
 func (l layout) size(slots int) int { return l.firstSlot + slots*l.slotSize + l.tail }
@@ -49,10 +55,29 @@ func (l layout) size(slots int) int { return l.firstSlot + slots*l.slotSize + l.
 // writes there, no access leaves the mapping.
 type wire struct {
 	layout
-	data   []byte
-	nSlots int
-	onHost bool
+	data    []byte
+	nSlots  int
+	onHost  bool
+	ownType bool // it is on a GPU, and has the magic number that stock peers refuse
 }
+
+// newWire returns that of an exporter, which has yet to be mapped.
+func newWire(l layout, s Spec, onHost bool) wire {
+	return wire{layout: l, nSlots: s.Slots, onHost: onHost, ownType: !onHost && s.DType == frame.Int32}
+}
+
+func (w wire) magicNumber() uint32 {
+	switch {
+	case w.onHost:
+		return w.hostMagic
+	case w.ownType:
+		return w.ownMagic
+	}
+	return w.magic
+}
+
+// ours reports whether no stock exporter can have written it.
+func (w wire) ours() bool { return w.onHost || w.ownType }
 
 // errNotReady is a segment that its exporter has not finished setting up.
 var errNotReady = errors.New("the exporter has not finished opening the ring")
@@ -70,8 +95,8 @@ func parseWire(data []byte) (w wire, err error) {
 	}
 	magic := word(data, 0).Load()
 	for _, l := range layouts {
-		if magic == l.magic || magic == l.hostMagic {
-			w = wire{l, data, int(le.Uint32(data[l.slots:])), magic == l.hostMagic}
+		if l.has(magic) {
+			w = wire{l, data, int(le.Uint32(data[l.slots:])), magic == l.hostMagic, magic == l.ownMagic}
 		}
 	}
 	switch {
@@ -141,7 +166,7 @@ func (w wire) spec(name string) (Spec, error) {
 			s.DType = t
 		}
 	}
-	if s.DType == 0 {
+	if s.DType == 0 || s.DType == frame.Int32 && !w.ours() {
 		return s, damaged("no element type has kind %d, %d bits and flags %#x", end[kindAt], end[bitsAt], flags)
 	}
 	if err := s.check(); err != nil {
@@ -179,11 +204,7 @@ func (w wire) begin(s Spec, pid int, session uint64, memory, events []device.Han
 	end[0] = 0
 	word(w.data, w.version+4).Store(uint32(session >> 32))
 	word(w.data, w.version).Store(uint32(session))
-	if w.onHost {
-		word(w.data, 0).Store(w.hostMagic)
-	} else {
-		word(w.data, 0).Store(w.magic)
-	}
+	word(w.data, 0).Store(w.magicNumber())
 }
 
 // A note is what is published beside a slot's pixels. v0.5 carries only the time, of the newest slot.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/shm"
@@ -60,6 +61,7 @@ func TestElementTypes(t *testing.T) {
 	for dtype, want := range map[frame.DType][4]byte{
 		frame.Uint8: {1, 8, 4}, frame.Uint16: {1, 16, 4}, frame.Int8: {0, 8, 4}, frame.Int16: {0, 16, 4},
 		frame.Float16: {2, 16, 4}, frame.BFloat16: {2, 16, 5}, frame.Float32: {2, 32, 4},
+		frame.Int32: {0, 32, 4},
 	} {
 		r.spec.DType, r.spec.Flags = dtype, 4
 		e := r.exporter(Policy{})
@@ -70,6 +72,38 @@ func TestElementTypes(t *testing.T) {
 	}
 }
 
+// A stock reader would take int32 for float32, so it must fail at the magic number.
+func TestInt32HasNoStockMagic(t *testing.T) {
+	spec := Spec{Name: "counts", Height: 64, Width: 64, Channels: 1, DType: frame.Int32, Slots: 3, Stack: 1}
+	for p, l := range layouts {
+		onGPU := newWire(l, spec, false)
+		onGPU.data = make([]byte, l.size(3))
+		onGPU.begin(spec, 1, 1, make([]device.Handle, 3), make([]device.Handle, 3))
+		read := must(parseWire(onGPU.data))
+		if magic := string(onGPU.data[:4]); magic != string(p[3:])+"GFP" || read.onHost {
+			t.Errorf("%s: the magic number is %q, and on the host is %v", p, magic, read.onHost)
+		}
+		if got := must(read.spec(spec.Name)); got != spec {
+			t.Errorf("%s: read %+v", p, got)
+		}
+	}
+}
+
+func TestInt32TakesOverAndHandsBackAName(t *testing.T) {
+	each(t, func(r *rig) {
+		for _, dtype := range []frame.DType{frame.Uint16, frame.Int32, frame.Uint16} {
+			r.spec.DType = dtype
+			e := r.exporter(Policy{})
+			isStock := string(e.wire.data[:4]) == offsets[V05].magic
+			info := must(Describe(r.spec.Name))
+			if isStock != (r.dev.IsGPU() && dtype != frame.Int32) || info.DType != dtype || info.Stock {
+				r.Errorf("%v: the magic number is %q, in %+v", dtype, e.wire.data[:4], info)
+			}
+			check(r, e.Close())
+		}
+	})
+}
+
 func TestDamagedHeaders(t *testing.T) {
 	put := func(at int, n uint32) func([]byte) []byte {
 		return func(b []byte) []byte { le.PutUint32(b[at:], n); return b }
@@ -77,7 +111,8 @@ func TestDamagedHeaders(t *testing.T) {
 	for name, damage := range map[string]func([]byte) []byte{
 		"magic": put(0, 1), "obsolete": put(0, 0x43495043), "no slots": put(12, 0), "11 slots": put(12, 11), "slots past the end": put(12, 10),
 		"no width": put(405, 0), "huge width": put(405, math.MaxUint32), "kind": put(417, 0x1003), "bits": put(417, 0x4002), "size": put(421, 8193),
-		"cut short": func(b []byte) []byte { return b[:432] }, "a stub": func(b []byte) []byte { return b[:3] },
+		"int32 from a stock writer": func(b []byte) []byte { return put(417, 0x2000)(put(421, 4*64*64)(b)) },
+		"cut short":                 func(b []byte) []byte { return b[:432] }, "a stub": func(b []byte) []byte { return b[:3] },
 	} {
 		t.Run(name, func(t *testing.T) {
 			if name == "cut short" && !shm.Removable {

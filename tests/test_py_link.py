@@ -50,6 +50,16 @@ def upload(cuda, array):
     return ptr.value
 
 
+@pytest.mark.parametrize("dtype", ["int16", "int32"])
+def test_signed_counts_arrive(name, cuda, dtype):
+    limits = np.iinfo(dtype)
+    counts = np.linspace(limits.min, limits.max, 35).astype(dtype).reshape(5, 7, 1)
+    out, into = pair(name, cuda, dtype=dtype)
+    with out, into:
+        assert out.export(GpuFrame(upload(cuda, counts), counts.nbytes)) is FrameOutcome.PUBLISHED
+        np.testing.assert_array_equal(into.get_frame_numpy(**WAIT).frame, counts, strict=True)
+
+
 def test_raw_frames_arrive_with_their_meta(name, cuda, caplog):
     out, into = pair(name, cuda, ExportPolicy(export_profile=True, barrier_enabled=False))
     ptr, size = upload(cuda, FRAMES), out.data_size

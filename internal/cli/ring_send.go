@@ -43,5 +43,7 @@ func newRingSendCommand() *cobra.Command {
 	fs.Var(setting.Text(&spec.Policy.Group, "GROUP"), "group",
 		"let this group of users read the ring too: a name or a number")
 	addSettings(cmd, reading.Settings().Without("detector"), computing.Settings().Without("batch"))
+	cmd.Flags().BoolVar(&spec.Int32, "int32", false,
+		"send a .npy file of int32 as it is, and not as raw uint16; stock peers refuse such a ring")
 	return cmd
 }

@@ -61,7 +61,17 @@ func TestRingSendToRecv(t *testing.T) {
 		saveNpy(sh, "rgba.npy", rgba, 9, 5, 7, 4)
 		saveNpy(sh, "part.npy", rgba[2*140:6*140], 4, 5, 7, 4)
 		saveNpy(sh, "signed.npy", signed, 9, 5, 7)
+		counts := make([]int32, 9*5*7)
+		for i := range counts {
+			counts[i] = int32(random.Uint32())
+		}
+		saveNpy(sh, "counts.npy", counts, 9, 5, 7)
+		saveNpy(sh, "wide.npy", []int32{1, 2, 65535, 4}, 1, 2, 2)
+		saveNpy(sh, "raw.npy", []uint16{1, 2, 65535, 4}, 1, 2, 2)
+		sh.fails(exitFailed, "ring send signed.npy unused --int32", "not a .npy file of int32")
 		for send, want := range map[string]string{
+			"counts.npy --int32 --stack 4": "counts.npy", "counts.npy --int32 --protocol v0.6": "counts.npy",
+			"wide.npy":           "raw.npy",
 			"data.npy --slots 1": "data.npy", "data_master_0.json --stack 16 --protocol v0.6": "data.npy",
 			"rgba.npy --rate 1000": "rgba.npy", "rgba.npy --frames 2:6 --stack 3": "part.npy", "signed.npy": "signed.npy",
 		} {

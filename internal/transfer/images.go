@@ -28,13 +28,14 @@ type images struct {
 }
 
 // openImages returns nil for any other file.
-func openImages(path string, opt source.Options) (*images, error) {
+func openImages(path string, opt source.Options, keepInt32 bool) (*images, error) {
 	f, size, err := input.Open(path)
 	if err != nil {
 		return nil, nil //nolint:nilerr // a run may be named in other ways, and detector says what is wrong
 	}
 	h, err := npy.ReadHeader(f)
 	rank, ownType := len(h.Shape), slices.Contains([]frame.DType{frame.Uint8, frame.Int8, frame.Int16, frame.Float16}, h.DType)
+	ownType = ownType || keepInt32 && h.DType == frame.Int32
 	if err != nil || rank < 2 || rank > 4 || rank < 4 && !ownType {
 		return nil, f.Close()
 	}

@@ -3,6 +3,7 @@ package transfer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/photonflow/photonflow/device"
@@ -16,6 +17,8 @@ import (
 
 // SendSpec is the settings of Send.
 type SendSpec struct {
+	// Int32 sends a .npy file of that type as it is. Otherwise it holds raw frames, for uint16.
+	Int32   bool
 	Reading source.Options
 	Ring    ring.Spec // the form of the frames comes from the run
 	Policy  ring.Policy
@@ -43,21 +46,26 @@ type Sent struct {
 }
 
 // openFrames returns the frames with each pixel's channels side by side in a row.
-func openFrames(path string, opt source.Options) (_ frame.Source, channels int, err error) {
-	images, err := openImages(path, opt)
+func openFrames(path string, spec SendSpec) (_ frame.Source, channels int, err error) {
+	images, err := openImages(path, spec.Reading, spec.Int32)
 	switch {
 	case err != nil:
 		return nil, 0, err
-	case images != nil:
+	case images != nil && (!spec.Int32 || images.info.DType == frame.Int32):
 		return images, images.channels, nil
+	case spec.Int32:
+		if images != nil {
+			_ = images.Close()
+		}
+		return nil, 0, fmt.Errorf("%s is not a .npy file of int32 frames, which --int32 is for", path)
 	}
-	run, err := source.OpenFile(path, opt)
+	run, err := source.OpenFile(path, spec.Reading)
 	return run, 1, err
 }
 
 // Send writes the frames of a run to a ring.
 func Send(ctx context.Context, spec SendSpec, path string) (*Sent, error) {
-	src, channels, err := openFrames(path, spec.Reading)
+	src, channels, err := openFrames(path, spec)
 	if err != nil {
 		return nil, err
 	}
