@@ -94,6 +94,9 @@ func (b *block) fill(ctx context.Context, src frame.Source, s streamShape) error
 	h := header{packets: uint32(packetsPerImage(header{kind: s.kind}.detector(), false, false, s.rows, s.cols))}
 	if s.kind == typeJungfrau {
 		h.state = 15 << 8 // the usual storage cell
+		if src.Info().GainSetting == HighGain {
+			h.state |= 1
+		}
 	}
 	for i, number := range stack.Numbers {
 		sh := &b.add(number, 1)[0]

@@ -21,6 +21,7 @@ type streamHeader struct {
 	data, complete             bool
 	name                       []byte
 	replayed, lossless, adcRaw bool   // these four are a Publisher's, in addJsonHeader
+	replayedGain               string // the gain setting, if a Publisher knows it
 	unread                     []byte // x0 y0 x1 y1 of each part of the frame that was not read out
 }
 
@@ -218,6 +219,13 @@ func (h *streamHeader) extra(s *headerScanner, key []byte) {
 		h.replayed, h.lossless = true, string(s.text()) == "lossless"
 	case "photonflowOrder":
 		h.adcRaw = string(s.text()) == "adc"
+	case "photonflowGain":
+		switch string(s.text()) {
+		case NormalGain:
+			h.replayedGain = NormalGain
+		case HighGain:
+			h.replayedGain = HighGain
+		}
 	case "photonflowFrames":
 		h.sent, _ = strconv.ParseUint(string(s.text()), 10, 64)
 	case "photonflowUnread":

@@ -124,6 +124,10 @@ func (p *Publisher) newReplay(src frame.Source, opt ReplayOptions) (*replay, err
 	if s.adcOrder {
 		extra += `, "photonflowOrder":"adc"`
 	}
+	// The daq word alone will not do, since it cannot say that the setting is not known.
+	if info.GainSetting == NormalGain || info.GainSetting == HighGain {
+		extra += `, "photonflowGain":"` + info.GainSetting + `"`
+	}
 	if unread != "" {
 		extra += `, "photonflowUnread":"` + unread + `"`
 	}

@@ -168,6 +168,29 @@ func (p *Pedestal) Means() (means [3][]float64, err error) {
 	return means, err
 }
 
+// KeepGainsOf gives p the means of G1 and G2 that an earlier pedestal has, and the pixels that were
+// in the wrong gain there. A gain that p has dark frames of keeps its own. So G0 can be retaken alone.
+func (p *Pedestal) KeepGainsOf(earlier *Pedestal) error {
+	if earlier.rows != p.rows || earlier.cols != p.cols {
+		return fmt.Errorf("pedestal: it has %d×%d pixels, and the earlier one %d×%d",
+			p.rows, p.cols, earlier.rows, earlier.cols)
+	}
+	old, known := earlier.checked().levels, p.known
+	known.wrong = make([]uint8, p.rows*p.cols)
+	copy(known.wrong, p.known.wrong)
+	for stage := 1; stage < stages; stage++ {
+		if known.means[stage] != nil {
+			continue
+		}
+		known.means[stage], known.frames[stage] = old.means[stage], old.frames[stage]
+		for i, wrong := range old.wrong {
+			known.wrong[i] |= wrong & (1 << stage)
+		}
+	}
+	p.known, p.checks = known, new(checks)
+	return nil
+}
+
 // GainSetting returns Options.GainSetting, or after Load the file's.
 func (p *Pedestal) GainSetting() string { return p.gainSetting }
 

@@ -69,7 +69,9 @@ class Beamline:
             self.receiver = f"127.0.0.1:{free.getsockname()[1]}"
 
     def start(self, *flags, token=""):
-        command = [BINARY, "live", f"tcp://{self.receiver}", "--dark", self.run / "dark.npy", "--epoch", "0"]
+        command = [BINARY, "live", f"tcp://{self.receiver}"]
+        if "--correct" not in flags:
+            command += ["--dark", self.run / "dark.npy", "--epoch", "0"]
         command += ["--listen", "127.0.0.1:0", "--device", os.environ.get("PHOTONFLOW_DEVICE", "auto"), *flags]
         env = os.environ | {"PHOTONFLOW_TOKEN": token}
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=env)
@@ -124,6 +126,12 @@ class Beamline:
 
     def point(self, panel, across, down, zoom=1):
         """Returns the column, the row and the value that the page gives for a place on a canvas, and its colour."""
+        text, colours = self.look(panel, across, down)
+        x, y, value = re.fullmatch(r"x ([\d.]+), y ([\d.]+): (\S+) \w+", text).groups()
+        return round(float(x) * zoom), round(float(y) * zoom), float(value), colours
+
+    def look(self, panel, across, down):
+        """Returns the readout for a place on a canvas, and the colours around it."""
         canvas = self.page.locator(f"#{panel} canvas")
         box = canvas.bounding_box()
         at = [round(box["x"] + box["width"] * across), round(box["y"] + box["height"] * down)]
@@ -139,8 +147,7 @@ class Beamline:
             }""",
             at,
         )
-        x, y, value = re.fullmatch(r"x ([\d.]+), y ([\d.]+): (\S+) \w+", text).groups()
-        return round(float(x) * zoom), round(float(y) * zoom), float(value), np.reshape(colours, (9, 4))
+        return text, np.reshape(colours, (9, 4))
 
     def assert_clean(self):
         assert self.problems == []
@@ -203,6 +210,47 @@ def test_images_show_the_data(live, run):
                 assert value == pytest.approx(image[y, x], abs=tolerance), (panel, x, y)
                 assert (image[y, x] > cut) in (colours[:, 1] > 128), (panel, x, y)
             assert (max(columns) - min(columns) <= COLS / 2) == zoomed
+    live.assert_clean()
+
+
+def test_a_conversion(live, photonflow, tmp_path):
+    shape = ("--rows", ROWS, "--cols", COLS, "--darks", 100, "--frames", 30)
+    files = photonflow("simulate", tmp_path, "--gain-switching", "--format", "npy", *shape)
+    words = np.load(files["data"])
+    words[-1, :, :12] = 0xC000
+    words[-1, :, 25:] = 0x8000
+    np.save(files["data"], words)
+    flags = ["--dark", *files["dark_runs"], "--gain", *files["gain_files"], "--photon-energy", "12.4"]
+    photonflow("correct", files["data"], *flags, "-o", tmp_path / "out.npy")
+    frames = np.load(tmp_path / "out.npy")
+
+    page, live.run = live.page, tmp_path
+    page.goto(live.start("--correct", *flags))
+    live.replay("data")
+    live.shows("#state", "Acquisition ended")
+    live.shows("#saturated", str(12 * ROWS))
+    live.shows("#bad-readings", str(12 * ROWS))
+    live.shows("#sum .note", "30 frames")
+    live.shows("#converted .note", "#29")
+    expect(page.locator("#warnings")).to_contain_text("saturated_pixels")
+    for part in ("cut", "download", "clusters", "frame", "hitmap", "noise-map", "spectrum", "pixel"):
+        expect(page.locator(f"#{part}")).to_be_hidden()
+
+    for panel, image in {"converted": frames[-1], "sum": frames.sum(axis=0)}.items():
+        live.shows(f"#{panel} .key span", [f"{12 * ROWS} bad or gaps", f"{12 * ROWS} saturated"])
+        for down in (0.35, 0.45, 0.55):
+            x, y, value, _ = live.point(panel, 0.48, down)
+            assert value == image[y, x]
+        expect(page.locator(f"#{panel} output")).to_contain_text("photons")
+        for across, word, colour in [(0.17, "saturated", (0, 229, 255)), (0.78, "bad, or a gap", (128,) * 3)]:
+            text, colours = live.look(panel, across, 0.45)
+            assert text.endswith(word)
+            assert (colours[:, :3] == colour).all()
+
+    live.press("Reset sums")
+    expect(page.locator("#sum .empty")).to_be_visible()
+    live.press("Retake pedestal")
+    expect(page.locator("#retake .correct-only")).to_be_visible()
     live.assert_clean()
 
 

@@ -87,6 +87,8 @@ type Env struct {
 	Deliver func(*cluster.Batch) error
 	// OnFrames, if set, gets the frames that an analysis makes, on the host. It must not keep them.
 	OnFrames func(frame.Stack) error
+	// TapFrames is the same for a caller that can take them on the GPU too.
+	TapFrames func(frame.Stack) error
 }
 
 // A Cure is what is done to each frame before it is compared with the pedestal, as in cluster.Options.

@@ -19,8 +19,8 @@ type pageFlags struct {
 	insecure          bool
 }
 
-func newLiveCommand() *cobra.Command {
-	spec := live.NewSpec()
+func newLiveCommand(jobName string) *cobra.Command {
+	spec := live.NewSpec(job.New(jobName))
 	var page pageFlags
 	cmd := newCommand("live SOURCE (--dark DARK | --dark-frames N | --pedestal P.npz)",
 		"Find photons in a receiver's stream as it comes, and show them on a web page", []string{"SOURCE"},
@@ -33,7 +33,16 @@ func newLiveCommand() *cobra.Command {
 	cmd.Long = "Find photons in slsReceiver's ZeroMQ stream, tcp://HOST:PORT, or in ring://NAME, and show them on a web page.\n" +
 		"Each acquisition gets DIR/acq_NNNNNN.clust, and DIR/acq_NNNNNN_NAME for each other output. No file is ever replaced."
 	cmd.Example = "  photonflow live tcp://receiver:30001 --dark dark_master_0.json -o today --spectrum spectrum.csv"
+	if spec.Correction != nil {
+		cmd.Use += " --correct --gain G..."
+		cmd.Long = "Convert the frames of slsReceiver's ZeroMQ stream, tcp://HOST:PORT, or of ring://NAME,\n" +
+			"to keV or photons, and show them on a web page. Each acquisition gets DIR/acq_NNNNNN.h5\n" +
+			"and DIR/acq_NNNNNN_sum.npy. No file is ever replaced."
+		cmd.Example = "  photonflow live tcp://receiver:30001 --correct --pedestal P.npz --gain M0.bin \\\n" +
+			"      --photon-energy 12.4 -o today"
+	}
 	addSettings(cmd, spec.Settings())
+	addCorrectFlag(cmd)
 	fs := cmd.Flags()
 	fs.StringVar(&page.listen, "listen", "127.0.0.1:8080", "`HOST:PORT` of the page; port 0 takes a free one")
 	fs.StringVar(&page.tokenFile, "token-file", "", "`FILE` with the token that the page asks for (default $PHOTONFLOW_TOKEN)")

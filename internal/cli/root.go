@@ -32,7 +32,7 @@ func commands(args []string) []*cobra.Command {
 		newScanCommand(jobName),
 		newCalibrateCommand(),
 		newEtaCommand(),
-		newLiveCommand(),
+		newLiveCommand(jobName),
 		newHistCommand(),
 		newMergeCommand(),
 		newPedestalCommand(),

@@ -29,7 +29,7 @@ func Live(ctx context.Context, spec Spec, hooks job.Hooks, search func(context.C
 		if err := writeTables(ctx, find, run.Flat, run.Gain, eta, hooks); err != nil {
 			return none, err
 		}
-		watched := live.NewSpec()
+		watched := live.NewSpec(job.NewFind())
 		watched.Imaging.Gain, watched.Imaging.Eta, watched.Imaging.Zoom = run.Gain, eta, zoom
 		watched.Acquisitions, watched.DarkFrames, watched.Computing = 1, darks, spec.Computing
 		watched.NoRetake = "the demo has no shutter to close, so no more darks will come"

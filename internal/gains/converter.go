@@ -2,9 +2,7 @@ package gains
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"math"
 	"sync"
 
 	"github.com/photonflow/photonflow/device"
@@ -35,7 +33,8 @@ const (
 	MaxUnit = 1e6
 )
 
-// A Converter converts the frames of one run after another. Image and Counts may be called from any goroutine.
+// A Converter converts the frames of one run after another. Counts and the methods of the image may
+// be called from any goroutine.
 type Converter struct {
 	opt              Options
 	rawRows, rawCols int
@@ -49,6 +48,9 @@ type Converter struct {
 	made   int    // frames of output so far
 	open   int    // raw frames in the sum that is under way
 	number uint64 // of the first of those
+
+	frames int // raw ones so far
+	cut    cut
 }
 
 // A step is the work on some raw frames.
@@ -70,6 +72,7 @@ type backend interface {
 	// start begins a step, and returns a function that waits for its end.
 	start(step) (wait func() error, err error)
 	read(image []float64) error
+	write(image []float64) error
 	counts() (Counts, error)
 	reset() error
 	close()
@@ -152,6 +155,7 @@ func (c *Converter) Submit(raw frame.Stack) (Pending, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := step{raw: raw.Array, n: raw.Len(), open: c.open}
+	c.frames += raw.Len()
 	var numbers []uint64
 	for _, number := range raw.Numbers {
 		if c.open == 0 {
@@ -205,23 +209,6 @@ func (c *Converter) start(s step, numbers []uint64) (_ Pending, err error) {
 	}, nil
 }
 
-// Image returns the sum of the frames so far, with NaN for a bad pixel or a gap, and +Inf for a saturated one.
-func (c *Converter) Image() ([]float64, error) {
-	if !c.opt.Image {
-		return nil, errors.New("gains: no image was asked for")
-	}
-	image := make([]float64, c.rows*c.cols)
-	c.mu.Lock()
-	err := c.backend.read(image)
-	c.mu.Unlock()
-	for i, x := range image {
-		if math.IsNaN(x) || c.opt.Layout != nil && c.opt.Layout.Source[i] == geometry.Gap {
-			image[i] = math.NaN() // the back ends' NaNs differ in their bits
-		}
-	}
-	return image, err
-}
-
 // Counts returns those of the frames so far.
 func (c *Converter) Counts() (Counts, error) {
 	c.mu.Lock()
@@ -233,7 +220,7 @@ func (c *Converter) Counts() (Counts, error) {
 func (c *Converter) Reset() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.made, c.open = 0, 0
+	c.made, c.open, c.frames, c.cut = 0, 0, 0, cut{}
 	return c.backend.reset()
 }
 

@@ -192,6 +192,11 @@ func (c *host[T, Wide]) read(image []float64) error {
 	return nil
 }
 
+func (c *host[T, Wide]) write(image []float64) error {
+	copy(c.image, image)
+	return nil
+}
+
 func (c *host[T, Wide]) counts() (all Counts, _ error) {
 	for i := range c.workers {
 		all.add(c.workers[i].counts)

@@ -213,6 +213,10 @@ func (g *gpu) read(image []float64) error {
 	return errors.Join(g.work.Synchronize(), stage.Read(image, g.image))
 }
 
+func (g *gpu) write(image []float64) error {
+	return errors.Join(g.work.Synchronize(), stage.Write(g.image, image))
+}
+
 func (g *gpu) counts() (Counts, error) {
 	var counts [1]Counts
 	err := errors.Join(g.work.Synchronize(), stage.Read(counts[:], g.tally))

@@ -276,3 +276,40 @@ func BenchmarkConvert(b *testing.B) {
 		}
 	}
 }
+
+func TestKernelsCutTheImageAndKeepItsBytes(t *testing.T) {
+	gputest.Each(t, func(t *testing.T, dev *device.Device) {
+		const rows, cols, before, after = 20, 33, 6, 4
+		cal, words := randomCase(rand.New(rand.NewPCG(3, 4)), rows, cols, before+after, true, 0.1, 0.1)
+		for _, opt := range []Options{{DType: frame.Float32}, {DType: frame.Int32, Unit: 9, Sum: 2}} {
+			opt.Image = true
+			c := check(New(dev, cal, opt))(t)
+			defer c.Close()
+			var whole []float64
+			for part := range slices.Chunk(words, 3*2*rows*cols) {
+				check(0, c.Cut())(t)
+				whole = convertAll(t, dev, c, part, func() int { return 3 }).image
+			}
+			if want := convertOnce(t, dev, cal, opt, words).image; !bytes.Equal(raw.Bytes(whole), raw.Bytes(want)) {
+				t.Errorf("%v: a cut has changed the image", opt.DType)
+			}
+			recent, frames, err := c.Recent()
+			if err != nil || frames != after {
+				t.Fatalf("%v: %d recent frames, %v", opt.DType, frames, err)
+			}
+			freed := 0
+			for i, want := range convertOnce(t, dev, cal, opt, words[before*rows*cols:]).image {
+				got := recent[i]
+				if got != want && !(math.Abs(got-want) < 1e-4) && !(math.IsNaN(got) && math.IsNaN(want)) {
+					t.Fatalf("%v: pixel %d has %v since the cut, want %v", opt.DType, i, got, want)
+				}
+				if math.IsNaN(whole[i]) && !math.IsNaN(got) {
+					freed++
+				}
+			}
+			if freed == 0 {
+				t.Errorf("%v: no pixel was marked only before the cut", opt.DType)
+			}
+		}
+	})
+}

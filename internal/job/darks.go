@@ -255,6 +255,11 @@ func (d *darks) pin(p *pedestal.Pedestal) error {
 			return err
 		}
 	}
+	if d.spec.allGains() && d.trained && d.pedestal != nil && d.pedestal != p {
+		if err := p.KeepGainsOf(d.pedestal); err != nil {
+			return err
+		}
+	}
 	d.pedestal, d.trained, d.pinned = p, true, true
 	return nil
 }

@@ -31,6 +31,8 @@ type Hooks struct {
 	Records    analysis.Input
 	// OnFrames gets the converted frames, on the host, and must not keep them.
 	OnFrames func(frame.Stack) error
+	// TapFrames gets them where they lie: on the device, unless a file or OnFrames needs them.
+	TapFrames func(frame.Stack) error
 }
 
 // inMemory reports whether the name stands for something other than a file.

@@ -13,6 +13,7 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis"
+	"github.com/photonflow/photonflow/internal/analysis/correction"
 	"github.com/photonflow/photonflow/internal/analysis/imaging"
 	"github.com/photonflow/photonflow/internal/analysis/pixelhist"
 	"github.com/photonflow/photonflow/internal/analysis/search"
@@ -227,7 +228,7 @@ func (r *Runner) openAnalyses() error {
 		Device: r.dev, Pipeline: r.pipe, Info: r.darks.fitted, Window: r.darks.window(), Epoch: r.spec.Epoch, Cure: r.darks.cured,
 		Format: r.format, Stored: r.spec.stored, Arrays: r.hooks.Arrays,
 		Force: r.spec.Force, Observer: r.hooks.Observer, Records: r.hooks.Records, Deliver: r.deliver,
-		OnFrames: r.hooks.OnFrames,
+		OnFrames: r.hooks.OnFrames, TapFrames: r.hooks.TapFrames,
 	}
 	specs, kinds := r.spec.working()
 	for _, spec := range specs {
@@ -292,12 +293,16 @@ func each[T any](r *Runner) iter.Seq[T] {
 	}
 }
 
-// Rewind clears the search now, so that the next run starts at once. The last run's results are then gone.
+// Rewind does the analyses' start-up now, so that the next run starts at once. The last run's results are then gone.
 func (r *Runner) Rewind() error {
-	if r.search == nil || !r.darks.trained {
-		return nil
+	switch {
+	case !r.darks.trained:
+	case r.search != nil:
+		return r.search.Rewind(r.darks.pedestal)
+	case r.Corrector() != nil:
+		return r.Corrector().SetPedestal(r.darks.pedestal)
 	}
-	return r.search.Rewind(r.darks.pedestal)
+	return nil
 }
 
 // Info describes the frames that the runner is ready for, with their detector and their whole mask.
@@ -333,6 +338,17 @@ func (r *Runner) Imager() *imaging.Imager {
 	return nil
 }
 
+// Corrector returns the analysis that converts the frames, or nil if there is none.
+func (r *Runner) Corrector() *correction.Corrector {
+	for c := range each[*correction.Corrector](r) {
+		return c
+	}
+	return nil
+}
+
+// Window returns the length of the pedestal's moving average.
+func (r *Runner) Window() int { return r.darks.window() }
+
 // Pedestal returns the one that the next run starts from, or nil if that is yet to be trained. It must not be changed.
 func (r *Runner) Pedestal() *pedestal.Pedestal {
 	if !r.darks.trained {
@@ -344,7 +360,8 @@ func (r *Runner) Pedestal() *pedestal.Pedestal {
 // EmptyPedestal returns an untrained pedestal for the frames that the runner is ready for.
 func (r *Runner) EmptyPedestal() (*pedestal.Pedestal, error) { return r.darks.empty(r.darks.fitted) }
 
-// SetPedestal has all later runs start from p, which becomes the runner's own.
+// SetPedestal has all later runs start from p, which becomes the runner's own. In a conversion,
+// a p that lacks G1 or G2 gets those of the pedestal before it.
 func (r *Runner) SetPedestal(p *pedestal.Pedestal) error { return r.darks.pin(p) }
 
 // Result returns one result of the present run so far, or of the last one.

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/photonflow/photonflow/frame"
-	"github.com/photonflow/photonflow/internal/analysis/clusterfile"
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/page"
 	"github.com/photonflow/photonflow/internal/pipeline"
@@ -92,8 +91,10 @@ func (e *engine) search(ctx context.Context, a *source.Acquisition) (*job.Summar
 		s.State, e.changes = page.Running, nil
 		tuner.nSigma, retaken = s.NSigma, s.Retaken
 	})
-	if err := e.runner.Finder().SetNSigma(tuner.nSigma); err != nil {
-		return nil, err
+	if finder := e.runner.Finder(); finder != nil {
+		if err := finder.SetNSigma(tuner.nSigma); err != nil {
+			return nil, err
+		}
 	}
 	start := job.Start{
 		DarkFrames: darks.taken,
@@ -127,10 +128,8 @@ func (e *engine) feed(ctx context.Context, run *job.Run, tuner *tuner) error {
 	}
 	stopSurveys := e.startSurveys()
 	defer stopSurveys()
-	taps := job.Taps{Before: []pipeline.Consumer{tuner}, After: []pipeline.Consumer{pipeline.Func(e.show)}}
-	if e.ring != nil {
-		taps.Before = append(taps.Before, pipeline.Func(e.export))
-	}
+	taps := e.work.taps()
+	taps.Before = append([]pipeline.Consumer{tuner}, taps.Before...)
 	frames := &reader{Source: run.Frames(), engine: e}
 	for {
 		e.update(func(s *page.Status) { s.State = page.Running })
@@ -163,14 +162,14 @@ func (e *engine) startRun(ctx context.Context, run *job.Run) error {
 	if err := run.Start(ctx); err != nil {
 		return err
 	}
-	e.update(func(s *page.Status) { s.Output = strings.Join(e.folder.next()[clusterfile.Clusters], "") })
+	e.update(func(s *page.Status) { s.Output = strings.Join(e.folder.next()[e.folder.main], "") })
 	e.sampling.Lock()
 	defer e.sampling.Unlock()
 	e.searching, e.showsHist = true, true
 	if e.maps.Load().of(e.runner.Pedestal()) {
 		return nil
 	}
-	return e.readMaps()
+	return e.work.followPedestal()
 }
 
 // goOnFrom has the run go on from a pedestal that was just taken.
@@ -180,7 +179,7 @@ func (e *engine) goOnFrom(run *job.Run, p *pedestal.Pedestal) error {
 	if err := run.SetPedestal(p); err != nil {
 		return err
 	}
-	return e.readMaps()
+	return e.work.followPedestal()
 }
 
 // end closes the frame counts of an acquisition, whose warnings stay on the page until the next, and clears the search.
@@ -204,14 +203,9 @@ func (e *engine) rewind() error {
 	defer e.sampling.Unlock()
 	if e.searching {
 		e.searching = false
-		if err := errors.Join(e.keepSums(), e.readMaps()); err != nil {
+		if err := e.work.keep(); err != nil {
 			return err
 		}
-		e.update(func(*page.Status) {
-			if e.latest.maps != nil { // if nobody watched, the last frame has the levels of long ago
-				e.latest.maps = e.maps.Load()
-			}
-		})
 	}
 	if e.runner.Pedestal() == nil {
 		return nil
@@ -219,7 +213,7 @@ func (e *engine) rewind() error {
 	if err := e.runner.Rewind(); err != nil {
 		return err
 	}
-	return e.readMaps()
+	return e.work.followPedestal()
 }
 
 func addLosses(f *page.Frames, s frame.SourceStats) {
@@ -231,8 +225,13 @@ func addLosses(f *page.Frames, s frame.SourceStats) {
 
 func (e *engine) tell(a *source.Acquisition, s *job.Summary) {
 	lost := s.Source
-	text := fmt.Sprintf("acquisition %q, index %d: %d frames searched at %.0f frames/s, %d clusters; %d incomplete, %d missing, %d dropped",
-		a.FileName, a.FileIndex, s.Frames, s.FramesPerSecond, s.Clusters, lost.Incomplete, lost.Missing, lost.Dropped)
+	text := fmt.Sprintf("acquisition %q, index %d: %d frames %s at %.0f frames/s",
+		a.FileName, a.FileIndex, s.Frames, e.spec.verb(), s.FramesPerSecond)
+	if e.spec.Search != nil {
+		text += fmt.Sprintf(", %d clusters", s.Clusters)
+	}
+	text += fmt.Sprintf("; %d incomplete, %d missing, %d dropped",
+		lost.Incomplete, lost.Missing, lost.Dropped)
 	if a.Broken() != nil {
 		text += fmt.Sprintf("; it is marked unfinished: %v", a.Broken())
 	}

@@ -36,7 +36,8 @@ func (e *engine) RetakePedestal() error {
 		}
 	})
 	if asked {
-		e.observer.Note("retaking the pedestal: the next %d frames are darks, not searched", want)
+		e.observer.Note("retaking the pedestal: the next %d frames are darks, not %s",
+			want, e.spec.verb())
 	}
 	return err
 }
@@ -194,7 +195,7 @@ func (e *engine) accept(t *training, want int) *pedestal.Pedestal {
 // warnOfNoise tells of a retake in so much light that no pixel has a tail. Another gain looks the
 // same, so the pedestal is taken.
 func (e *engine) warnOfNoise(old, now float64) {
-	if now > 2*max(old, 1) {
+	if old > 0 && now > 2*max(old, 1) { // a file of means alone has no noise to compare
 		e.warnOfRetake("noisier_darks", "the retaken pedestal has a noise of %.1f ADU, and the "+
 			"one before it had %.1f ADU; unless the detector's settings have changed, the "+
 			"shutter was open: close it and retake the pedestal", now, old)
@@ -215,7 +216,7 @@ func (e *engine) endTraining(t *training) (wanted bool) {
 // restartTraining is for frames of another form, which the darks so far do not fit.
 // The caller holds sampling.
 func (e *engine) restartTraining() {
-	want := cmp.Or(e.spec.DarkFrames, e.runner.Finder().Options().PedestalWindow)
+	want := cmp.Or(e.spec.DarkFrames, e.runner.Window())
 	e.update(func(s *page.Status) {
 		s.DarkFrames, s.DarkFramesWanted = 0, want
 		if e.training != nil {

@@ -25,7 +25,8 @@ import (
 type engine struct {
 	// These never change.
 	spec       *Spec
-	kinds      []*result.Kind // that the page shows
+	work       work
+	kinds      []*result.Kind // that the page shows of a search
 	observer   report.Observer
 	onWarnings func([]frame.Warning)
 	dev        *device.Device
@@ -75,16 +76,21 @@ func open(ctx context.Context, spec *Spec, hooks Hooks) (_ *engine, err error) {
 	}
 	e := &engine{
 		spec: spec, observer: report.Observer{OnNote: hooks.OnNote}, onWarnings: hooks.OnWarnings,
-		folder: folder{path: spec.Folder, ends: spec.Outputs}, wakeUp: make(chan struct{}, 1),
+		folder: spec.newFolder(), wakeUp: make(chan struct{}, 1),
 	}
 	each := *spec.Spec
 	each.Outputs, each.Keep = e.folder.next(), true
-	each.Imaging.Slices = true
-	e.kinds = shownKinds(&each)
-	e.runner, err = job.Open(ctx, &each, job.Hooks{
-		Observer: e.observer, OpenDevice: hooks.OpenDevice,
-		OnClusters: func(batch *cluster.Batch) error { return e.spare.mark(batch) }, Records: analysis.HostRecords,
-	})
+	own := job.Hooks{Observer: e.observer, OpenDevice: hooks.OpenDevice}
+	if spec.Correction != nil {
+		conversion := &converting{engine: e}
+		e.work, own.TapFrames = conversion, conversion.take
+	} else {
+		each.Imaging.Slices = true
+		e.work, e.kinds = finding{e}, shownKinds(&each)
+		own.OnClusters = func(batch *cluster.Batch) error { return e.spare.mark(batch) }
+		own.Records = analysis.HostRecords
+	}
+	e.runner, err = job.Open(ctx, &each, own)
 	if err != nil {
 		return nil, err
 	}
@@ -100,9 +106,13 @@ func (e *engine) start(ctx context.Context) (err error) {
 		return err
 	}
 	e.status = page.Status{
-		State: page.Waiting, Source: e.spec.Source, Device: e.dev.String(), ClusterSize: e.spec.Search.Size, NSigma: e.spec.Search.NSigma,
-		Sums: e.Sums(), Pedestal: page.Ready, DarkFramesWanted: e.spec.DarkFrames,
+		Job: e.spec.Name(), State: page.Waiting, Source: e.spec.Source, Device: e.dev.String(),
+		Sums: e.work.Sums(), Pedestal: page.Ready, DarkFramesWanted: e.spec.DarkFrames,
 		LitDarks: e.spec.LitDarks, NoRetake: e.spec.NoRetake,
+	}
+	if search := e.spec.Search; search != nil {
+		e.status.ClusterSize, e.status.NSigma = search.Size, search.NSigma
+		e.spec.Stream.Salvage = search.KeepIncomplete
 	}
 	if e.spec.DarkFrames > 0 {
 		e.training, e.status.Pedestal = new(training), page.Missing
@@ -113,7 +123,6 @@ func (e *engine) start(ctx context.Context) (err error) {
 	if err := e.folder.open(); err != nil {
 		return err
 	}
-	e.spec.Stream.Salvage = e.spec.Search.KeepIncomplete
 	e.series, err = source.Subscribe(e.spec.Source, e.spec.Stream, e.observer)
 	return err
 }
@@ -138,42 +147,34 @@ func (e *engine) prepare(ctx context.Context, info frame.Info, guess string) err
 	defer e.sampling.Unlock()
 	rebuilt, err := e.runner.Prepare(ctx, info, source.SeriesTraits(e.spec.Source))
 	if err != nil {
-		e.ready = e.ready && !rebuilt && e.runner.Finder() != nil
+		e.ready = e.ready && !rebuilt && e.runner.Pipeline() != nil
 		return err
 	}
 	if e.ready && !rebuilt {
 		return nil
 	}
 	e.release()
-	info = e.runner.Info()
-	e.info = info
-	if e.pixels, err = newPixelWork(e.dev, info.Rows*info.Cols); err != nil {
-		return err
-	}
-	if e.spare.raw, err = e.dev.AllocHost(2 * info.Rows * info.Cols); err != nil {
-		return err
-	}
-	room, err := e.dev.AllocHost(2 * info.Rows * info.Cols)
-	if err != nil {
-		return err
-	}
-	e.update(func(s *page.Status) {
-		s.Rows, s.Cols, s.EnergyImages = info.Rows, info.Cols, e.runner.Imager() != nil
-		e.latest.raw = room
-	})
+	e.info = e.runner.Info()
+	e.update(func(s *page.Status) { s.Rows, s.Cols = e.info.Rows, e.info.Cols })
 	e.restartTraining()
-	info.Detector = cmp.Or(info.Detector, guess)
-	if err := e.openRing(info); err != nil {
-		return err
-	}
-	if err := e.keepSums(); err != nil {
+	if err := e.work.fit(guess); err != nil {
 		return err
 	}
 	e.ready = true
 	if e.runner.Pedestal() == nil {
 		return nil
 	}
-	return e.readMaps()
+	return e.work.followPedestal()
+}
+
+// makeRoom allocates the two copies of the latest frame.
+func (e *engine) makeRoom(bytes int) (err error) {
+	if e.spare.raw, err = e.dev.AllocHost(bytes); err != nil {
+		return err
+	}
+	room, err := e.dev.AllocHost(bytes)
+	e.update(func(*page.Status) { e.latest.raw = room })
+	return err
 }
 
 func (e *engine) update(change func(*page.Status)) {

@@ -9,8 +9,8 @@ import (
 	"github.com/photonflow/photonflow/ring"
 )
 
-// Export says how the frames that are searched go to a ring. It is always in latest mode, so no reader can hold
-// the finder back.
+// Export says how the frames go to a ring. It is always in latest mode, so no reader can hold the
+// work back.
 type Export struct {
 	Name         string // "" for none
 	Subtracted   bool   // float32 less the tracked pedestal, with 0 at masked pixels, and not the raw frames
@@ -19,17 +19,16 @@ type Export struct {
 	Group        string
 }
 
-func (e *engine) openRing(info frame.Info) (err error) {
+// openRing takes the shape, the type and the detector of the frames. A ring of those stays open.
+func (e *engine) openRing(spec ring.Spec) (err error) {
 	x := e.spec.Export
 	if x.Name == "" {
 		return nil
 	}
-	spec := ring.Spec{Name: source.RingName(x.Name), Height: info.Rows, Width: info.Cols, DType: frame.Uint16, Slots: x.Slots, Stack: x.Stack, Detector: info.Detector}
-	if x.Subtracted {
-		spec.DType = frame.Float32
-	}
+	spec.Name, spec.Slots, spec.Stack = source.RingName(x.Name), x.Slots, x.Stack
 	if e.ring != nil {
-		if e.ring.Spec().Detector == spec.Detector {
+		was := e.ring.Spec()
+		if was.Detector == spec.Detector && was.Height == spec.Height && was.Width == spec.Width {
 			return nil
 		}
 		if err := e.ring.Close(); err != nil {
@@ -42,18 +41,24 @@ func (e *engine) openRing(info frame.Info) (err error) {
 }
 
 // export returns once the ring no longer reads the frames.
-func (e *engine) export(frames frame.Stack) (err error) {
-	stack, m := e.ring.Spec().Stack, e.maps.Load()
-	for from := 0; from < frames.Len() && err == nil; from += stack {
-		var part frame.Stack
-		if part, err = frames.Slice(from, min(from+stack, frames.Len())); err == nil {
-			err = e.exportSlot(part, m)
+func (e *engine) export(frames frame.Stack) error {
+	m := e.maps.Load()
+	publish := func(part frame.Stack) error { return e.exportSlot(part, m) }
+	return errors.Join(eachSlot(frames, e.ring.Spec().Stack, publish), e.pixels.wait())
+}
+
+// eachSlot publishes the frames in parts of at most stack. A reader's pause is no error.
+func eachSlot(frames frame.Stack, stack int, publish func(part frame.Stack) error) error {
+	for from := 0; from < frames.Len(); from += stack {
+		part, err := frames.Slice(from, min(from+stack, frames.Len()))
+		if err == nil {
+			err = publish(part)
 		}
-		if errors.Is(err, ring.ErrBarrier) {
-			err = nil
+		if err != nil && !errors.Is(err, ring.ErrBarrier) {
+			return err
 		}
 	}
-	return errors.Join(err, e.pixels.wait())
+	return nil
 }
 
 func (e *engine) exportSlot(frames frame.Stack, m *pedestalMaps) error {

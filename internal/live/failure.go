@@ -14,10 +14,17 @@ type Failure struct {
 	Frames   uint64 `json:"frames"`
 	Clusters uint64 `json:"clusters"`
 	File     string `json:"file"` // that holds them; "" if there is none
+
+	converted bool
 }
 
 func (f *Failure) String() string {
-	if f.File == "" {
+	switch {
+	case f.converted && f.File == "":
+		return "1 acquisition; it left no file"
+	case f.converted:
+		return fmt.Sprintf("1 acquisition; %s has its %d frames", f.File, f.Frames)
+	case f.File == "":
 		return fmt.Sprintf("1 acquisition, after %d frames; it left no clusters", f.Frames)
 	}
 	return fmt.Sprintf("1 acquisition; %s has its first %d frames, with %d clusters",
@@ -29,16 +36,30 @@ func (f *Failure) String() string {
 func (e *engine) recordFailure(before page.Status) {
 	now := e.Status()
 	f := Failure{
-		Frames:   now.Frames.Processed - before.Frames.Processed,
-		Clusters: now.Clusters - before.Clusters,
+		Frames:    now.Frames.Processed - before.Frames.Processed,
+		Clusters:  now.Clusters - before.Clusters,
+		converted: e.spec.Correction != nil,
 	}
-	if now.Output != "" {
+	switch {
+	case now.Output == "":
+	case e.spec.Correction != nil:
+		f = ifCommitted(now.Output, f)
+	default:
 		f = whatIsLeft(now.Output, f, e.spec.Search.Format().RecordSize())
 	}
 	e.summary.Failed = &f
 	e.update(func(s *page.Status) {
 		s.Frames.Processed, s.Clusters = before.Frames.Processed+f.Frames, before.Clusters+f.Clusters
 	})
+}
+
+// ifCommitted is for a file of converted frames, which a failure removes unless it is complete.
+func ifCommitted(path string, known Failure) Failure {
+	if _, err := os.Stat(path); err != nil {
+		return Failure{converted: true}
+	}
+	known.File = path
+	return known
 }
 
 // whatIsLeft counts the whole frames of a .clust file. A write that failed may have left some of

@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/photonflow/photonflow/device"
@@ -39,26 +40,36 @@ type Summary struct {
 	Clusters     uint64      `json:"clusters"`
 	Seconds      float64     `json:"seconds"`
 	Device       string      `json:"device"`
-	// Last is as find would give it. Each acquisition's sidecar has its own counts and warnings.
+	// Marked counts the readings of a conversion that got a mark. A search has none.
+	Marked *page.Marked `json:"marked,omitempty"`
+	// Last is as find or correct would give it. Each acquisition's sidecar has its own counts and warnings.
 	Last *job.Summary `json:"last_acquisition,omitempty"`
 	// Failed came after it, and ended the run. Its frames and clusters are among the counts above.
 	Failed *Failure `json:"failed_acquisition,omitempty"`
+
+	verb string
 }
 
 // Lines returns the summary for people.
 func (s *Summary) Lines() (lines report.Lines) {
 	counts := s.Account
-	lines.Add("acquisitions", "%d searched in %.1f s on %s", s.Acquisitions, s.Seconds, s.Device)
+	lines.Add("acquisitions", "%d %s in %.1f s on %s", s.Acquisitions, s.verb, s.Seconds, s.Device)
 	lines.AddIf(s.Refused > 0, "refused", "%d acquisitions, %d frames", s.Refused, counts.Refused)
 	lines.AddIf(s.Failed != nil, "failed", "%v", s.Failed)
-	lines.Add("frames", "%d searched, %d dark, %d incomplete, %d missing, %d dropped",
-		counts.Processed, counts.Dark, counts.Incomplete, counts.Missing, counts.Dropped)
-	lines.Add("clusters", "%d", s.Clusters)
+	lines.Add("frames", "%d %s, %d dark, %d incomplete, %d missing, %d dropped",
+		counts.Processed, s.verb, counts.Dark, counts.Incomplete, counts.Missing, counts.Dropped)
+	if m := s.Marked; m != nil {
+		lines.Add("marked", "%d readings saturated, %d out of range, %d invalid, %d not calibrated",
+			m.Saturated, m.Overflow, m.Invalid, m.Uncalibrated)
+	} else {
+		lines.Add("clusters", "%d", s.Clusters)
+	}
 	if s.Last == nil {
 		return lines
 	}
 	for _, line := range s.Last.Lines() {
-		lines.AddIf(line[0] == "removed" || line[0] == "main line", line[0], "%s, in the last acquisition", line[1])
+		told := slices.Contains([]string{"removed", "main line", "bad pixels", "zero peak", "sum"}, line[0])
+		lines.AddIf(told, line[0], "%s, in the last acquisition", line[1])
 	}
 	return lines
 }
@@ -78,7 +89,7 @@ func Run(ctx context.Context, spec *Spec, hooks Hooks) (_ *Summary, err error) {
 	served := make(chan error, 1)
 	go func() {
 		defer stopRunning()
-		served <- page.New(e, hooks.Policy).Serve(serving, hooks.Listener)
+		served <- page.New(e.work, hooks.Policy).Serve(serving, hooks.Listener)
 	}()
 	e.observer.Note("the page is at http://%s/", hooks.Listener.Addr())
 
@@ -96,6 +107,12 @@ func Run(ctx context.Context, spec *Spec, hooks Hooks) (_ *Summary, err error) {
 	s := &e.summary
 	s.Frames, s.Account, s.Clusters = int(status.Frames.Processed), status.Frames, status.Clusters
 	s.Seconds, s.Device = time.Since(started).Seconds(), e.dev.Info().ID
+	s.verb = spec.verb()
+	if c := status.Conversion; c != nil {
+		s.Marked = &c.Marked
+	} else if spec.Correction != nil { // no frame came
+		s.Marked = new(page.Marked)
+	}
 	return s, err
 }
 
@@ -129,7 +146,7 @@ func (e *engine) step(ctx context.Context) error {
 		return err
 	}
 	e.summary.Refused++
-	e.warn("refused_acquisition", "%v; this acquisition is not searched", err)
+	e.warn("refused_acquisition", "%v; this acquisition is not %s", err, e.spec.verb())
 	if a == nil {
 		return nil
 	}

@@ -24,18 +24,43 @@ type Spec struct {
 	Stream       detector.StreamOptions
 	Export       Export
 	Folder       string // for each acquisition's files; "" for none
+	FrameFormat  string // of the converted frames in it: h5, which is the default, npy or none
 	Acquisitions int    // to search before it ends; 0 is no limit
 	// NoRetake, if set, is the reason to refuse every retake of the pedestal. No flag sets it.
 	NoRetake string
 }
 
-// NewSpec returns the defaults.
-func NewSpec() *Spec {
-	return &Spec{Spec: job.NewFind(), Stream: detector.StreamOptions{UDPPorts: 1}, Export: Export{Slots: 3, Stack: 1, Protocol: ring.V05}}
+// NewSpec returns the defaults for a job that searches or converts.
+func NewSpec(each *job.Spec) *Spec {
+	return &Spec{
+		Spec: each, Stream: detector.StreamOptions{UDPPorts: 1},
+		Export: Export{Slots: 3, Stack: 1, Protocol: ring.V05},
+	}
+}
+
+// verb says what is done to a frame.
+func (s *Spec) verb() string {
+	if s.Correction != nil {
+		return "converted"
+	}
+	return "searched"
 }
 
 // Settings describes it for the front ends.
 func (s *Spec) Settings() setting.List {
+	list := s.searchSettings()
+	if s.Correction == nil {
+		return list
+	}
+	list.Lookup("output").Help = "write the frames and the sum of each acquisition in this folder"
+	list.Lookup("export").Help = "pass the converted frames on to this ring, which never waits"
+	list.Lookup("acquisitions").Help = "exit after this many have been converted (default never)"
+	format := setting.New("frame_format", setting.Choice(&s.FrameFormat, "h5", "npy", "none"),
+		"of each acquisition's frames; none writes only their sum (default h5)")
+	return append(list.Without("carry_pedestal", "export_subtracted"), format)
+}
+
+func (s *Spec) searchSettings() setting.List {
 	shared := s.Spec.Settings().Without("frames", "force")
 	shared.Lookup("dark_frames").Help = "train on the first N complete frames that come, and leave them out of the results"
 	stream, export := &s.Stream, &s.Export
@@ -63,11 +88,16 @@ func (s *Spec) Check() error {
 	isRing, exported := source.IsRing(s.Source), source.RingName(s.Export.Name)
 	switch {
 	case !isRing && !strings.HasPrefix(s.Source, source.StreamScheme):
-		return setting.Usagef("SOURCE is %q: want tcp://HOST:PORT or ring://NAME; find searches files", s.Source)
+		return setting.Usagef("SOURCE is %q: want tcp://HOST:PORT or ring://NAME; %s reads files",
+			s.Source, s.Name())
 	case isRing && (s.Stream.UDPPorts > 1 || s.Stream.ADCOrder || s.Stream.RowsRead > 0):
 		return setting.Usagef("--udp-ports, --rows-read and --adc-order are for a tcp:// source")
 	case isRing && source.RingName(s.Source) == exported:
 		return setting.Usagef("--export names the ring that the frames come from")
+	case s.FrameFormat != "" && s.Folder == "":
+		return setting.Usagef("--frame-format needs -o DIR")
+	case exported == "" && s.Correction != nil && s.Export.Stack > 1:
+		return setting.Usagef("--export-stack needs --export RING")
 	case exported == "" && (s.Export.Subtracted || s.Export.Stack > 1):
 		return setting.Usagef("--export-subtracted and --export-stack need --export RING")
 	case exported == "" && s.Export.Group != "":
@@ -85,5 +115,5 @@ func (s *Spec) Check() error {
 			return setting.Usagef("%s: give a name with no folder; each acquisition gets %s", name, own)
 		}
 	}
-	return output.CheckNames(s.Outputs.Files(), nil)
+	return output.CheckNames(s.newFolder().ends.Files(), nil)
 }

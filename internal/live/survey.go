@@ -94,23 +94,14 @@ func (e *engine) startSurveys() (stop func()) {
 // Survey implements page.Engine.
 func (e *engine) Survey() { e.survey(true) }
 
-// survey reads the maps, and if asked the warnings. It leaves a failure of the finder for the search to report.
+// survey brings the status up to date, and if asked its warnings too.
 func (e *engine) survey(warnings bool) {
 	e.sampling.Lock()
 	defer e.sampling.Unlock()
 	if !e.searching {
 		return
 	}
-	frames := e.Status().Frames.Processed
-	if e.mapsSurvey.due(frames) {
-		_ = e.readMapsOf(e.maps.Load().start)
-	}
-	if !warnings || !e.warningsSurvey.due(frames) {
-		return
-	}
-	if stats, err := e.runner.SearchStats(); err == nil {
-		e.update(func(s *page.Status) { s.Warnings = stats.Warnings })
-	}
+	e.work.look(e.Status().Frames.Processed, warnings)
 }
 
 // A lastSurvey is when something was last looked at, and how many frames had been searched by then.

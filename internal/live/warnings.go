@@ -25,6 +25,7 @@ func (e *engine) warnOfRetake(code, format string, args ...any) {
 
 // showPedestal tells the warnings of a new pedestal now, before any frame is searched.
 func (e *engine) showPedestal(warnings []frame.Warning) {
+	warnings = e.work.pedestalWarnings(warnings)
 	var told []frame.Warning
 	e.update(func(*page.Status) { told, e.ofPedestal = e.ofPedestal, warnings })
 	isTold := func(w frame.Warning) bool { return slices.Contains(told, w) }

@@ -68,6 +68,11 @@ func encodeSum(r *result.Result, err error) answer {
 	if len(r.Windows) > 0 {
 		more["windows"] = r.Windows
 	}
+	if r.DType == frame.Float64 {
+		sums, err := result.Data[float64](r)
+		more["frames"], more["unit"] = r.Frames, r.Label
+		return encodeImage(Frame{Image: NewImage(sums, r.Axes[0].Bins, r.Axes[1].Bins, nil)}, more, err)
+	}
 	if r.DType == frame.Uint32 {
 		counts, err := result.Data[uint32](r)
 		image, zoom := binned(counts, r.Axes)

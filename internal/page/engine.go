@@ -49,7 +49,8 @@ type Engine interface {
 	SetNSigma(nSigma float64) error
 }
 
-// Image has Rows×Cols values, row by row. NaN stands for a masked pixel.
+// Image has Rows×Cols values, row by row. NaN stands for a masked or bad pixel, and +Inf for a
+// saturated one.
 type Image struct {
 	Rows, Cols int
 	Values     []float32
@@ -67,7 +68,7 @@ func NewImage[T float64 | uint64](values []T, rows, cols int, mask []uint8) Imag
 	return image
 }
 
-// Frame is a frame less its pedestal, in ADU, with the clusters found in it.
+// Frame is a frame less its pedestal, in ADU, with the clusters found in it. Or it is a converted one.
 type Frame struct {
 	Image
 	Number  uint64
@@ -98,6 +99,7 @@ const (
 // Status is an Engine's settings and counts. The counts run from its start, over all acquisitions, and ResetSums
 // leaves them alone.
 type Status struct {
+	Job         string `json:"job"` // find or correct
 	State       State  `json:"state"`
 	Source      string `json:"source"`      // the stream's address
 	Connected   bool   `json:"connected"`   // to the source
@@ -113,6 +115,8 @@ type Status struct {
 	// Sums names the feeds of results. EnergyImages says that /energy-image answers.
 	Sums         []string `json:"sums"`
 	EnergyImages bool     `json:"energy_images"`
+	// Conversion is nil in a search, and until the form of the frames is known. It is never changed.
+	Conversion *Conversion `json:"conversion,omitempty"`
 
 	Pedestal Darks `json:"pedestal"`
 	Retaken  int   `json:"pedestal_retaken"` // how often
@@ -131,6 +135,29 @@ type Status struct {
 	Read int `json:"-"`
 	// IdleSeconds is how long it has gone without one. The Server fills it in.
 	IdleSeconds float64 `json:"idle_seconds"`
+}
+
+// Conversion tells of the converted frames.
+type Conversion struct {
+	Rows  int         `json:"rows"`
+	Cols  int         `json:"cols"`
+	DType frame.DType `json:"dtype"`
+	Unit  string      `json:"unit"`
+	Sum   int         `json:"sum"` // raw frames in each
+
+	// These two are of the latest acquisition.
+	BadPixels int      `json:"bad_pixels"`    // raw ones, in every frame
+	ZeroPeak  *float64 `json:"zero_peak_kev"` // nil if the peak does not show
+
+	Marked Marked `json:"marked"`
+}
+
+// Marked counts the readings that a conversion has marked, by the cause.
+type Marked struct {
+	Saturated    uint64 `json:"saturated"`
+	Overflow     uint64 `json:"overflow"`     // the type cannot hold the value
+	Invalid      uint64 `json:"invalid"`      // the word is no measurement
+	Uncalibrated uint64 `json:"uncalibrated"` // its gain lacks a pedestal or a gain factor
 }
 
 // Frames accounts for every frame number once.

@@ -232,6 +232,9 @@ func (t *turn) do(ctx context.Context, build func() answer) answer {
 
 func (s *Server) serveCSV(w http.ResponseWriter, r *http.Request) error {
 	f := s.feeds["spectrum"]
+	if f == nil {
+		return refuse(http.StatusNotFound, "a conversion has no spectrum")
+	}
 	// A saved file must hold all that was counted before it was asked for.
 	if err := f.expire(r.Context()); err != nil {
 		return err

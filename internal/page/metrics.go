@@ -24,6 +24,9 @@ var (
 	pedestalDesc     = describe("pedestal", "1 for the state that the pedestal is in.", "state")
 	idleDesc         = describe("idle_seconds", "How long the acquisition has had no frame.")
 	warningDesc      = describe("warning", "1 for each warning in force.", "code")
+	markedDesc       = describe("marked_readings_total", "Readings that got a mark.", "cause")
+	badPixelsDesc    = describe("bad_pixels", "Raw pixels that are bad in every frame.")
+	zeroPeakDesc     = describe("zero_peak_kev", "Where the peak of no photon lies.")
 )
 
 // newMetrics has a registry of its own, so that servers can share a process.
@@ -44,7 +47,7 @@ type statusCollector func() Status
 func (statusCollector) Describe(out chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{
 		framesDesc, clustersDesc, acquisitionsDesc, stateDesc, connectedDesc, nSigmaDesc,
-		pedestalDesc, idleDesc, warningDesc,
+		pedestalDesc, idleDesc, warningDesc, markedDesc, badPixelsDesc, zeroPeakDesc,
 	} {
 		out <- d
 	}
@@ -61,6 +64,9 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		}
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, v, labels...)
 	}
+	gauge := func(d *prometheus.Desc, v float64) {
+		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, v)
+	}
 	s := c()
 	count(framesDesc, s.Frames.Processed, "processed")
 	count(framesDesc, s.Frames.Dark, "dark")
@@ -68,7 +74,6 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	count(framesDesc, s.Frames.Missing, "missing")
 	count(framesDesc, s.Frames.Dropped, "dropped")
 	count(framesDesc, s.Frames.Refused, "refused")
-	count(clustersDesc, s.Clusters)
 	count(acquisitionsDesc, uint64(s.Acquisition))
 	for _, state := range []State{Waiting, Training, Running, Ended} {
 		flag(stateDesc, s.State == state, string(state))
@@ -77,8 +82,21 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		flag(pedestalDesc, s.Pedestal == state, string(state))
 	}
 	flag(connectedDesc, s.Connected)
-	out <- prometheus.MustNewConstMetric(nSigmaDesc, prometheus.GaugeValue, s.NSigma)
-	out <- prometheus.MustNewConstMetric(idleDesc, prometheus.GaugeValue, s.IdleSeconds)
+	gauge(idleDesc, s.IdleSeconds)
+	if s.Job != "correct" {
+		count(clustersDesc, s.Clusters)
+		gauge(nSigmaDesc, s.NSigma)
+	}
+	if c := s.Conversion; c != nil {
+		count(markedDesc, c.Marked.Saturated, "saturated")
+		count(markedDesc, c.Marked.Overflow, "overflow")
+		count(markedDesc, c.Marked.Invalid, "invalid")
+		count(markedDesc, c.Marked.Uncalibrated, "uncalibrated")
+		gauge(badPixelsDesc, float64(c.BadPixels))
+		if c.ZeroPeak != nil {
+			gauge(zeroPeakDesc, *c.ZeroPeak)
+		}
+	}
 	seen := map[string]bool{} // a series that came twice would fail the whole scrape
 	for _, w := range s.Warnings {
 		if code := strings.ToValidUTF8(w.Code, "?"); !seen[code] {

@@ -13,7 +13,7 @@ import (
 	"github.com/photonflow/photonflow/pedestal"
 )
 
-// Corrector is the analysis. Its converter is made by the first Start, when the pedestal is known.
+// Corrector is the analysis. Its converter is made when it first gets a pedestal.
 type Corrector struct {
 	spec *Spec
 	env  *analysis.Env
@@ -34,6 +34,7 @@ type Corrector struct {
 	run       *analysis.Run
 	files     frameFiles
 	zero      zeroWatch
+	aimedAt   int          // the position of the first frame that met the pedestal
 	frames    atomic.Int64 // raw ones, whose conversion is over
 	made      int          // frames of output
 	numbering numbering
@@ -65,10 +66,11 @@ func (c *Corrector) Describe(run *analysis.Run) error {
 
 // Start implements analysis.Analysis.
 func (c *Corrector) Start(_ context.Context, run *analysis.Run) error {
-	if err := c.take(run.Pedestal, false); err != nil {
+	if err := c.take(run.Pedestal); err != nil {
 		return err
 	}
 	c.run, c.made, c.numbering, c.lastSum = run, 0, numbering{}, 0
+	c.aimedAt = 0
 	c.final.Store(nil)
 	c.frames.Store(0)
 	c.zero.reset()
@@ -78,24 +80,26 @@ func (c *Corrector) Start(_ context.Context, run *analysis.Run) error {
 	return c.files.start(c.fileSpec())
 }
 
-// SetPedestal implements analysis.FrameAnalysis.
-func (c *Corrector) SetPedestal(p *pedestal.Pedestal) error { return c.take(p, true) }
+// SetPedestal implements analysis.FrameAnalysis. Before a run, it saves Start the slow part.
+func (c *Corrector) SetPedestal(p *pedestal.Pedestal) error { return c.take(p) }
 
 // take has the converter work with p.
-func (c *Corrector) take(p *pedestal.Pedestal, keep bool) (err error) {
+func (c *Corrector) take(p *pedestal.Pedestal) (err error) {
 	if p == c.pedestal {
 		return nil
 	}
-	if err := c.calibrate(p, keep); err != nil {
+	if err := c.calibrate(p); err != nil {
 		return err
 	}
 	c.zero.aim(&c.calibration, c.spec.PhotonEnergy, p.Stats().MedianNoise)
+	c.aimedAt = int(c.frames.Load())
 	if c.converter != nil {
 		err = c.converter.SetCalibration(&c.calibration)
 	} else {
 		c.converter, err = gains.New(c.env.Device, &c.calibration, gains.Options{
 			DType: c.spec.dtype(), Unit: c.spec.PhotonEnergy, Sum: c.spec.Sum, Layout: c.layout,
-			Frames: c.env.Asked(Frames) || c.env.OnFrames != nil, Image: true, Threads: c.env.Pipeline.Threads(),
+			Frames: c.givesFrames(), Resident: c.env.TapFrames != nil && !c.givesFrames(),
+			Image: true, Threads: c.env.Pipeline.Threads(),
 		})
 	}
 	if err == nil {
@@ -103,6 +107,9 @@ func (c *Corrector) take(p *pedestal.Pedestal, keep bool) (err error) {
 	}
 	return err
 }
+
+// givesFrames reports whether the frames go to a file or to a caller, which need them on the host.
+func (c *Corrector) givesFrames() bool { return c.env.Asked(Frames) || c.env.OnFrames != nil }
 
 // Submit implements analysis.FrameAnalysis.
 func (c *Corrector) Submit(frames frame.Stack) (finish func() error, err error) {
@@ -116,7 +123,7 @@ func (c *Corrector) Submit(frames frame.Stack) (finish func() error, err error) 
 		}
 		c.numbering.take(frames.Numbers)
 		end := c.frames.Add(int64(frames.Len()))
-		return c.zero.sample(frames, int(end)-frames.Len())
+		return c.zero.sample(frames, int(end)-frames.Len()-c.aimedAt)
 	}, nil
 }
 
@@ -131,10 +138,15 @@ func (c *Corrector) deliver(pending gains.Pending) error {
 	if made.Buffer() == nil {
 		return nil
 	}
-	if err := c.files.append(made); err != nil || c.env.OnFrames == nil {
+	if err := c.files.append(made); err != nil {
 		return err
 	}
-	return c.env.OnFrames(made)
+	for _, pass := range []func(frame.Stack) error{c.env.OnFrames, c.env.TapFrames} {
+		if pass != nil && err == nil {
+			err = pass(made)
+		}
+	}
+	return err
 }
 
 // Flush implements analysis.Flusher.

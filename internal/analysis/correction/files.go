@@ -35,6 +35,14 @@ type frameFiles struct {
 
 func isNexus(path string) bool { return slices.Contains(nexus.Extensions, setting.Extension(path)) }
 
+// CheckLibrary refuses a file of frames that needs libhdf5, if that is lacking.
+func CheckLibrary(path string) error {
+	if !isNexus(path) {
+		return nil
+	}
+	return nexus.Check(path)
+}
+
 // Create implements analysis.Streamer.
 func (c *Corrector) Create(paths []string, _ *analysis.Run) error {
 	c.files = frameFiles{paths: paths}
@@ -42,10 +50,8 @@ func (c *Corrector) Create(paths []string, _ *analysis.Run) error {
 		if err := setting.CheckExtension(path, Frames.Extensions()...); err != nil {
 			return setting.Usagef("cannot write %s: %w", path, err)
 		}
-		if isNexus(path) {
-			if err := nexus.Check(path); err != nil {
-				return err
-			}
+		if err := CheckLibrary(path); err != nil {
+			return err
 		}
 	}
 	return output.CheckWritable(Frames.Files(paths...), c.env.Force)

@@ -36,19 +36,25 @@ type Marked struct {
 	UncalibratedG2 uint64 `json:"uncalibrated_g2"`
 }
 
+// Plus adds the counts of two runs.
+func (m Marked) Plus(o Marked) Marked {
+	return Marked{
+		m.Saturated + o.Saturated, m.Overflow + o.Overflow, m.InvalidCode + o.InvalidCode,
+		m.Lost + o.Lost, m.EmptyG1 + o.EmptyG1,
+		m.UncalibratedG1 + o.UncalibratedG1, m.UncalibratedG2 + o.UncalibratedG2,
+	}
+}
+
 func (m Marked) invalid() uint64 { return m.InvalidCode + m.Lost + m.EmptyG1 }
 
 // Finish implements analysis.Analysis.
 func (c *Corrector) Finish() (analysis.Report, error) {
-	counts, err := c.converter.Counts()
+	s, ofValues, err := c.Survey()
 	if err != nil {
 		return analysis.Report{}, err
 	}
-	s := Stats{
-		Frames: c.made, Rows: c.rows, Cols: c.cols, DType: c.spec.dtype(), Unit: c.spec.unit(), BadPixels: c.bad,
-		Marked: markedOf(counts), ZeroPeak: c.zero.verdict().offset,
-	}
-	own := report.JoinWarnings(c.judgeRun(s.Marked), c.warnOfFrames())
+	s.Frames = c.made
+	own := report.JoinWarnings(ofValues, c.warnOfFrames())
 	c.final.Store(&own)
 	r := analysis.Report{
 		Frames: int(c.frames.Load()), Backend: c.converter.Backend(), Threads: c.env.Pipeline.Threads(),
@@ -57,7 +63,7 @@ func (c *Corrector) Finish() (analysis.Report, error) {
 	m := s.Marked
 	r.Lines.Add("converted", "%d frames of %d×%d %v, in %s", s.Frames, s.Rows, s.Cols, s.DType, s.Unit)
 	r.Lines.Add("bad pixels", "%d in every frame: %d masked, %d in the wrong gain, %d with no gain or pedestal",
-		c.bad.total(), c.bad.Masked+c.bad.Double, c.bad.WrongGain, c.bad.NoGain+c.bad.NoPedestal)
+		c.bad.Total(), c.bad.Masked+c.bad.Double, c.bad.WrongGain, c.bad.NoGain+c.bad.NoPedestal)
 	r.Lines.Add("marked", "%d readings saturated, %d out of range, %d invalid, %d in a gain that is not calibrated",
 		m.Saturated, m.Overflow, m.invalid(), m.UncalibratedG1+m.UncalibratedG2)
 	if s.ZeroPeak != nil {
@@ -84,12 +90,17 @@ func (w *warnings) add(when bool, code, format string, args ...any) {
 // pedestalCodes are those of a pedestal's warnings that hold for a conversion. The others are about its noise.
 var pedestalCodes = []string{"padded_darks", "blank_darks", "photons_in_darks", "seldom_dark_pixels", "dead_pixels", "noisy_pixels"}
 
+// OfPedestal returns those of a pedestal's warnings that hold for a conversion.
+func OfPedestal(all []frame.Warning) []frame.Warning {
+	return slices.DeleteFunc(slices.Clone(all), func(w frame.Warning) bool {
+		return !slices.Contains(pedestalCodes, w.Code)
+	})
+}
+
 // judgeRun returns the warnings of the calibration, and of the values so far.
 func (c *Corrector) judgeRun(m Marked) []frame.Warning {
 	cal := &c.calibration
-	var list warnings = slices.DeleteFunc(c.pedestal.Stats().Warnings, func(w frame.Warning) bool {
-		return !slices.Contains(pedestalCodes, w.Code)
-	})
+	var list warnings = OfPedestal(c.pedestal.Stats().Warnings)
 	list = append(list, c.gainWarnings...)
 
 	uncalibrated := m.UncalibratedG1 + m.UncalibratedG2
@@ -125,12 +136,12 @@ func (c *Corrector) judgeRun(m Marked) []frame.Warning {
 // warnOfFrames tells of an output whose frames are not evenly spaced in time.
 func (c *Corrector) warnOfFrames() []frame.Warning {
 	var list warnings
-	given := c.env.Asked(Frames) || c.env.OnFrames != nil
+	given := c.givesFrames()
 	list.add(given && c.lastSum > 0, "short_sum",
 		"the last frame is the sum of only %d, and not of %d; leave it out, or give --frames with a multiple of --sum",
 		c.lastSum, c.spec.Sum)
 	list.add(given && c.numbering.absent > 0, "absent_frames",
-		"%d frames were lost or incomplete, and the output has nothing in their place; "+
+		"%d frames were lost, incomplete or dark, and the output has nothing in their place; "+
 			"take an angle or a time from its frame numbers, and not from a frame's index", c.numbering.absent)
 	return list
 }

@@ -118,21 +118,16 @@ type BadPixels struct {
 	NoPedestal int `json:"no_pedestal"`
 }
 
-func (b BadPixels) total() int { return b.Masked + b.Double + b.WrongGain + b.NoGain + b.NoPedestal }
+// Total adds the causes.
+func (b BadPixels) Total() int { return b.Masked + b.Double + b.WrongGain + b.NoGain + b.NoPedestal }
 
-// calibrate takes a pedestal into the calibration. One that has only G0 leaves those of G1 and G2, with keep.
-func (c *Corrector) calibrate(p *pedestal.Pedestal, keep bool) error {
+// calibrate takes a pedestal into the calibration.
+func (c *Corrector) calibrate(p *pedestal.Pedestal) error {
 	means, err := p.Means()
 	if err != nil {
 		return err
 	}
 	cal, flags := &c.calibration, p.BadPixels()
-	if keep && means[1] == nil && means[2] == nil {
-		means[1], means[2] = cal.Pedestal[1], cal.Pedestal[2]
-		for i, flag := range c.flags {
-			flags[i] |= flag & pedestal.WrongGain
-		}
-	}
 	cal.Pedestal, c.flags = means, flags
 	cal.Mask, c.reasons, c.bad = make([]uint8, len(flags)), make([]uint32, len(flags)), BadPixels{}
 	for i := range flags {

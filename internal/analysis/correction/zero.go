@@ -11,6 +11,7 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/gains"
 	"github.com/photonflow/photonflow/internal/geometry"
+	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/track"
 )
@@ -36,6 +37,8 @@ type zeroWatch struct {
 	noise   float64 // in photons; 0 if it is not known
 	codes   bool
 	modules []zeroModule
+	// earlier is the warning of the run's frames that met a pedestal before this one.
+	earlier warnings
 	landing []uint16 // for a frame that is on a GPU
 }
 
@@ -52,10 +55,17 @@ type probe struct {
 	level, toPhoton float32
 }
 
-// aim chooses the pixels for a calibration, and forgets what was seen with an earlier one. Noise is in ADU.
+// aim chooses the pixels for a calibration, and keeps only the warning of an earlier one.
+// Noise is in ADU.
 func (z *zeroWatch) aim(cal *gains.Calibration, photonEnergy, noise float64) {
+	earlier := z.verdict().warnings
 	z.mu.Lock()
 	defer z.mu.Unlock()
+	z.earlier = nil
+	for _, w := range earlier {
+		w.Message = monitor.When(!monitor.IsEarlier(w)) + w.Message
+		z.earlier = append(z.earlier, w)
+	}
 	z.photon, z.codes, z.modules = cmp.Or(photonEnergy, assumedPhoton), cal.Codes, nil
 	regions := geometry.Modules(cal.Rows, cal.Cols)
 	if regions == nil {
@@ -82,12 +92,13 @@ func (z *zeroWatch) aim(cal *gains.Calibration, photonEnergy, noise float64) {
 func (z *zeroWatch) reset() {
 	z.mu.Lock()
 	defer z.mu.Unlock()
+	z.earlier = nil
 	for i, m := range z.modules {
 		z.modules[i] = zeroModule{probes: m.probes}
 	}
 }
 
-// sample takes its frames of a batch whose first frame has that position in the run.
+// sample takes its frames of a batch whose first frame has that position since aim or reset.
 func (z *zeroWatch) sample(frames frame.Stack, first int) error {
 	pixels := frames.Size() / frames.Len()
 	for i := range frames.Len() {
@@ -197,7 +208,7 @@ func (z *zeroWatch) verdict() (v zeroVerdict) {
 		}
 	}
 	if worst < 0 {
-		return v
+		return zeroVerdict{warnings: z.earlier}
 	}
 	v.offset = new(worstAt * z.photon)
 	m := z.modules[worst]
@@ -205,5 +216,8 @@ func (z *zeroWatch) verdict() (v zeroVerdict) {
 		"the peak of no photon lies at %+.2f keV, which is %+.2f of a photon of %g keV, in %d of %d sampled frames of module %d; "+
 			"the pedestal does not fit the data, so take darks just before them, with the same exposure and period",
 		*v.offset, worstAt, z.photon, m.off, m.seen, worst)
+	if v.warnings == nil {
+		v.warnings = z.earlier
+	}
 	return v
 }

@@ -51,7 +51,8 @@ function darksText(s) {
   const left = count(s.dark_frames_wanted - s.dark_frames);
   const purpose = s.pedestal === "retaking" ? "Retaking the pedestal" : "There is no pedestal yet";
   const advice = s.lit_darks ? "" : " Keep the shutter closed.";
-  return `${purpose}: the next ${left} frames are taken as darks, and are not searched.${advice}`;
+  const verb = s.job === "correct" ? "converted" : "searched";
+  return `${purpose}: the next ${left} frames are taken as darks, and are not ${verb}.${advice}`;
 }
 
 export function showControls(s) {

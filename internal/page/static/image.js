@@ -23,6 +23,7 @@ listenToZoomKeys(panels);
 
 export class ImagePanel {
   // style has colours, unit, decimals, peaks, and limits(image), which gives the automatic ones.
+  // It may have blank, the word for a pixel with no value.
   constructor(root, style) {
     Object.assign(this, { root, style, image: null, pointer: null, limits: [0, 1] });
     root.append(document.getElementById("image-panel").content.cloneNode(true));
@@ -153,7 +154,8 @@ export class ImagePanel {
   readOut() {
     const { image, fine, style } = this;
     const value = (v) => `${v.toFixed(style.decimals)} ${style.unit}`;
-    const line = (x, y, v) => `x ${x}, y ${y}: ${Number.isFinite(v) ? value(v) : "masked"}`;
+    const mark = (v) => (v === Infinity ? "saturated" : style.blank ?? "masked");
+    const line = (x, y, v) => `x ${x}, y ${y}: ${Number.isFinite(v) ? value(v) : mark(v)}`;
     const p = this.pixelAt(this.pointer, fine);
     let text = "";
     if (p) {

@@ -1,6 +1,7 @@
 // Joins the feeds to the panels, and the buttons to the controls.
 
 import { complain, showControls } from "./controls.js";
+import { followConversion, pauseConverted, showConversion } from "./conversion.js";
 import { decode, follow, link, poll, request } from "./feed.js";
 import { ImagePanel, redrawAll, view } from "./image.js";
 import { INFERNO, quantiles, VIRIDIS } from "./paint.js";
@@ -39,6 +40,8 @@ let picked = null; // the window that was dragged on the spectrum
 let latestFrame = null; // which may have come just after a pause began
 let paused = false;
 
+const searches = () => status?.job === "find";
+
 function showFrame(f) {
   const note = f ? `#${f.number} · ${count(f.clusters)} clusters` : "";
   frame.show(f, f && paused ? `${note} · paused` : note);
@@ -58,6 +61,7 @@ function forgetRun() {
   spectrum.zoom(null);
   pixel.zoom(null);
   pause(false);
+  pauseConverted(false);
   redrawAll();
 }
 
@@ -68,6 +72,8 @@ async function updateStatus() {
   link.lost = false;
   showStatus(status);
   showControls(status);
+  showConversion(status.conversion);
+  document.body.dataset.job = status.job;
   view.clusterSize = status.size;
   $("image").hidden = !status.sums.includes("image");
   $("energy-image").hidden = $("picks").hidden = !status.energy_images;
@@ -83,7 +89,7 @@ function lose() {
 
 async function updatePixel() {
   const { chosen } = view;
-  if (!chosen) return pixel.show(null, { instead: "Choose a pixel in any image" });
+  if (!chosen || !searches()) return pixel.show(null, { instead: "Choose a pixel in any image" });
   const counts = await decode(await request(`pixel?x=${chosen.x}&y=${chosen.y}`));
   if (chosen === view.chosen) pixel.show(counts, { name: `x ${chosen.x}, y ${chosen.y}` });
 }
@@ -121,9 +127,10 @@ frame.pause.onclick = () => pause(!paused);
 follow("frame", 25, (f) => {
   latestFrame = f;
   if (!paused) showFrame(f);
-}, failed("Frame"), () => !paused);
-follow("hitmap", 500, (hits) => hitMap.show(hits, "cluster centres"), failed("Hit map"));
+}, failed("Frame"), () => searches() && !paused);
+follow("hitmap", 500, (hits) => hitMap.show(hits, "cluster centres"), failed("Hit map"), searches);
 follow("image", 500, (photons) => image.show(photons, photons ? [`zoom ${photons.zoom}`, windowsText(photons.windows)].filter(Boolean).join(" · ") : ""),
   failed("Image"), () => !$("image").hidden);
-follow("noise-map", 1000, (noise) => noiseMap.show(noise, noise ? `median ${quantiles(noise.values, [0.5])[0].toFixed(1)} ADU` : ""), failed("Noise map"));
-follow("spectrum", 500, (counts) => spectrum.show(counts), failed("Spectrum"));
+follow("noise-map", 1000, (noise) => noiseMap.show(noise, noise ? `median ${quantiles(noise.values, [0.5])[0].toFixed(1)} ADU` : ""), failed("Noise map"), searches);
+follow("spectrum", 500, (counts) => spectrum.show(counts), failed("Spectrum"), searches);
+followConversion(failed);

@@ -4,6 +4,7 @@
 export const INFERNO = palette("000004 1f0c48 550f6d 88226a ba3655 e35933 f98e09 f9cb35 fcffa4");
 export const VIRIDIS = palette("440154 472d7b 3b528b 2c728e 21918c 28ae80 5ec962 addc30 fde725");
 const MASKED = 0xff808080;
+const SATURATED = 0xffffe500;
 
 function palette(text) {
   const stops = text.split(" ").map((hex) => [0, 2, 4].map((i) => parseInt(hex.slice(i, i + 2), 16)));
@@ -28,6 +29,7 @@ export function quantiles(values, shares) {
 
 // Colours the part {x, y, w, h} of an image, one dot for each block of k×k pixels. A block shows its mean, or
 // with `peaks` its highest value, so that a single photon stays in sight on a large detector.
+// One saturated pixel, which is Infinity, colours its block.
 export function paint({ values, cols }, part, k, peaks, colours, lo, hi) {
   const out = new ImageData(Math.ceil(part.w / k), Math.ceil(part.h / k));
   const dots = new Uint32Array(out.data.buffer);
@@ -48,7 +50,9 @@ export function paint({ values, cols }, part, k, peaks, colours, lo, hi) {
         }
       }
       const level = ((peaks ? peak : sum / n) - lo) * gain;
-      dots[dot++] = n === 0 ? MASKED : colours[level > 255 ? 255 : level > 0 ? level | 0 : 0];
+      if (n === 0) dots[dot++] = MASKED;
+      else if (peak === Infinity) dots[dot++] = SATURATED;
+      else dots[dot++] = colours[level > 255 ? 255 : level > 0 ? level | 0 : 0];
     }
   }
   return out;

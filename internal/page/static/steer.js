@@ -74,7 +74,7 @@ export function listenToArrows(panel, view) {
 export function listenToZoomKeys(panels) {
   addEventListener("keydown", (e) => {
     if (!(e.key in ZOOMS) || isShortcut(e) || e.target.matches("input[type=text], select")) return;
-    const shown = panels.filter((panel) => panel.image && !panel.root.hidden);
+    const shown = panels.filter((panel) => panel.image && panel.root.offsetParent);
     const pointed = shown.find((panel) => panel.pixelAt(panel.pointer));
     const panel = pointed ?? shown.find(({ root }) => root.contains(e.target)) ?? shown[0];
     panel?.zoom(ZOOMS[e.key], pointed?.pointer);
