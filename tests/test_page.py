@@ -14,6 +14,8 @@ import subprocess
 from pathlib import Path
 
 import clust
+import h5py
+import hdf5plugin  # noqa: F401  (h5py needs its bitshuffle filter)
 import numpy as np
 import pytest
 
@@ -225,9 +227,11 @@ def test_a_conversion(live, photonflow, tmp_path):
     frames = np.load(tmp_path / "out.npy")
 
     page, live.run = live.page, tmp_path
-    page.goto(live.start("--correct", *flags))
+    page.goto(live.start("--correct", *flags, "-o", tmp_path / "live"))
     live.replay("data")
     live.shows("#state", "Acquisition ended")
+    with h5py.File(tmp_path / "live" / "acq_000001.h5") as file:
+        assert np.array_equal(file["entry/data/data"], frames)
     live.shows("#saturated", str(12 * ROWS))
     live.shows("#bad-readings", str(12 * ROWS))
     live.shows("#sum .note", "30 frames")
