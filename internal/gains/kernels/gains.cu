@@ -49,15 +49,28 @@ template <class T> struct alignas(16) Group {
 	T at[lane_pixels];
 };
 
+// load_if leaves words as they are unless they are wanted. In C++ the compiler would wait for the load, to copy them.
+__device__ inline void load_if(bool wanted, const unsigned short* from, uint4& words) {
+	asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%5]; }"
+		: "+r"(words.x), "+r"(words.y), "+r"(words.z), "+r"(words.w)
+		: "r"(unsigned(wanted)), "l"(from));
+}
+
+// zero_halves sets the top bit of each half of x that is 0, and perhaps of the upper half if the lower one is.
+__device__ inline unsigned zero_halves(unsigned x) { return (x - 0x00010001) & ~x; }
+
 // A Lane has the constants of a thread's pixels in its registers.
 template <class T> struct Lane {
+	static constexpr int words = sizeof(Group<T>) / 4;
+
 	int level[3][lane_pixels];
 	float factor[3][lane_pixels];
-	// A pixel that is bad in every frame gets a factor of 0, so that it stays on the fast path, and then its mark.
-	unsigned unusable;
+	// A pixel that is bad in every frame gets a factor of 0, so that it stays on the fast path. Its mark is then set.
+	unsigned marks[words];
 
 	__device__ Lane(const Table& t, int first) {
-		unusable = ~(t.usable[first / block] >> (first % block)) & 0xFF;
+		const unsigned usable = t.usable[first / block] >> (first % block);
+		Group<T> marked;
 #pragma unroll
 		for (int stage = 0; stage < 3; stage++) {
 			const StageBlock& b = t.of(first, t.codes ? stage : 0);
@@ -66,67 +79,78 @@ template <class T> struct Lane {
 #pragma unroll
 			for (int k = 0; k < lane_pixels; k++) {
 				level[stage][k] = levels.at[k];
-				factor[stage][k] = unusable >> k & 1 ? 0 : factors.at[k];
+				factor[stage][k] = usable >> k & 1 ? factors.at[k] : 0;
+				marked.at[k] = usable >> k & 1 ? 0 : Marks<T>::bad();
 			}
 		}
+		memcpy(marks, &marked, sizeof marks);
 	}
 
-	// convert takes all words for ordinary ones, and reports whether they and their results were.
-	template <bool Codes> __device__ bool convert(Group<T>& out, uint4 words, unsigned top) const {
-		const unsigned pairs[4] = {words.x, words.y, words.z, words.w};
-		bool ordinary = true;
+	// convert takes all words for ordinary ones. It reports whether they and their results surely were.
+	template <bool Codes> __device__ bool convert(T* dst, uint4 loaded, unsigned tops) const {
+		const unsigned pairs[4] = {loaded.x, loaded.y, loaded.z, loaded.w};
+		unsigned odd = 0;
+#pragma unroll
+		for (const unsigned pair : pairs) {
+			odd |= zero_halves(~pair) | zero_halves(pair ^ tops);
+			// 0x4000 and 0xC000, and the gain code 2
+			if (Codes) odd |= zero_halves(pair & 0x7FFF7FFF ^ 0x40004000) | pair & ~(pair << 1);
+		}
+		Group<T> results;
+		float squares = 0;
 #pragma unroll
 		for (int k = 0; k < lane_pixels; k++) {
 			const unsigned word = k % 2 ? pairs[k / 2] & 0xFFFF0000 : pairs[k / 2] << 16;
 			const unsigned shifted = Codes ? word << 1 : word >> 1;
 			int l = level[0][k];
 			float f = factor[0][k];
-			if (Codes) {
-				if (int(shifted) < 0) l = level[1][k], f = factor[1][k];
-				if (int(word) < 0) l = level[2][k], f = factor[2][k];
-				// As signed numbers, the words of code 2 and the saturated one are the lowest.
-				ordinary &= int(word) > int(0xC0000000) && word != 0x40000000;
-			}
+			if (Codes && int(shifted) < 0) l = level[1][k], f = factor[1][k];
+			if (Codes && int(word) < 0) l = level[2][k], f = factor[2][k];
 			const float x = float(int(shifted - unsigned(l))) * f;
-			ordinary &= word != 0xFFFF0000 && word != top << 16 && fabsf(x) < Marks<T>::limit;
-			out.at[k] = Marks<T>::round(x);
+			squares = fmaf(x, x, squares);
+			results.at[k] = Marks<T>::round(x);
 		}
-		if (unusable) {
+		unsigned bits[words];
+		memcpy(bits, &results, sizeof bits);
 #pragma unroll
-			for (int k = 0; k < lane_pixels; k++) {
-				if (unusable >> k & 1) out.at[k] = Marks<T>::bad();
-			}
+		for (int i = 0; i < words; i++) {
+			if constexpr (std::is_same_v<T, float>) bits[i] = marks[i] ? marks[i] : bits[i]; // a result of 0 has a sign
+			else bits[i] |= marks[i];
 		}
-		return ordinary;
+#pragma unroll
+		for (int i = 0; i < words; i += 4) {
+			__stcs(reinterpret_cast<uint4*>(dst) + i / 4, make_uint4(bits[i], bits[i + 1], bits[i + 2], bits[i + 3]));
+		}
+		return !(odd & 0x80008000) && squares < Marks<T>::limit * Marks<T>::limit;
 	}
 };
 
-// convert_groups gives each thread 8 pixels of each frame of its share. It needs aligned frames.
+// convert_groups gives each thread 8 pixels of n frames, which must be aligned.
 template <class T, bool Codes>
-__device__ void convert_groups(const Table& t, T* dst, const unsigned short* words, int from, int to, unsigned* counts) {
-	constexpr int ahead = 4; // frames whose loads are in flight at once
-	const int first = (blockIdx.x * blockDim.x + threadIdx.x) * lane_pixels;
-	if (first >= t.pixels) return;
+__device__ void convert_groups(const Table& t, int first, T* dst, const unsigned short* words, int n, unsigned* counts) {
+	constexpr int ahead = 4;  // frames whose loads are in flight at once
+	constexpr int round = 32; // frames after which those that were not ordinary are done again
 	const Lane<T> lane(t, first);
-	const auto load = [&](int f) {
-		return __ldcs(reinterpret_cast<const uint4*>(words + size_t(min(f, to - 1)) * t.pixels + first));
-	};
-	uint4 loaded[ahead];
+	const unsigned tops = t.top * 0x00010001;
+	for (; n > 0; n -= round, dst += size_t(round) * t.pixels, words += size_t(round) * t.pixels) {
+		const int frames = min(n, round);
+		const unsigned short* next = words;
+		T* out = dst;
+		uint4 loaded[ahead] = {};
 #pragma unroll
-	for (int j = 0; j < ahead; j++) loaded[j] = load(from + j);
-	for (int f = from; f < to; f += ahead) {
+		for (int j = 0; j < ahead; j++, next += t.pixels) load_if(j < frames, next, loaded[j]);
+		unsigned again = 0;
+#pragma unroll 1
+		for (int f = 0; f < frames; f += ahead) {
 #pragma unroll
-		for (int j = 0; j < ahead; j++) {
-			if (f + j >= to) break;
-			const uint4 now = loaded[j];
-			loaded[j] = load(f + j + ahead);
-			const size_t at = size_t(f + j) * t.pixels + first;
-			Group<T> out;
-			if (lane.template convert<Codes>(out, now, t.top)) {
-				*reinterpret_cast<Group<T>*>(dst + at) = out;
-			} else {
-				convert_pixels(t, first, lane_pixels, dst + at, words + at, counts);
+			for (int j = 0; j < ahead; j++, next += t.pixels, out += t.pixels) {
+				if (f + j < frames && !lane.template convert<Codes>(out, loaded[j], tops)) again |= 1 << (f + j);
+				load_if(f + j + ahead < frames, next, loaded[j]);
 			}
+		}
+		for (; again; again &= again - 1) {
+			const size_t at = size_t(__ffs(again) - 1) * t.pixels;
+			convert_pixels(t, first, lane_pixels, dst + at, words + at, counts);
 		}
 	}
 }
@@ -141,10 +165,10 @@ __device__ void convert(const Table& t, T* dst, const unsigned short* words, int
 			const size_t at = size_t(f) * t.pixels + first;
 			convert_pixels(t, first, min(lane_pixels, t.pixels - first), dst + at, words + at, tally.counts);
 		}
-	} else if (from < to && t.codes) {
-		convert_groups<T, true>(t, dst, words, from, to, tally.counts);
-	} else if (from < to) {
-		convert_groups<T, false>(t, dst, words, from, to, tally.counts);
+	} else if (first < t.pixels) {
+		const size_t at = size_t(from) * t.pixels + first;
+		if (t.codes) convert_groups<T, true>(t, first, dst + at, words + at, to - from, tally.counts);
+		else convert_groups<T, false>(t, first, dst + at, words + at, to - from, tally.counts);
 	}
 	tally.flush();
 }

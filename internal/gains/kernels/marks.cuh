@@ -24,11 +24,11 @@ struct Tally {
 	}
 };
 
-// A result whose size is below limit rounds to a value that is no mark.
+// A result whose size is below limit rounds to a value that is no mark. The limit's square is a float too.
 template <class T> struct Marks;
 
 template <> struct Marks<short> {
-	static constexpr float limit = 32766.0f;
+	static constexpr float limit = 32760.0f;
 	static __device__ short bad() { return -32768; }
 	static __device__ short saturated() { return 32767; }
 	// The sum has no bits for a fraction, so its low bits are the rounded value. That is quicker than a conversion.
@@ -36,14 +36,14 @@ template <> struct Marks<short> {
 };
 
 template <> struct Marks<int> {
-	static constexpr float limit = 2147483648.0f;
+	static constexpr float limit = 2e9f;
 	static __device__ int bad() { return -2147483647 - 1; }
 	static __device__ int saturated() { return 2147483647; }
 	static __device__ int round(float x) { return __float2int_rn(x); }
 };
 
 template <> struct Marks<float> {
-	static constexpr float limit = 3e38f;
+	static constexpr float limit = 1e19f;
 	static __device__ float bad() { return __int_as_float(0x7FFFFFFF); }
 	static __device__ float saturated() { return __int_as_float(0x7F800000); }
 	static __device__ float round(float x) { return x; }
