@@ -11,6 +11,7 @@ import (
 	"github.com/photonflow/photonflow/internal/geometry"
 	"github.com/photonflow/photonflow/internal/hdf5"
 	"github.com/photonflow/photonflow/internal/input"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/npy"
 	"github.com/photonflow/photonflow/internal/raw"
 	"github.com/photonflow/photonflow/internal/setting"
@@ -82,10 +83,8 @@ func HasStages(name string, inMemory Arrays) bool {
 	case ".bin", ".h5":
 		return true
 	case ".npy":
-		if file, _, err := input.Open(name); err == nil {
-			defer file.Close()
-			header, _ := npy.ReadHeader(file) // ReadGains tells of a fault
-			shape = header.Shape
+		if stored, err := npy.ReadShape(name); err == nil { // ReadGains tells of a fault
+			shape = stored
 		}
 	}
 	return len(shape) == 3 && shape[0] > 1
@@ -122,7 +121,10 @@ func planesOf(what string, array frame.Array, counts ...int) ([][]float64, error
 		shape = []int{1, shape[0], shape[1]}
 	}
 	if len(shape) != 3 || array.Size() == 0 || !slices.Contains(counts, shape[0]) {
-		return nil, fmt.Errorf("%s has the shape %v: want (rows, cols), or (3, rows, cols) for JUNGFRAU's gains", what, array.Shape())
+		return nil, wrongShape(what, array.Shape())
+	}
+	if err := memory.CheckArray(8*array.Size(), "the values of %s", what); err != nil {
+		return nil, err
 	}
 	values, isReal := npy.Floats(array)
 	if !isReal {
@@ -131,13 +133,31 @@ func planesOf(what string, array frame.Array, counts ...int) ([][]float64, error
 	return slices.Collect(slices.Chunk(values, shape[1]*shape[2])), nil
 }
 
+func wrongShape(what string, shape []int) error {
+	return fmt.Errorf("%s has the shape %v: want (rows, cols), or (3, rows, cols) for "+
+		"JUNGFRAU's gains", what, shape)
+}
+
+// readPlanes reads a .npy file, unless it is a whole run.
+func readPlanes(what, path string) (frame.Array, error) {
+	const mostPlanes = 6
+	shape, err := npy.ReadShape(path)
+	if err != nil {
+		return frame.Array{}, err
+	}
+	if len(shape) > 3 || len(shape) == 3 && shape[0] > mostPlanes {
+		return frame.Array{}, wrongShape(what, shape)
+	}
+	return npy.ReadFile(path)
+}
+
 func readGainArray(name string, inMemory Arrays) (frame.Array, error) {
 	if array, found := inMemory[name]; found {
 		return array, nil
 	}
 	switch setting.Extension(name) {
 	case ".npy":
-		return npy.ReadFile(name)
+		return readPlanes("the gain map "+name, name)
 	case ".tif", ".tiff":
 		return tiff.ReadFile(name)
 	case ".npz":

@@ -30,7 +30,7 @@ func ReadPedestal(name string, inMemory Arrays, opt pedestal.Options) (p Pedesta
 	switch extension := setting.Extension(name); {
 	case found:
 	case extension == ".npy":
-		if means, err = npy.ReadFile(name); err != nil {
+		if means, err = readPlanes("the pedestal "+name, name); err != nil {
 			return p, err
 		}
 	case extension == ".h5":
