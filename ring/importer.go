@@ -39,6 +39,9 @@ const Forever time.Duration = math.MaxInt64
 type ImporterOptions struct {
 	// Timeout is how long the copy of a published frame may take; default 5 s. The frame stays due after it.
 	Timeout time.Duration
+	// Spin is how long a wait for a frame keeps its core busy before it sleeps. A reader that
+	// spins has a frame sooner, since waking a core is slow. It may be Forever.
+	Spin time.Duration
 }
 
 // ImporterStats is what an importer has seen, over all sessions.
@@ -55,7 +58,7 @@ type ImporterStats struct {
 type Importer struct {
 	dev            *device.Device
 	name           string
-	timeout        time.Duration
+	timeout, spin  time.Duration
 	host, resident *stage.Pool
 	closing        atomic.Bool
 
@@ -75,10 +78,13 @@ func NewImporter(dev *device.Device, name string, opt ImporterOptions) (*Importe
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	if dev == nil || opt.Timeout < 0 {
-		return nil, named(name, errors.New("there is no device, or the timeout is negative"))
+	if dev == nil || opt.Timeout < 0 || opt.Spin < 0 {
+		return nil, named(name, errors.New("there is no device, or the timeout or the spin is negative"))
 	}
-	r := &Importer{dev: dev, name: name, timeout: cmp.Or(opt.Timeout, 5*time.Second), host: stage.NewPool(dev.AllocHost), resident: stage.NewPool(dev.Alloc)}
+	r := &Importer{
+		dev: dev, name: name, timeout: cmp.Or(opt.Timeout, 5*time.Second), spin: opt.Spin,
+		host: stage.NewPool(dev.AllocHost), resident: stage.NewPool(dev.Alloc),
+	}
 	if err := r.connect(); err != nil {
 		return nil, named(name, err)
 	}
@@ -193,6 +199,8 @@ func (r *Importer) next(ctx context.Context, wait time.Duration, pool *stage.Poo
 			return r.disconnect()
 		case left <= 0:
 			return nil, NoFrame, nil
+		case !found && time.Since(start) < r.spin:
+			c.spin(rings, min(left, tick, r.spin-time.Since(start)))
 		case !found:
 			c.sleep(rings, min(left, tick))
 		}
@@ -215,6 +223,17 @@ func (r *Importer) disconnect() (*Frame, Outcome, error) {
 
 // eager is how long a wait that is about to end spins rather than sleeps.
 const eager = 500 * time.Microsecond
+
+// spin is sleep without giving up the core.
+func (c *connection) spin(rings uint32, limit time.Duration) {
+	runtime.Gosched()
+	if c.stock() { // only a look at its slots tells of a frame
+		return
+	}
+	for start := time.Now(); c.seat.bell.Rings() == rings && time.Since(start) < limit; {
+		_, _ = c.slots.events[0].Done() // which keeps the driver's code and data in the cache
+	}
+}
 
 func (c *connection) sleep(rings uint32, limit time.Duration) {
 	if c.stock() { // it rings no bell on Linux

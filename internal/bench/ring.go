@@ -34,6 +34,7 @@ type RingOptions struct {
 type ringCase struct {
 	acquire, reader, paced bool
 	busy                   bool // between paced frames the exporter works, as one that makes them would, and does not sleep
+	spins                  bool // the reader does
 }
 
 func ringName() string { return fmt.Sprintf("photonflow_bench_%d_%x", os.Getpid(), rand.Uint32()) }
@@ -49,7 +50,10 @@ func Ring(ctx context.Context, setup Setup, opt RingOptions) error {
 	fmt.Fprintf(setup.Out, "%-8s %-6s %-8s %7s %7s %7s %7s %7s %9s %6s %9s %8s %21s\n", "call", "reader", "pace",
 		"mean", "median", "p95", "p99", "max", "calls/s", "allocs", "published", "received", "to reader: p50, p99")
 	var rows []row
-	for _, c := range []ringCase{{}, {acquire: true}, {reader: true}, {reader: true, paced: true}, {true, true, true, false}, {false, true, true, true}} {
+	for _, c := range []ringCase{
+		{}, {acquire: true}, {reader: true}, {reader: true, paced: true}, {acquire: true, reader: true, paced: true},
+		{reader: true, paced: true, busy: true}, {reader: true, paced: true, busy: true, spins: true},
+	} {
 		if c.reader && opt.NoReader {
 			continue
 		}
@@ -132,7 +136,8 @@ func (c ringCase) run(ctx context.Context, setup Setup, opt RingOptions) (row, e
 	defer stream.Close()
 	var reader *child
 	if c.reader {
-		if reader, err = startChild(ctx, opt.Child(ctx, "bench", "ring-reader", e.Spec().Name, dev.Info().ID)); err == nil {
+		args := []string{"bench", "ring-reader", e.Spec().Name, dev.Info().ID, fmt.Sprint("--spin=", c.spins)}
+		if reader, err = startChild(ctx, opt.Child(ctx, args...)); err == nil {
 			err = reader.attach(e)
 		}
 		if err != nil {
@@ -193,6 +198,9 @@ func (c ringCase) report(w io.Writer, opt RingOptions, calls, arrivals []time.Du
 	if c.reader {
 		reader = "yes"
 	}
+	if c.spins {
+		reader = "spins"
+	}
 	if c.paced {
 		pace = opt.Period.String()
 	}
@@ -228,10 +236,14 @@ func percentile(times []time.Duration, p int) float64 {
 // timedFrame as a stream ID marks the frames after the warm-up.
 const timedFrame = 1
 
-// RingReader sleeps on a ring until it closes, and launches nothing. Then it writes, for each timed frame, how long
+// RingReader sleeps or spins on a ring until it closes, and launches nothing. Then it writes, for each timed frame, how long
 // after the start of its export it had the finished frame.
-func RingReader(ctx context.Context, dev *device.Device, name string, out io.Writer) error {
-	r, err := ring.NewImporter(dev, name, ring.ImporterOptions{})
+func RingReader(ctx context.Context, dev *device.Device, name string, spin bool, out io.Writer) error {
+	var opt ring.ImporterOptions
+	if spin {
+		opt.Spin = ring.Forever
+	}
+	r, err := ring.NewImporter(dev, name, opt)
 	if err != nil {
 		return err
 	}

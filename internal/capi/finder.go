@@ -15,6 +15,7 @@ type finder struct {
 	dev        *device.Device
 	rows, cols int
 	inFlight   int
+	threads    int
 	turn       chan struct{} // held for a step of a feed
 }
 
@@ -88,7 +89,7 @@ func newFinder(r request, a finderSettings) (any, error) {
 		return nil, err
 	}
 	return map[string]any{
-		"finder": owned(&finder{f, dev, a.Rows, a.Cols, f.Options().InFlight, make(chan struct{}, 1)}, func() { _ = f.Close() }),
+		"finder": owned(&finder{f, dev, a.Rows, a.Cols, f.Options().InFlight, a.Threads, make(chan struct{}, 1)}, func() { _ = f.Close() }),
 		"device": dev.Info().ID,
 	}, nil
 }

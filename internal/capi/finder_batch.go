@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 
 	"github.com/photonflow/photonflow/cluster"
@@ -16,26 +15,33 @@ import (
 // A collected batch is what Python's BatchView needs. It holds the records and no slot of the finder, so a view
 // that is kept blocks nothing.
 type collected struct {
-	Records ownedHandle `json:"records"`
-	Counts  []int       `json:"counts"`
-	First   uint64      `json:"first"`
-	Last    bool        `json:"last"` // of its feed
+	Records *ownedHandle `json:"records,omitempty"`
+	Copy    *givenArray  `json:"copy,omitempty"` // in their place, if Python is to own them
+	Counts  []int        `json:"counts"`
+	First   uint64       `json:"first"`
+	Last    bool         `json:"last"` // of its feed
 }
 
-func (f *finder) collect(ctx context.Context, t cluster.Ticket, first uint64) (*collected, error) {
+func (f *finder) collect(ctx context.Context, t cluster.Ticket, first uint64, own bool) (*collected, error) {
 	v, err := f.CollectView(ctx, t)
 	if err != nil {
 		return nil, err
 	}
 	defer v.Release()
 	records, err := v.Records()
-	if err == nil {
-		err = records.Retain()
-	}
 	if err != nil {
 		return nil, err
 	}
-	return &collected{Records: owned(records, records.Release), Counts: v.Counts(), First: first}, nil
+	c := &collected{Counts: v.Counts(), First: first}
+	if own {
+		c.Copy, err = giveCopy(records, f.threads)
+		return c, err
+	}
+	if err := records.Retain(); err != nil {
+		return nil, err
+	}
+	c.Records = new(owned(records, records.Release))
+	return c, nil
 }
 
 // drop ends a ticket, if it is still valid.
@@ -50,6 +56,7 @@ type feed struct {
 	finder *finder
 	chunk  int
 	depth  int
+	own    bool
 
 	mu              sync.Mutex
 	closed          bool
@@ -88,7 +95,7 @@ func (d *feed) step(ctx context.Context) (*collected, error) {
 	if len(d.flying) == 0 {
 		return nil, nil
 	}
-	c, err := d.finder.collect(ctx, d.flying[0], d.frames.Numbers[d.done])
+	c, err := d.finder.collect(ctx, d.flying[0], d.frames.Numbers[d.done], d.own)
 	if err != nil {
 		return nil, err
 	}
@@ -107,20 +114,32 @@ func (d *feed) close() {
 	d.frames.Release()
 }
 
-// copyRecords spreads a copy on the host over the cores, and with it the page faults of a new array.
-func copyRecords(into []byte, records frame.Array) error {
-	if len(into) != records.ByteSize() {
+// copyRecords spreads a copy on the host over the threads, and with it the page faults of a new array.
+func copyRecords(into []byte, records frame.Array, threads int) error {
+	switch {
+	case len(into) != records.ByteSize():
 		return errors.New("the copy has the wrong size")
-	}
-	if records.OnGPU() && len(into) > 0 {
+	case records.OnGPU() && len(into) > 0:
 		return device.Copy(device.Wrap(into), 0, records.Buffer(), records.Offset(), len(into))
 	}
-	const block = 512 << 10
-	from := records.Bytes()
-	parallel.For(runtime.GOMAXPROCS(0), (len(into)+block-1)/block, func(_, b int) {
-		copy(into[b*block:min((b+1)*block, len(into))], from[b*block:])
-	})
+	parallel.Copy(threads, into, records.Bytes())
 	return nil
+}
+
+// newFeed returns one for the array "frames".
+func (f *finder) newFeed(r request, first uint64, chunk int, own bool) (*feed, error) {
+	frames, err := f.frames(r, first)
+	if err == nil {
+		err = frames.Retain()
+	}
+	if err != nil {
+		return nil, err
+	}
+	d := &feed{finder: f, frames: frames, chunk: cmp.Or(chunk, f.BatchFor(frames)), depth: 1, own: own}
+	if f.dev.IsGPU() || parallel.Threads(f.threads) > 1 { // otherwise nothing overlaps
+		d.depth = f.inFlight
+	}
+	return d, nil
 }
 
 func init() {
@@ -131,6 +150,7 @@ func init() {
 		Records ref[frame.Array]
 		First   uint64
 		Chunk   int
+		Own     bool
 	}
 	slow("finder.submit", func(r request, a args) (any, error) {
 		f := a.Finder.v
@@ -144,21 +164,24 @@ func init() {
 		}
 		return owned(t, func() { f.drop(t) }), nil
 	})
-	slow("finder.collect", func(r request, a args) (any, error) { return a.Finder.v.collect(r, a.Token.v, a.First) })
+	slow("finder.collect", func(r request, a args) (any, error) {
+		return a.Finder.v.collect(r, a.Token.v, a.First, a.Own)
+	})
 	quick("finder.feed", func(r request, a args) (any, error) {
-		f := a.Finder.v
-		frames, err := f.frames(r, a.First)
-		if err == nil {
-			err = frames.Retain()
-		}
+		d, err := a.Finder.v.newFeed(r, a.First, a.Chunk, a.Own)
 		if err != nil {
 			return nil, err
 		}
-		d := &feed{finder: f, frames: frames, chunk: cmp.Or(a.Chunk, f.BatchFor(frames)), depth: 1}
-		if f.dev.IsGPU() { // on the CPU nothing overlaps
-			d.depth = f.inFlight
-		}
 		return owned(d, d.close), nil
+	})
+	// One frame is soon done, and so stays on the caller's thread: waking another would take as long.
+	quick("finder.find_one", func(r request, a args) (any, error) {
+		d, err := a.Finder.v.newFeed(r, a.First, 1, true)
+		if err != nil {
+			return nil, err
+		}
+		defer d.close()
+		return d.step(r)
 	})
 	slow("finder.step", func(r request, a args) (any, error) { return a.Feed.v.step(r) })
 	quick("finder.records", func(_ request, a args) (any, error) {
@@ -172,6 +195,6 @@ func init() {
 			return nil, err
 		}
 		defer a.Records.v.Release()
-		return nil, copyRecords(r.arrays["into"].Bytes(), a.Records.v)
+		return nil, copyRecords(r.arrays["into"].Bytes(), a.Records.v, 0)
 	})
 }

@@ -183,17 +183,17 @@ func init() {
 	}{ring.ErrDamaged, "ring_damaged"})
 
 	quick("link.open_importer", func(_ request, a struct {
-		Device    deviceName
-		Name      string
-		Timeout   time.Duration
-		MustExist bool
+		Device        deviceName
+		Name          string
+		Timeout, Spin time.Duration
+		MustExist     bool
 	}) (any, error) {
 		dev, err := a.Device.open()
 		if err != nil {
 			return nil, err
 		}
 		m := &linkImporter{dev: dev}
-		if m.ring, err = ring.NewImporter(dev, a.Name, ring.ImporterOptions{Timeout: a.Timeout}); err != nil {
+		if m.ring, err = ring.NewImporter(dev, a.Name, ring.ImporterOptions{Timeout: a.Timeout, Spin: a.Spin}); err != nil {
 			return nil, err
 		}
 		if err := m.connect(); err != nil && a.MustExist {

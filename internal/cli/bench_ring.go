@@ -48,12 +48,16 @@ func newBenchRingCommand() *cobra.Command {
 }
 
 func newRingReaderCommand() *cobra.Command {
-	return &cobra.Command{Use: "ring-reader NAME DEVICE", Hidden: true, Args: positional("NAME", "DEVICE"), RunE: func(cmd *cobra.Command, args []string) error {
+	var spin bool
+	cmd := &cobra.Command{Use: "ring-reader NAME DEVICE", Hidden: true, Args: positional("NAME", "DEVICE")}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		dev, err := device.Open(args[1])
 		if err != nil {
 			return err
 		}
 		defer dev.Close()
-		return bench.RingReader(cmd.Context(), dev, args[0], cmd.OutOrStdout())
-	}}
+		return bench.RingReader(cmd.Context(), dev, args[0], spin, cmd.OutOrStdout())
+	}
+	cmd.Flags().BoolVar(&spin, "spin", false, "keep a core busy between frames")
+	return cmd
 }

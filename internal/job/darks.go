@@ -26,6 +26,7 @@ type darks struct {
 
 	runs  *darkRuns        // nil if there are none
 	saved calfile.Pedestal // as it was loaded, if there is one
+	early *training        // on those, if it is under way
 	codes source.GainCodes // of the dark runs' frames
 
 	given                          frame.Info    // the frames that fit was last called for

@@ -6,6 +6,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/fault"
 	"github.com/photonflow/photonflow/internal/pipeline"
 	"github.com/photonflow/photonflow/internal/source"
 	"github.com/photonflow/photonflow/pedestal"
@@ -16,31 +17,70 @@ func (d *darks) trainOnRun(ctx context.Context) error {
 	if d.runs == nil || d.trained {
 		return nil
 	}
-	p, err := d.empty(d.fitted)
-	if err != nil {
-		return err
+	again := d.runs.read != nil
+	if d.early == nil {
+		d.trainMeanwhile(ctx)
 	}
-	again := d.runs.read != nil // they were read before, for frames of another kind
-	d.runs.read = nil
-	for _, run := range d.runs.runs {
-		if again {
-			if err := run.Seek(run.End() - run.Info().Frames); err != nil {
-				return err
-			}
-		}
-		src := d.codes.Watch(d.watched(run))
-		d.runs.read = append(d.runs.read, src)
-		if err := d.addAll(ctx, p, src, run.Traits()); err != nil {
-			return err
-		}
+	early := d.early
+	d.early = nil
+	<-early.done
+	early.cancel()
+	d.runs.read = early.read
+	if early.err != nil {
+		return early.err
 	}
-	if err := d.adopt(p, d.runs.info.Name); err != nil {
+	if err := d.adopt(early.pedestal, d.runs.info.Name); err != nil {
 		return err
 	}
 	if d.spec.allGains() && !again {
-		d.trainingWarnings = d.runs.compareForced(p.Stats().GainFrames)
+		d.trainingWarnings = d.runs.compareForced(d.pedestal.Stats().GainFrames)
 	}
 	return nil
+}
+
+// A training reads the dark runs beside the rest of the start-up. Its results are set when done is closed.
+type training struct {
+	cancel   func()
+	done     chan struct{}
+	read     []frame.Source
+	pedestal *pedestal.Pedestal
+	err      error
+}
+
+// trainMeanwhile starts the work of trainOnRun, or does nothing if there is none. Until that is
+// called, or else stopTraining, the frames must not be fitted again.
+func (d *darks) trainMeanwhile(ctx context.Context) {
+	if d.runs == nil || d.trained || d.early != nil {
+		return
+	}
+	t := &training{done: make(chan struct{})}
+	ctx, t.cancel = context.WithCancel(ctx)
+	d.early = t
+	for _, run := range d.runs.runs {
+		t.read = append(t.read, d.codes.Watch(d.watched(run)))
+	}
+	t.pedestal, t.err = d.empty(d.fitted)
+	again := d.runs.read != nil // they were read before, for frames of another kind
+	go func() {
+		defer close(t.done)
+		for i, run := range d.runs.runs {
+			if t.err == nil && again {
+				t.err = run.Seek(run.End() - run.Info().Frames)
+			}
+			if t.err == nil {
+				t.err = fault.Catch(func() error { return d.addAll(ctx, t.pedestal, t.read[i], run.Traits()) })
+			}
+		}
+	}()
+}
+
+// stopTraining ends what trainMeanwhile has started, if trainOnRun has not.
+func (d *darks) stopTraining() {
+	if t := d.early; t != nil {
+		t.cancel()
+		<-t.done
+		d.early, d.runs.read = nil, t.read
+	}
 }
 
 // trainOnAll makes a new pedestal of the rest of a run.

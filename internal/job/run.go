@@ -51,7 +51,8 @@ func (r *Runner) Run(ctx context.Context, name string, outputs Outputs) (*Summar
 		return nil, err
 	}
 	defer data.Close()
-	run, err := r.Begin(ctx, data, outputs, Start{DarkFrames: darkFrames})
+	defer r.darks.stopTraining()
+	run, err := r.Begin(ctx, data, outputs, Start{DarkFrames: darkFrames, trainMeanwhile: true})
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +127,8 @@ type Start struct {
 	DarkFrames int
 	// Settings are recorded in the sidecars.
 	Settings map[string]any
+
+	trainMeanwhile bool // the caller will wait for the training, or stop it
 }
 
 // Begin gets ready for the frames of data, and creates the outputs, so that a bad name is refused before the long work.
@@ -139,6 +142,9 @@ func (r *Runner) Begin(ctx context.Context, data source.Sequence, outputs Output
 	inputs := append(append(r.inputFiles(), info.Name), traits.Paths()...)
 	if err := output.CheckNames(outputs.Files(), inputs); err != nil {
 		return nil, err
+	}
+	if start.trainMeanwhile && r.spec.Threads != 1 { // opening a GPU takes longer than most training
+		r.darks.trainMeanwhile(ctx)
 	}
 	dev, err := r.Device()
 	if err != nil {

@@ -222,12 +222,17 @@ def host_array(name: str, array: Any, dtype: DTypeLike | None = None) -> NDArray
     return converted
 
 
+@functools.cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    return dtype.name  # NumPy works it out anew each time, which takes microseconds
+
+
 def lend(name: str, array: Any, dtype: DTypeLike | None = None) -> Lent:
     """Return `array`, on the host or a GPU, as an argument for `call`. `name` is for messages."""
     if not on_gpu(array):
         host = host_array(name, array, dtype)
         # The buffer export stops ndarray.resize from moving the memory while Go has it.
-        return Lent(memoryview(host), host.ctypes.data, host.dtype.name, host.shape)
+        return Lent(memoryview(host), host.__array_interface__["data"][0], _name_of(host.dtype), host.shape)
     if isinstance(array, DeviceArray):
         lent = array._lent
     elif hasattr(array, "__dlpack_device__"):

@@ -21,6 +21,13 @@ class BatchToken:
         self._handle, self._first = handle, first
 
 
+def vectors_of(collected: dict[str, Any], record: np.dtype[Any]) -> list[ClusterVector]:
+    """Return the clusters of each frame of a batch that was collected as a copy."""
+    records, over = collected["copy"].view(record), ClusterVector._over
+    spans = itertools.pairwise(itertools.accumulate(collected["counts"], initial=0))
+    return [over(records[start:end], number) for number, (start, end) in enumerate(spans, collected["first"])]
+
+
 class BatchView:
     """The clusters of consecutive frames, in the finder's memory.
 
@@ -93,11 +100,6 @@ class BatchView:
         copy = np.empty(self.total_clusters * self._record.itemsize, np.uint8)
         call("finder.copy_records", records=self._held(), into=lend_output("into", copy))
         return copy.view(self._record)
-
-    def _vectors(self) -> list[ClusterVector]:
-        records = self._copy()
-        spans = enumerate(itertools.pairwise(self._starts), self._first)
-        return [ClusterVector._over(records[start:end], number) for number, (start, end) in spans]
 
     def _frame(self, frame_index: int) -> NDArray[Any]:
         i = self._index(frame_index)

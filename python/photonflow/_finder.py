@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from photonflow._arrays import lend, lend_mask, on_gpu
-from photonflow._batch import BatchToken, BatchView
+from photonflow._batch import BatchToken, BatchView, vectors_of
 from photonflow._native import Error, Handle, Lent, call, finite, warn_once
 from photonflow._vector import FOUND_SIZES, ClusterVector, format_of, pair, record_dtype
 
@@ -118,39 +118,41 @@ class _Finder:
         return {**reply["stats"], "warnings": reply["warnings"] or []}
 
     def _check(self) -> None:
-        passed = any(self._checked < n <= self._searched for n in _CHECK_FRAMES)
+        passed = self._checked < _CHECK_FRAMES[-1] and any(self._checked < n <= self._searched for n in _CHECK_FRAMES)
         if passed or (self._searched > self._checked and time.monotonic() > self._next_check):
             self.stats()
 
-    def _view(self, collected: dict[str, Any]) -> BatchView:
-        view = BatchView(collected, self._record)
-        self._searched += view.n_frames
-        return view
-
-    def _views(self, frames: Lent, first_frame: int, chunk: int = 0) -> Generator[BatchView, None, None]:
-        feed = self._call("feed", frames=frames, first=_at_least(0, "the frame number", first_frame), chunk=chunk)
+    def _steps(self, frames: Lent, first_frame: int, **options: int) -> Generator[dict[str, Any], None, None]:
+        """Yield each chunk of the frames as it is collected."""
+        feed = self._call("feed", frames=frames, first=_at_least(0, "the frame number", first_frame), **options)
         with contextlib.closing(feed):
             while collected := call("finder.step", feed=feed):
-                view, last = self._view(collected), collected["last"]
-                with view:
-                    yield view
-                if last:
+                self._searched += len(collected["counts"])
+                yield collected
+                if collected["last"]:
                     break
         self._check()
 
-    def _vectors(self, frames: Lent, first_frame: int) -> list[ClusterVector]:
-        with contextlib.closing(self._views(frames, first_frame)) as views:
-            return [vector for view in views for vector in view._vectors()]
+    def _views(self, frames: Lent, first_frame: int, chunk: int) -> Generator[BatchView, None, None]:
+        with contextlib.closing(self._steps(frames, first_frame, chunk=chunk)) as steps:
+            for collected in steps:
+                with BatchView(collected, self._record) as view:
+                    yield view
 
     def find_clusters(self, frame: Any, frame_number: int = 0) -> None:
         """Search one frame, and add its clusters to those that `steal_clusters` returns."""
-        found = self._vectors(self._lend("frame", frame, (2,)), frame_number)
+        number = _at_least(0, "the frame number", frame_number)
+        collected = self._call("find_one", frames=self._lend("frame", frame, (2,)), first=number)
+        found = ClusterVector._over(collected["copy"].view(self._record), number)
         with self._lock:
-            self._found += found
+            self._found.append(found)
+            self._searched += 1
+        self._check()
 
     def find_clusters_batched(self, frames: Any, first_frame: int = 0) -> list[ClusterVector]:
         """Search a stack of frames, and return the clusters of each."""
-        return self._vectors(self._lend("frames", frames, (3,)), first_frame)
+        with contextlib.closing(self._steps(self._lend("frames", frames, (3,)), first_frame, own=True)) as steps:
+            return [vector for collected in steps for vector in vectors_of(collected, self._record)]
 
     def steal_clusters(self, realloc_same_capacity: bool = False) -> ClusterVector:
         """Return what `find_clusters` has found since the last call, with the number of the last frame."""
@@ -314,18 +316,21 @@ class ClusterFinderCUDA(_Finder):
         first = _at_least(0, "first_frame", first_frame)
         return BatchToken(self._call("submit", frames=self._lend("frames", frames, (3,)), first=first), first)
 
-    def collect_view(self, token: BatchToken) -> BatchView:
-        """Wait for a batch, and return its clusters without a copy."""
+    def _collect(self, token: BatchToken, *, own: bool) -> dict[str, Any]:
         if not isinstance(token, BatchToken):
             raise TypeError(f"token is a {type(token).__name__}, and must be what submit_batch returned")
-        view = self._view(self._call("collect", token=token._handle, first=token._first))
+        collected: dict[str, Any] = self._call("collect", token=token._handle, first=token._first, own=own)
+        self._searched += len(collected["counts"])
         self._check()
-        return view
+        return collected
+
+    def collect_view(self, token: BatchToken) -> BatchView:
+        """Wait for a batch, and return its clusters without a copy."""
+        return BatchView(self._collect(token, own=False), self._record)
 
     def collect(self, token: BatchToken) -> list[ClusterVector]:
         """Wait for a batch, and return the clusters of each frame."""
-        with self.collect_view(token) as view:
-            return view._vectors()
+        return vectors_of(self._collect(token, own=True), self._record)
 
     @property
     def batch_chunk(self) -> int:

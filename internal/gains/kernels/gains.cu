@@ -16,31 +16,28 @@ struct Table {
 	bool codes;
 
 	__device__ const StageBlock& of(int i, int stage) const { return blocks[i / block * (codes ? 3 : 1) + stage]; }
+	__device__ int stage(unsigned word) const { return codes ? min(word >> 14, 2u) : 0; }
 	__device__ bool is_usable(int i) const { return usable[i / block] >> (i % block) & 1; }
 };
 
-// convert_pixel is the whole rule, for words that need not be ordinary.
-template <class T> __device__ T convert_pixel(const Table& t, int i, unsigned word, unsigned* counts) {
-	if (!t.is_usable(i)) return Marks<T>::bad();
-	const int stage = t.codes ? min(word >> 14, 2u) : 0;
-	const float factor = t.of(i, stage).factor[i % block];
+// convert_word is the whole rule for a usable pixel, whose word need not be ordinary. Result is what it gives if it is.
+template <class T> __device__ T convert_word(const Table& t, unsigned word, float result, unsigned* counts) {
 	int cause;
 	if (word == 0xFFFF) cause = lost;
 	else if (word == t.top || (t.codes && word == 0xC000)) cause = saturated;
 	else if (t.codes && word == 0x4000) cause = empty;
 	else if (t.codes && word >> 14 == 2) cause = invalid_code;
-	else if (factor != factor) cause = uncalibrated + stage;
-	else {
-		const int difference = (word << (t.codes ? 17 : 15)) - unsigned(t.of(i, stage).level[i % block]);
-		return narrow<T>(float(difference) * factor, counts);
-	}
+	else if (result != result) cause = uncalibrated + t.stage(word);
+	else return narrow<T>(result, counts);
 	atomicAdd(&counts[cause], 1);
 	return cause == saturated ? Marks<T>::saturated() : Marks<T>::bad();
 }
 
-template <class T>
-__device__ __noinline__ void convert_pixels(Table t, int first, int n, T* dst, const unsigned short* words, unsigned* counts) {
-	for (int k = 0; k < n; k++) dst[k] = convert_pixel<T>(t, first + k, words[k], counts);
+template <class T> __device__ T convert_pixel(const Table& t, int i, unsigned word, unsigned* counts) {
+	if (!t.is_usable(i)) return Marks<T>::bad();
+	const StageBlock& b = t.of(i, t.stage(word));
+	const int difference = (word << (t.codes ? 17 : 15)) - unsigned(b.level[i % block]);
+	return convert_word<T>(t, word, float(difference) * b.factor[i % block], counts);
 }
 
 constexpr int lane_pixels = 8;
@@ -66,10 +63,10 @@ template <class T> struct Lane {
 	int level[3][lane_pixels];
 	float factor[3][lane_pixels];
 	// A pixel that is bad in every frame gets a factor of 0, so that it stays on the fast path. Its mark is then set.
-	unsigned marks[words];
+	unsigned usable, marks[words];
 
 	__device__ Lane(const Table& t, int first) {
-		const unsigned usable = t.usable[first / block] >> (first % block);
+		usable = t.usable[first / block] >> (first % block);
 		Group<T> marked;
 #pragma unroll
 		for (int stage = 0; stage < 3; stage++) {
@@ -86,8 +83,9 @@ template <class T> struct Lane {
 		memcpy(marks, &marked, sizeof marks);
 	}
 
-	// convert takes all words for ordinary ones. It reports whether they and their results surely were.
-	template <bool Codes> __device__ bool convert(T* dst, uint4 loaded, unsigned tops) const {
+	// convert takes all words for ordinary ones, and then looks again unless they and their results surely were.
+	template <bool Codes> __device__ void convert(const Table& t, T* dst, uint4 loaded, unsigned* counts) const {
+		const unsigned tops = t.top * 0x00010001;
 		const unsigned pairs[4] = {loaded.x, loaded.y, loaded.z, loaded.w};
 		unsigned odd = 0;
 #pragma unroll
@@ -97,7 +95,7 @@ template <class T> struct Lane {
 			if (Codes) odd |= zero_halves(pair & 0x7FFF7FFF ^ 0x40004000) | pair & ~(pair << 1);
 		}
 		Group<T> results;
-		float squares = 0;
+		float xs[lane_pixels], squares = 0;
 #pragma unroll
 		for (int k = 0; k < lane_pixels; k++) {
 			const unsigned word = k % 2 ? pairs[k / 2] & 0xFFFF0000 : pairs[k / 2] << 16;
@@ -106,7 +104,7 @@ template <class T> struct Lane {
 			float f = factor[0][k];
 			if (Codes && int(shifted) < 0) l = level[1][k], f = factor[1][k];
 			if (Codes && int(word) < 0) l = level[2][k], f = factor[2][k];
-			const float x = float(int(shifted - unsigned(l))) * f;
+			const float x = xs[k] = float(int(shifted - unsigned(l))) * f;
 			squares = fmaf(x, x, squares);
 			results.at[k] = Marks<T>::round(x);
 		}
@@ -121,36 +119,29 @@ template <class T> struct Lane {
 		for (int i = 0; i < words; i += 4) {
 			__stcs(reinterpret_cast<uint4*>(dst) + i / 4, make_uint4(bits[i], bits[i + 1], bits[i + 2], bits[i + 3]));
 		}
-		return !(odd & 0x80008000) && squares < Marks<T>::limit * Marks<T>::limit;
+		if (!(odd & 0x80008000) && squares < Marks<T>::limit * Marks<T>::limit) return;
+#pragma unroll
+		for (int k = 0; k < lane_pixels; k++) {
+			const unsigned word = pairs[k / 2] >> 16 * (k % 2) & 0xFFFF;
+			if (usable >> k & 1) dst[k] = convert_word<T>(t, word, xs[k], counts);
+		}
 	}
 };
 
 // convert_groups gives each thread 8 pixels of n frames, which must be aligned.
 template <class T, bool Codes>
 __device__ void convert_groups(const Table& t, int first, T* dst, const unsigned short* words, int n, unsigned* counts) {
-	constexpr int ahead = 4;  // frames whose loads are in flight at once
-	constexpr int round = 32; // frames after which those that were not ordinary are done again
+	constexpr int ahead = 4; // frames whose loads are in flight at once
 	const Lane<T> lane(t, first);
-	const unsigned tops = t.top * 0x00010001;
-	for (; n > 0; n -= round, dst += size_t(round) * t.pixels, words += size_t(round) * t.pixels) {
-		const int frames = min(n, round);
-		const unsigned short* next = words;
-		T* out = dst;
-		uint4 loaded[ahead] = {};
+	uint4 loaded[ahead] = {};
 #pragma unroll
-		for (int j = 0; j < ahead; j++, next += t.pixels) load_if(j < frames, next, loaded[j]);
-		unsigned again = 0;
+	for (int j = 0; j < ahead; j++, words += t.pixels) load_if(j < n, words, loaded[j]);
 #pragma unroll 1
-		for (int f = 0; f < frames; f += ahead) {
+	for (; n > 0; n -= ahead) {
 #pragma unroll
-			for (int j = 0; j < ahead; j++, next += t.pixels, out += t.pixels) {
-				if (f + j < frames && !lane.template convert<Codes>(out, loaded[j], tops)) again |= 1 << (f + j);
-				load_if(f + j + ahead < frames, next, loaded[j]);
-			}
-		}
-		for (; again; again &= again - 1) {
-			const size_t at = size_t(__ffs(again) - 1) * t.pixels;
-			convert_pixels(t, first, lane_pixels, dst + at, words + at, counts);
+		for (int j = 0; j < ahead; j++, words += t.pixels, dst += t.pixels) {
+			if (j < n) lane.template convert<Codes>(t, dst, loaded[j], counts);
+			load_if(j + ahead < n, words, loaded[j]);
 		}
 	}
 }
@@ -163,7 +154,9 @@ __device__ void convert(const Table& t, T* dst, const unsigned short* words, int
 	if (!aligned) {
 		for (int f = from; f < to && first < t.pixels; f++) {
 			const size_t at = size_t(f) * t.pixels + first;
-			convert_pixels(t, first, min(lane_pixels, t.pixels - first), dst + at, words + at, tally.counts);
+			for (int k = 0; k < min(lane_pixels, t.pixels - first); k++) {
+				dst[at + k] = convert_pixel<T>(t, first + k, words[at + k], tally.counts);
+			}
 		}
 	} else if (first < t.pixels) {
 		const size_t at = size_t(from) * t.pixels + first;

@@ -61,6 +61,7 @@ class Importer:
             device=default if cuda is None else device_name(cuda),
             name=spec.shm_name,
             timeout=1 << 62 if timeout is None else max(timeout, 1),
+            spin=nanoseconds(max(self.policy.wait_spin_us, 0) / 1000) or 0,
             mustexist=not self.policy.reconnect_enabled,
         )
         stats = self.get_stats()

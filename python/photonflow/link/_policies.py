@@ -68,8 +68,8 @@ class ExportPolicy:
 class ImportPolicy:
     """An importer's settings.
 
-    Without `reconnect_enabled` the ring must be there at the start, and its first `SHUTDOWN` is final. The other
-    fields are cuda-link's, and have no effect here.
+    Without `reconnect_enabled` the ring must be there at the start, and its first `SHUTDOWN` is final. A wait for
+    a frame spins for `wait_spin_us`, and then sleeps. The other fields are cuda-link's, and have no effect here.
     """
 
     wait_spin_us: int = 500
@@ -95,8 +95,8 @@ class ImportPolicy:
 
     @classmethod
     def low_latency(cls) -> "ImportPolicy":
-        """Return the defaults, which are the fastest."""
-        return cls()
+        """Return settings with which a wait spins for a tenth of a second, and so keeps a core busy."""
+        return cls(wait_spin_us=100_000)
 
     @classmethod
     def for_testing(cls) -> "ImportPolicy":
