@@ -121,8 +121,9 @@ func (h *Histogram) allocate() error {
 func (h *Histogram) allocateOnHost(counts, staging int) error {
 	const state = 64 // bytes for each pixel: its pedestal, and the copies that setting that makes
 	c := h.cfg
-	err := memory.CheckArray(counts+staging+state*c.pixels(), "%d×%d pixels with %d bins of %v",
-		c.rows, c.cols, c.Bins, c.CountType)
+	err := memory.CheckArray(counts+staging+state*c.pixels(),
+		"%d×%d pixels with %d bins of %v need %.2f GiB; with their frames they",
+		c.rows, c.cols, c.Bins, c.CountType, float64(counts)/(1<<30))
 	if err == nil {
 		h.counts, err = h.dev.Alloc(counts)
 	}

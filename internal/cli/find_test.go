@@ -184,7 +184,8 @@ func TestFindRefusesFlags(t *testing.T) {
 		"find data.npy --dark-frames 100 --frames 100":        "within the 100 dark frames",
 		findNpy + "--force --hitmap ./dark.npy":               "would replace the input dark.npy",
 		findRaw + "--force -o data_master_0":                  "would replace the input data_master_0.json",
-		findRaw + "--force -o data_d0_f0_0.raw":               "must not end in .raw",
+		findRaw + "--force -o other.raw":                      "must not end in .raw",
+		findRaw + "--force -o data_d0_f0_0.raw":               "would replace the input",
 		findNpy + "--force --hitmap h.npy --write-mask h.npy": "two outputs",
 		findNpy + "-o a.clust -o ./a.clust.json":              "two outputs",
 	} {

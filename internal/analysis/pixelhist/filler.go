@@ -67,8 +67,9 @@ func (h *Filler) check() error {
 	}
 	if !h.env.Device.IsGPU() { // there a stand-in would keep its address space
 		const batch = 160 << 20 // of frames, in which small fills collect
-		err := memory.CheckArray(size+batch, "%d×%d pixels with %d bins of %v",
-			info.Rows, info.Cols, opt.Bins, opt.CountType)
+		err := memory.CheckArray(size+batch,
+			"%d×%d pixels with %d bins of %v need %.2f GiB; with their frames they",
+			info.Rows, info.Cols, opt.Bins, opt.CountType, float64(size)/(1<<30))
 		if err != nil {
 			return fmt.Errorf("histogram: %w; use fewer bins or a smaller count type", err)
 		}
