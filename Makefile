@@ -64,6 +64,7 @@ gpu-tests:
 bench-aare: build library venv
 	PYTHONPATH=python $(VENV) benchmarks/against_aare.py
 	PYTHONPATH=python $(VENV) benchmarks/whole_job.py
+	PYTHONPATH=python $(VENV) benchmarks/conversion.py
 
 clean:
 	rm -rf build python/photonflow/libphotonflow.*

@@ -172,6 +172,13 @@ def view_rate(darks: Frames, frames: Frames, device: str) -> float:
     return rate
 
 
+def owned_rate(darks: Frames, frames: Frames, device: str) -> float:
+    with photonflow.ClusterFinderCUDA(darks.shape[1:], (3, 3), n_streams=4, device=device) as finder:
+        finder.push_pedestal_frame(darks)
+        finder.register_input_buffer(frames)
+        return median_rate(finder.find_clusters_batched, frames)
+
+
 def fill_rate(frames: Any, device: str, pin: bool = False) -> float:
     _, rows, cols = frames.shape
     with photonflow.PixelHistogramCUDA(rows, cols, BINS, *RAW_RANGE, np.uint16, device=device) as histogram:
@@ -208,7 +215,7 @@ def export_times(cuda: link.GpuAdapter | link.HostAdapter, pause: float, count: 
 def compare_on_gpu(ours: Photonflow, darks: Frames, data: Frames) -> None:
     # The command goes first: it refuses a GPU that this process is using.
     flags = ("--frames", GPU_FRAMES, "--batch", BATCH, "--repeats", GPU_PASSES)
-    (view,) = ours.bench("finder", "throughput.csv", "--paths", "view", "--sizes", 3, "--streams", 4, *flags)
+    view, copy = ours.bench("finder", "throughput.csv", "--paths", "view,copy", "--sizes", 3, "--streams", 4, *flags)
     fills = {
         row["path"]: row
         for row in ours.bench("hist", "histogram.csv", "--bins", BINS, "--threads", os.cpu_count(), *flags)
@@ -222,6 +229,7 @@ def compare_on_gpu(ours: Photonflow, darks: Frames, data: Frames) -> None:
     print(f"frames/s on the GPU, median of {GPU_PASSES} passes over {GPU_FRAMES} frames")
     print(f"{'work':<22}{'Go':>10}{'Python':>10}{'share':>8}")
     report("finder 3x3, views", view, view_rate(darks, frames, ours.device))
+    report("finder 3x3, owned", copy, owned_rate(darks, frames, ours.device))
     report("histogram, pinned", fills["pinned"], fill_rate(frames, ours.device, pin=True))
     report("histogram, pageable", fills["pageable"], fill_rate(frames, ours.device))
     if importlib.util.find_spec("cupy"):

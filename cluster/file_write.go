@@ -15,6 +15,7 @@ import (
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/output"
+	"github.com/photonflow/photonflow/internal/parallel"
 )
 
 // WriterOptions are the settings of a Writer.
@@ -33,6 +34,7 @@ type Writer struct {
 	wide       int // frames whose number is too large for an int32
 
 	out     vectorWriter
+	mapped  mappedWriter
 	headers []byte
 	frames  []Clusters
 	parts   [][]byte
@@ -112,7 +114,9 @@ func (w *Writer) replaceSidecar(text []byte) error {
 
 // Write appends frames, empty ones too. The file keeps the low 32 bits of each number; see Warnings. Once the
 // system has refused a write, every call returns that error.
-func (w *Writer) Write(frames ...Clusters) error {
+func (w *Writer) Write(frames ...Clusters) error { return w.write(frames, 1) }
+
+func (w *Writer) write(frames []Clusters, threads int) error {
 	if w.err != nil {
 		return w.err
 	}
@@ -140,7 +144,11 @@ func (w *Writer) Write(frames ...Clusters) error {
 			w.parts = append(w.parts, c.Records)
 		}
 	}
-	w.err = output.CannotWrite(w.data.Path(), w.out.write(w.data.File, w.parts))
+	done, err := w.mapped.write(w.data.File, w.sidecar.Bytes, w.parts, threads)
+	if !done && err == nil {
+		err = w.out.write(w.data.File, w.parts)
+	}
+	w.err = output.CannotWrite(w.data.Path(), err)
 	clear(w.parts)
 	w.sidecar, w.wide = s, w.wide+wide
 	return w.err
@@ -157,7 +165,7 @@ func (w *Writer) WriteView(v *View) error {
 		w.frames = append(w.frames, c)
 	}
 	defer clear(w.frames)
-	return w.Write(w.frames...)
+	return w.write(w.frames, parallel.Threads(v.threads))
 }
 
 // Warnings has the code wide_frame_numbers if a number so far did not fit the file's int32.
@@ -200,6 +208,7 @@ func (w *Writer) Commit(finished bool, warnings ...frame.Warning) error {
 // Close ends a writer that was not committed. The files keep their partial names, or are removed if no frame was
 // given. After Commit it does nothing, so it may be deferred.
 func (w *Writer) Close() error {
+	w.mapped.window.Close()
 	w.err = cmp.Or(w.err, output.CannotWrite(w.data.Path(), fs.ErrClosed))
 	if w.sidecar.Frames == 0 {
 		w.side.Abort()

@@ -10,8 +10,8 @@ import (
 //go:generate go run -C _generate . -out ../cpu_amd64.s
 
 // A convertFunc converts blocks of words as if all were ordinary. For each block it leaves in odd a bit for each
-// usable pixel whose word or result is not, and it returns 0 if there is none. It prefetches the words that lie ahead
-// bytes further on, which need not exist.
+// usable pixel whose word or result is not, and it returns 0 if there is none. It prefetches the same pixels of the
+// next frame, whose words lie ahead bytes further on, and need not exist.
 type convertFunc func(dst unsafe.Pointer, words *uint16, constants *stageBlock, usable, odd *uint16,
 	blocks, ahead int, top uint16) (anyOdd uint32)
 

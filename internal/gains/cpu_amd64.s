@@ -34,6 +34,7 @@ TEXT ·convertOneInt16(SB), NOSPLIT, $0-68
 
 block:
 	PREFETCHT1   (CX)(R8*1)
+	PREFETCHT1   (AX)(R8*1)
 	VMOVDQU      (CX), Y3
 	VPCMPEQW     Y3, Y1, Y4
 	VPCMPEQW     Y3, Y0, Y3
@@ -106,6 +107,7 @@ TEXT ·convertThreeInt16(SB), NOSPLIT, $0-68
 
 block:
 	PREFETCHT1   (CX)(R8*1)
+	PREFETCHT1   (AX)(R8*1)
 	VMOVDQU      (CX), Y5
 	VPCMPEQW     Y5, Y1, Y6
 	VPCMPEQW     Y5, Y0, Y7
@@ -235,6 +237,7 @@ TEXT ·convertOneInt32(SB), NOSPLIT, $0-68
 
 block:
 	PREFETCHT1   (CX)(R8*1)
+	PREFETCHT1   (AX)(R8*2)
 	VMOVDQU      (CX), Y3
 	VPCMPEQW     Y3, Y1, Y4
 	VPCMPEQW     Y3, Y0, Y3
@@ -304,6 +307,7 @@ TEXT ·convertThreeInt32(SB), NOSPLIT, $0-68
 
 block:
 	PREFETCHT1   (CX)(R8*1)
+	PREFETCHT1   (AX)(R8*2)
 	VMOVDQU      (CX), Y5
 	VPCMPEQW     Y5, Y1, Y6
 	VPCMPEQW     Y5, Y0, Y7
@@ -431,6 +435,7 @@ TEXT ·convertOneFloat32(SB), NOSPLIT, $0-68
 
 block:
 	PREFETCHT1   (CX)(R8*1)
+	PREFETCHT1   (AX)(R8*2)
 	VMOVDQU      (CX), Y2
 	VPCMPEQW     Y2, Y1, Y3
 	VPCMPEQW     Y2, Y0, Y2
@@ -498,6 +503,7 @@ TEXT ·convertThreeFloat32(SB), NOSPLIT, $0-68
 
 block:
 	PREFETCHT1   (CX)(R8*1)
+	PREFETCHT1   (AX)(R8*2)
 	VMOVDQU      (CX), Y4
 	VPCMPEQW     Y4, Y1, Y5
 	VPCMPEQW     Y4, Y0, Y6

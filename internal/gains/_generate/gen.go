@@ -71,6 +71,7 @@ func convert(name string, t valueType, stages int) {
 
 	Label("block")
 	PREFETCHT1(words.Idx(ahead, 1))
+	PREFETCHT1(dst.Idx(ahead, uint8(t.size/2)))
 	all, unusual, test := YMM(), YMM(), YMM()
 	VMOVDQU(words, all)
 	VPCMPEQW(all, lost, unusual)

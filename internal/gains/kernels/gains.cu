@@ -46,13 +46,6 @@ template <class T> struct alignas(16) Group {
 	T at[lane_pixels];
 };
 
-// load_if leaves words as they are unless they are wanted. In C++ the compiler would wait for the load, to copy them.
-__device__ inline void load_if(bool wanted, const unsigned short* from, uint4& words) {
-	asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%5]; }"
-		: "+r"(words.x), "+r"(words.y), "+r"(words.z), "+r"(words.w)
-		: "r"(unsigned(wanted)), "l"(from));
-}
-
 // zero_halves sets the top bit of each half of x that is 0, and perhaps of the upper half if the lower one is.
 __device__ inline unsigned zero_halves(unsigned x) { return (x - 0x00010001) & ~x; }
 
@@ -131,18 +124,22 @@ template <class T> struct Lane {
 // convert_groups gives each thread 8 pixels of n frames, which must be aligned.
 template <class T, bool Codes>
 __device__ void convert_groups(const Table& t, int first, T* dst, const unsigned short* words, int n, unsigned* counts) {
-	constexpr int ahead = 4; // frames whose loads are in flight at once
+	// Loads into registers cannot overlap enough, since the wait for one is a wait for all. Prefetches can.
+	constexpr int ahead = 6;
+	const auto prefetch = [&](int f) {
+		if (f < n) asm volatile("prefetch.global.L2 [%0];" : : "l"(words + size_t(f) * t.pixels));
+	};
+	const auto load = [&](int f) { return __ldcs(reinterpret_cast<const uint4*>(words + size_t(f) * t.pixels)); };
+	if (n <= 0) return;
+	for (int f = 0; f < ahead; f++) prefetch(f);
 	const Lane<T> lane(t, first);
-	uint4 loaded[ahead] = {};
-#pragma unroll
-	for (int j = 0; j < ahead; j++, words += t.pixels) load_if(j < n, words, loaded[j]);
+	uint4 next = load(0);
 #pragma unroll 1
-	for (; n > 0; n -= ahead) {
-#pragma unroll
-		for (int j = 0; j < ahead; j++, words += t.pixels, dst += t.pixels) {
-			if (j < n) lane.template convert<Codes>(t, dst, loaded[j], counts);
-			load_if(j + ahead < n, words, loaded[j]);
-		}
+	for (int f = 0; f < n; f++, dst += t.pixels) {
+		const uint4 now = next;
+		next = load(min(f + 1, n - 1));
+		prefetch(f + ahead);
+		lane.template convert<Codes>(t, dst, now, counts);
 	}
 }
 
