@@ -64,21 +64,34 @@ func (s *stackReader) narrowFrame(out, in []byte, position int) error {
 
 // narrowQuickly works on 64 bits at a time. It reports false if it cannot, or if a value does not fit.
 func narrowQuickly(out, in []byte, dtype frame.DType) bool {
+	const step = 64
+	if len(in)%step != 0 {
+		return false
+	}
 	le := binary.LittleEndian
 	var all uint64
 	switch dtype {
 	case frame.Int16:
-		for ; len(in) >= 32; in = in[32:] {
-			all |= le.Uint64(in) | le.Uint64(in[8:]) | le.Uint64(in[16:]) | le.Uint64(in[24:])
+		blocks := raw.As[[step]byte](in)
+		for i := range blocks {
+			b := &blocks[i]
+			all |= (le.Uint64(b[0:]) | le.Uint64(b[8:])) | (le.Uint64(b[16:]) | le.Uint64(b[24:])) |
+				((le.Uint64(b[32:]) | le.Uint64(b[40:])) | (le.Uint64(b[48:]) | le.Uint64(b[56:])))
 		}
-		return len(in) == 0 && all&0x8000_8000_8000_8000 == 0
+		return all&0x8000_8000_8000_8000 == 0
 	case frame.Int32, frame.Uint32:
-		for ; len(in) >= 16 && len(out) >= 8; in, out = in[16:], out[8:] {
-			a, b := le.Uint64(in), le.Uint64(in[8:])
-			all |= a | b
-			le.PutUint64(out, uint64(uint32(a|a>>16))|(b|b>>16)<<32)
+		blocks := raw.As[[step / 2]byte](in)
+		halves := raw.As[[step / 4]byte](out)[:len(blocks)]
+		for i := range blocks {
+			b, half := &blocks[i], &halves[i]
+			w, x, y, z := le.Uint64(b[0:]), le.Uint64(b[8:]), le.Uint64(b[16:]), le.Uint64(b[24:])
+			all |= (w | x) | (y | z)
+			le.PutUint32(half[0:], uint32(w|w>>16))
+			le.PutUint32(half[4:], uint32(x|x>>16))
+			le.PutUint32(half[8:], uint32(y|y>>16))
+			le.PutUint32(half[12:], uint32(z|z>>16))
 		}
-		return len(in) == 0 && all&0xffff0000_ffff0000 == 0
+		return all&0xffff0000_ffff0000 == 0
 	}
 	return false
 }

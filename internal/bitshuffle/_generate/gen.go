@@ -189,6 +189,11 @@ func unshuffle(size int) {
 				VMOVDQU(v[m], s.slot(m*size+j))
 				release(v[m])
 			}
+			// The output is seldom in the cache, and the stores below would wait for each line.
+			const ahead, line = 2048, 64
+			for at := 0; at < 8*vector; at += line {
+				PREFETCHT0(s.elements.Offset(ahead + 8*vector*j + at))
+			}
 		}
 		for column := 0; column < group; column += 16 {
 			for half := range 2 {
