@@ -173,6 +173,8 @@ def test_virtual_datasets_with_no_end(tmp_path, numbered):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         h5py.h5d.create(file.id, b"frames", h5py.h5t.STD_U16LE, space(0, 0, 1, 1, 1), dcpl=plist)
     np.testing.assert_array_equal(read(tmp_path / "a.h5"), FRAMES[:12])
+    (tmp_path / "part1.h5").unlink()
+    refused(tmp_path / "a.h5", "part1.h5 is missing")
 
 
 def test_gaps_between_modules_are_masked(tmp_path):
@@ -249,6 +251,8 @@ def test_what_cannot_be_read_says_why(tmp_path, capfd):
         "absent": r"no such dataset or group; the file has /blosc \(13x22x37\)",
     }.items():
         refused(f"{tmp_path}/a.h5::/{name}", message)
+    with h5py.File(tmp_path / "a.h5", "a"):
+        refused(tmp_path / "a.h5", "a program is writing it")
     (tmp_path / "cut.h5").write_bytes((tmp_path / "a.h5").read_bytes()[:9000])
     refused(tmp_path / "cut.h5", "cut.h5: cut short")
     (tmp_path / "text.h5").write_text("no frames")

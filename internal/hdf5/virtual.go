@@ -28,7 +28,7 @@ const (
 	maxDepth       = 8  // of virtual datasets whose sources are virtual
 	maxIdleSources = 64 // that stay open after a read that did not use them
 	maxMappings    = 1 << 22
-	maxPlaneSize   = 1 << 30
+	maxPlaneSize   = 1 << 28
 )
 
 // sourceName is a dataset as a mapping names it.
@@ -112,6 +112,12 @@ func (v *virtual) addPattern(d *Dataset, name sourceName, from, to selection) er
 		return errors.New("a mapping has another rank than the dataset")
 	case !numbered:
 		return v.add(d, expand(0), from, to)
+	}
+	// The library ends the dataset at the first source that it does not find.
+	if _, err := locate(d.file, expand(to[axis].count+1).file); err == nil {
+		if _, err := locate(d.file, expand(to[axis].count).file); err != nil {
+			return err
+		}
 	}
 	for block := range to[axis].count {
 		one := slices.Clone(to)
