@@ -132,14 +132,14 @@ def test_a_library_that_insists_on_its_lock_writes_the_same_file(raw, tmp_path):
 def writers(small, out):
     return [
         ("convert", small / "data.npy", out),
-        ("hist", small / "data.npy", "--device", "cpu", "--bins", 200, "--results", out),
+        ("hist", small / "data.npy", "--bins", 64, "--range", "0:65536", "--count-type", "uint8", "--results", out),
     ]
 
 
 def test_a_full_disk_keeps_the_earlier_file(photonflow, tmp_path, tmp_path_factory):
     # The limit also holds for the private copy of libhdf5, so the outputs must be larger than that.
     out, folder = tmp_path / "a.h5", tmp_path_factory.mktemp("noise")
-    np.save(folder / "data.npy", np.random.default_rng(2).integers(0, 1 << 16, (64, 256, 384), np.uint16))
+    np.save(folder / "data.npy", np.random.default_rng(2).integers(0, 1 << 16, (32, 512, 1024), np.uint16))
     for line in writers(folder, out):
         photonflow(*line, "--force")
         whole = out.stat().st_size
@@ -238,3 +238,12 @@ def test_stored_clusters_python_and_scan_give_the_same_results(photonflow, lit, 
     for path in (tmp_path / "stored.h5", tmp_path / "python.h5", run.folder / "results.h5"):
         with h5py.File(path) as file:
             np.testing.assert_array_equal(groups(file)["hitmap"].signal, found.hitmap.values())
+
+
+def test_results_with_a_file_of_their_own_join_the_others(photonflow, lit, tmp_path):
+    line = ("find", lit / "flat.npy", "--dark", lit / "dark.npy", "--results", tmp_path / "r.h5")
+    photonflow(*line, "--save-pedestal", tmp_path / "p.npz", "--write-eta", tmp_path / "e.npz")
+    with h5py.File(tmp_path / "r.h5") as file:
+        views = groups(file)
+        np.testing.assert_array_equal(views["pedestal"].signal, np.load(tmp_path / "p.npz")["mean"])
+        np.testing.assert_array_equal(views["eta"].signal, np.load(tmp_path / "e.npz")["counts"])

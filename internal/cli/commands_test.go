@@ -84,8 +84,8 @@ func TestConvertCommand(t *testing.T) {
 	sh.must(os.Rename("a.npy", "a.npy.partial"))
 	sh.fails(exitUsage, "convert a.npy.partial a.npy --force", "would replace the input")
 	sh.fails(exitUsage, "convert data.npy data.npy --force", "would replace the input")
-	sh.fails(exitUsage, "convert data.npy out.h5", ".npy")
-	sh.fails(exitUsage, "convert data.npy", "OUT.npy is missing")
+	sh.fails(exitUsage, "convert data.npy out.tif", ".npy or .h5 or .nxs")
+	sh.fails(exitUsage, "convert data.npy", "OUT is missing")
 }
 
 func TestSimulateCommand(t *testing.T) {
