@@ -22,11 +22,13 @@ type hdf5Records struct {
 	order      []slotRun
 	common     header // what all the records share
 	diskBytes  int64
+	whole      bool // the headers have the otherFields too
 
 	mu      sync.Mutex
 	users   int
 	images  *hdf5.Dataset // while there are users
 	columns headerColumns[*hdf5.Dataset]
+	others  [len(otherFields)]*hdf5.Dataset
 	blocks  []headerBlock // the latest few
 }
 
@@ -36,6 +38,22 @@ type headerColumns[T any] struct{ number, packets, time, state, good, mask T }
 func (c *headerColumns[T]) all() []*T {
 	return []*T{&c.number, &c.packets, &c.time, &c.state, &c.good, &c.mask}
 }
+
+// otherFields are those of a receiver's header that only a caller who asks for the headers needs.
+// Each value is a chunk of its own, so they take long to read. The second names are the older ones.
+var otherFields = [...]struct {
+	offset, size int
+	names        []string
+}{
+	{8, 4, []string{"exp length or sub exposure time"}},
+	{16, 8, []string{"detector specific 1", "bunch id"}},
+	{32, 2, []string{"mod id"}},
+	{38, 2, []string{"detector specific 2", "reserved"}},
+	{44, 2, []string{"detector specific 4", "round robin number"}},
+}
+
+// wantWholeHeaders must come before the file is held.
+func (h *hdf5Records) wantWholeHeaders() { h.whole, h.blocks = true, nil }
 
 // A slotRun is the records from first up to end, which lie in a row from slot on.
 type slotRun struct{ first, end, slot int }
@@ -98,6 +116,9 @@ func (h *hdf5Records) open() error {
 			return err
 		}
 	}
+	for i := 0; h.whole && i < len(otherFields); i++ {
+		h.others[i] = firstColumn(f, "/", h.slots, otherFields[i].names...)
+	}
 	return nil
 }
 
@@ -118,7 +139,11 @@ func (h *hdf5Records) finish() {
 }
 
 func (h *hdf5Records) closeAll() {
-	for _, d := range append(h.columns.all(), &h.images) {
+	all := append(h.columns.all(), &h.images)
+	for i := range h.others {
+		all = append(all, &h.others[i])
+	}
+	for _, d := range all {
 		if *d != nil {
 			(*d).Close()
 			*d = nil
@@ -227,6 +252,13 @@ func (h *hdf5Records) readHeaders(first, n int) (_ []byte, err error) {
 		}
 		binary.LittleEndian.PutUint32(b[12:], uint32(min(packets[i], maxPackets)))
 		copy(b[headerBytes-maskBytes:], masks[i*maskBytes:][:maskBytes])
+	}
+	for j, field := range otherFields {
+		for i, value := range read(h.others[j], zero) {
+			var b [8]byte
+			binary.LittleEndian.PutUint64(b[:], value)
+			copy(headers[i*headerBytes+field.offset:], b[:field.size])
+		}
 	}
 	return headers, err
 }

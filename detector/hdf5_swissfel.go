@@ -37,5 +37,9 @@ func (r *Run) loadSwissFEL(f *hdf5.File, file, name string) error {
 		return err
 	}
 	l := &layout{rows: rows, cols: cols, tiles: []tile{s.tile}, packets: flagged, sparseNumbers: true}
-	return r.start(l, []*series{s})
+	err := r.start(l, []*series{s})
+	if h.names.state == "" {
+		r.meta.GainSetting = ""
+	}
+	return err
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/hdf5"
 	"github.com/photonflow/photonflow/internal/input"
 )
 
@@ -35,7 +36,11 @@ type master struct {
 
 // MasterValues returns all that a master file says, as text. The keys are in lower case.
 func MasterValues(path string) (map[string]string, error) {
-	m, err := readMaster(path)
+	read := readMaster
+	if start, _ := readStart(path, int64(len(hdf5.Magic))); string(start) == hdf5.Magic {
+		read = readHDF5Master
+	}
+	m, err := read(path)
 	return m.values, err
 }
 

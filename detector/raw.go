@@ -89,6 +89,9 @@ func (r *Run) loadRaw(name runName, masterPath string) (err error) {
 				return fmt.Errorf("%s: its frames are %dx%d, and the run's port %d has %dx%d",
 					f.path, f.hdf5.rows, f.hdf5.cols, t.port, t.Dy(), t.Dx())
 			}
+			if f.hdf5 != nil && r.opt.KeepIncomplete {
+				f.hdf5.wantWholeHeaders()
+			}
 			next = f.number + 1
 		}
 		ports[i] = &series{tile: t, headerBytes: headerBytes}

@@ -297,7 +297,7 @@ def test_nxmx_with_a_link_for_each_data_file(tmp_path):
 
 @pytest.mark.parametrize("dtype", [np.uint16, np.float32], ids=["raw", "converted"])
 def test_swissfel(photonflow, tmp_path, dtype):
-    good, daq = np.ones((13, 1), np.uint8), np.full((13, 1), 0xF00, np.uint32)
+    good, daq = np.ones((13, 1), np.uint8), np.full((13, 1), 0xF01, np.uint32)
     good[[0, 5, 6]], daq[9], daq[10] = 0, 0x1F00, 0x3F00
     pulses = 21_000_000_000 + 4 * np.arange(13, dtype=np.uint64)[:, None]
     with h5py.File(tmp_path / "a.h5", "w") as file:
@@ -308,6 +308,7 @@ def test_swissfel(photonflow, tmp_path, dtype):
     summary = photonflow("convert", tmp_path / "a.h5", tmp_path / "b.h5")
     forced = [9, 10] if dtype == np.uint16 else []  # converted frames have no gain to be in
     assert [summary["source"][key] for key in ("incomplete", "forced_gain", "missing")] == [3, len(forced), 0]
+    assert photonflow("info", tmp_path / "a.h5").get("gain_setting") == ("highgain0" if forced else None)
     kept = np.delete(np.arange(13), [0, 5, 6, *forced])
     with h5py.File(tmp_path / "b.h5") as file:
         np.testing.assert_array_equal(file["entry/data/data"], FRAMES[kept])

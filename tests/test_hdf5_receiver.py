@@ -36,6 +36,8 @@ def port_records(port, frames, shape=(ROWS, COLS)):
     header["packets caught"], header["packets caught bit mask"] = PACKETS, b"\xff" * 8
     header["row"], header["detector specific 3"] = port, 0xF00
     header["detector type"], header["detector header version"] = 3, 2
+    header["exp length or sub exposure time"], header["mod id"] = 100, 7 + port
+    header["detector specific 1"], header["detector specific 2"], header["detector specific 4"] = 1 << 40, 2, 4
     records["image"] = np.random.default_rng(port).integers(0, 1 << 14, records["image"].shape)
     return records
 
@@ -118,6 +120,17 @@ def test_a_lossy_run_is_read_as_its_raw_twin(convert, photonflow, tmp_path, vers
     )
     assert info.get("extra_header") == ({"sample": "Cu"} if version == 10 else None)
     assert_same(convert(master.rename(tmp_path / "renamed.h5")), want)
+
+
+def test_the_headers_and_the_gain_setting(photonflow, tmp_path):
+    ports = [port_records(port, 2) for port in (0, 1)]
+    for port in ports:
+        port["header"]["detector specific 3"] |= 1
+    master, twin = record(tmp_path, ports, 2, 2)
+    assert photonflow("info", master)["gain_setting"] == "highgain0"
+    got, want = pf.RawFile(master).read_n(2), pf.RawFile(twin).read_n(2)
+    assert [part.tobytes() for part in got] == [part.tobytes() for part in want]
+    assert pf.RawFile(master).master.total_frames_expected == 2
 
 
 def test_discarded_frames_rotate_the_files(convert, tmp_path):

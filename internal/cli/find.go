@@ -15,7 +15,7 @@ func newFindCommand() *cobra.Command {
 		func(cmd *cobra.Command, c *console, args []string) error {
 			return runJob(cmd.Context(), c, spec, args[0])
 		})
-	cmd.Long = "Find photon clusters in a run: an slsReceiver master or data file, a JUNGFRAU .dat file, a .npy file, or ring://NAME.\n" +
+	cmd.Long = "Find photon clusters in a run: an slsReceiver master or data file, a JUNGFRAU .dat file, a .npy or HDF5 file, or ring://NAME.\n" +
 		"DATA may also be a .clust file, with no pedestal, to select and bin its clusters again.\n" +
 		"The output flags may repeat. The results are the same on every device."
 	cmd.Example = "  photonflow find data_master_0.json --dark dark_master_0.json -o run.clust --spectrum run.png"
