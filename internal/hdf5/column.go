@@ -3,6 +3,7 @@ package hdf5
 import (
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/npy"
@@ -53,9 +54,13 @@ func (d *Dataset) ReadColumn(dst []byte, first int) error {
 		rows, cols := run{origin[0], 0, extent[0]}, run{origin[1], 0, extent[1]}
 		return d.readParts([]part{{0, []run{rows}, []run{cols}, dst}}, cols.n, 1)
 	}
-	// The library is quicker with many tiny chunks, and keeps the last ones unpacked.
-	clear(dst)
-	err := locked(func(c *calls) { c.readBox(d, dst, c.temp(h5DgetType, d.id), origin, extent, extent) })
+	// The library keeps the last chunks unpacked, and fills in for those never written.
+	err := locked(func(c *calls) {
+		if !c.readSingles(d, dst, first) {
+			clear(dst)
+			c.readBox(d, dst, c.temp(h5DgetType, d.id), origin, extent, extent)
+		}
+	})
 	if err != nil {
 		return fmt.Errorf("%v: %w", d, err)
 	}
@@ -63,6 +68,29 @@ func (d *Dataset) ReadColumn(dst []byte, first int) error {
 		npy.Swap(dst, d.DType)
 	}
 	return nil
+}
+
+// readSingles is a quicker way for a list whose values are a chunk each. It reports false for any
+// other, and if a value is not there.
+func (c *calls) readSingles(d *Dataset, dst []byte, first int) bool {
+	s := &d.storage
+	if s.layout != layoutChunked || len(d.Shape) != 1 || s.chunkBytes != d.elemBytes || len(s.filters) > 0 {
+		return false
+	}
+	at, size, skipped := new(first), new(0), new(uint32(0))
+	for value := range slices.Chunk(dst, d.elemBytes) {
+		c.do(h5DgetChunkSize, d.id, uintptr(unsafe.Pointer(at)), uintptr(unsafe.Pointer(size)))
+		if *size == len(value) {
+			c.do(h5DreadChunk, d.id, defaults, uintptr(unsafe.Pointer(at)),
+				uintptr(unsafe.Pointer(skipped)), uintptr(unsafe.Pointer(&value[0])))
+		}
+		if c.err != nil || *size != len(value) {
+			c.err = nil
+			return false
+		}
+		*at++
+	}
+	return true
 }
 
 // Written returns how many elements were written. It reports false if that is not known, as when
