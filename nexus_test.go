@@ -15,9 +15,12 @@ func TestResultsFileHasWhatFindReturns(t *testing.T) {
 	hdf5test.Need(t)
 	dir := t.TempDir()
 	dark, _, data := writeLitRuns(dir)
-	opt := photonflow.Options{Dark: photonflow.Path(dark), Results: filepath.Join(dir, "r.h5"), Device: device.CPU()}
+	opt := photonflow.Options{Dark: photonflow.Path(dark), Device: device.CPU()}
+	opt.Results = filepath.Join(dir, "r.h5")
 	found := must(photonflow.Find(t.Context(), photonflow.Path(data), opt))
-	for name, want := range map[string][]uint64{"hitmap": found.HitMap, "spectrum": found.Spectrum.Counts} {
-		same(t, name, must(frame.Data[uint64](must(hdf5.ReadArray(opt.Results, "/entry/"+name+"/data")))), want)
+	returned := map[string][]uint64{"hitmap": found.HitMap, "spectrum": found.Spectrum.Counts}
+	for name, want := range returned {
+		stored := must(hdf5.ReadArray(opt.Results, "/entry/"+name+"/data"))
+		same(t, name, must(frame.Data[uint64](stored)), want)
 	}
 }

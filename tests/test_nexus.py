@@ -13,10 +13,9 @@ import fabio
 import h5py
 import hdf5plugin
 import numpy as np
+import photonflow as pf
 import pytest
 import silx.io.nxdata
-
-import photonflow as pf
 
 BINARY = os.environ.get("PHOTONFLOW", Path(__file__).parent.parent / "build" / "photonflow")
 
@@ -132,7 +131,20 @@ def test_a_library_that_insists_on_its_lock_writes_the_same_file(raw, tmp_path):
 def writers(small, out):
     return [
         ("convert", small / "data.npy", out),
-        ("hist", small / "data.npy", "--bins", 64, "--range", "0:65536", "--count-type", "uint8", "--results", out),
+        (
+            "hist",
+            small / "data.npy",
+            "--device",
+            "cpu",
+            "--bins",
+            64,
+            "--range",
+            "0:65536",
+            "--count-type",
+            "uint8",
+            "--results",
+            out,
+        ),
     ]
 
 

@@ -3,8 +3,8 @@
 // A chunk is cut into blocks of a fixed number of elements, a multiple of 8. The rest, rounded down
 // to 8 elements, is one more block. The last 0 to 7 elements follow as they are.
 //
-// A block of n elements is shuffled into 8 × elemSize planes of n/8 bytes. Plane 8j + k has bit k of
-// byte j of each element. Element i is bit i%8 of a plane's byte i/8.
+// A block of n elements is shuffled into 8 × elemSize planes of n/8 bytes. Plane 8j + k has bit k
+// of byte j of each element. Element i is bit i%8 of a plane's byte i/8.
 //
 // With a codec, a chunk starts with its unpacked bytes (8 bytes, big-endian) and the bytes of a
 // block (4 bytes). Each block is then its packed length (4 bytes) and its packed planes.

@@ -161,7 +161,7 @@ func TestDecodeReadsEachCodecAndBlock(t *testing.T) {
 	}
 }
 
-// checkEnds holds each block to the rules for its end, which liblz4 checks and our decoder does not.
+// checkEnds holds each block to the rules for its end, which only liblz4 checks.
 func checkEnds(t *testing.T, chunk []byte, size int) {
 	left := int(binary.BigEndian.Uint64(chunk))
 	for chunk = chunk[headerLen:]; left >= 8*size; {

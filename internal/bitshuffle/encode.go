@@ -10,8 +10,8 @@ func Parameters(elemSize int) []uint32 {
 	return []uint32{0, 4, uint32(elemSize), 0, uint32(LZ4)} // the first two are a version
 }
 
-// An Encoder makes chunks with LZ4 and default blocks, from elements of 1 to 64 bytes. It is scratch
-// memory for one goroutine, and its zero value is ready.
+// An Encoder makes chunks with LZ4 and default blocks, from elements of 1 to 64 bytes. It is
+// scratch memory for one goroutine, and its zero value is ready.
 type Encoder struct {
 	planes [targetBlock]byte
 	packer packer

@@ -15,7 +15,8 @@ func TestLiveWritesEachAcquisitionsResults(t *testing.T) {
 	sh := newShell(t)
 	sh.ok(findRaw + "--hitmap h.npy --device cpu")
 	r := sh.newReceiver("data_master_0.json")
-	b := sh.startLive(device.CPU(), r.Address()+" --dark dark_master_0.json -o out --acquisitions 2 --results r.h5")
+	const flags = " --dark dark_master_0.json -o out --acquisitions 2 --results r.h5"
+	b := sh.startLive(device.CPU(), r.Address()+flags)
 	r.replay("data_master_0.json", "run")
 	b.await(150, 0)
 	r.replay("data_master_0.json", "run")

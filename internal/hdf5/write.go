@@ -77,7 +77,8 @@ func Create(path string) (*Writer, error) {
 		if writing.setLocking.addr != 0 {
 			c.do(writing.setLocking, access, 0, 1)
 		}
-		w.id = c.open(writing.fileCreate, c.text(path), truncate, c.timeless(writing.fileCreation), access)
+		creation := c.timeless(writing.fileCreation)
+		w.id = c.open(writing.fileCreate, c.text(path), truncate, creation, access)
 	})
 	if w.err != nil {
 		return nil, w.err
@@ -117,7 +118,8 @@ func (w *Writer) Attach(name string, attrs Attrs) {
 func (c *calls) attach(object id, attrs Attrs) {
 	for _, name := range slices.Sorted(maps.Keys(attrs)) {
 		v := c.describeValue(attrs[name])
-		attribute := c.temp(writing.attributeCreate, object, c.text(name), v.dtype, v.space, defaults, defaults)
+		attribute := c.temp(writing.attributeCreate, object, c.text(name), v.dtype, v.space,
+			defaults, defaults)
 		c.do(writing.attributeWrite, attribute, v.dtype, uintptr(v.data))
 	}
 }

@@ -33,7 +33,8 @@ func (w *Writer) Chunked(name string, how Chunking, attrs Attrs) *ChunkWriter {
 	}
 	w.do(func(c *calls) {
 		properties := c.timeless(writing.datasetCreation)
-		c.do(writing.setChunk, properties, uintptr(len(how.Chunk)), uintptr(unsafe.Pointer(&how.Chunk[0])))
+		c.do(writing.setChunk, properties, uintptr(len(how.Chunk)),
+			uintptr(unsafe.Pointer(&how.Chunk[0])))
 		if how.Filter != 0 {
 			const optional = 1 // or the library would want to have the filter itself
 			c.do(writing.setFilter, properties, uintptr(how.Filter), optional,

@@ -58,7 +58,9 @@ func (run *Run) gatherIn(out *output.File, s *Summary) error {
 		return err
 	}
 	defer file.Discard()
-	record := nexus.Record{Finished: s.Finished, Frames: s.Frames, Inputs: s.Inputs, Warnings: s.Warnings}
+	record := nexus.Record{
+		Finished: s.Finished, Frames: s.Frames, Inputs: s.Inputs, Warnings: s.Warnings,
+	}
 	record.Settings, _ = s.Keys["settings"].(map[string]any)
 	for _, kind := range spec.Kinds() {
 		made := run.files.results[kind]

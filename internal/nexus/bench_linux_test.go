@@ -26,7 +26,8 @@ const benchRows, benchCols, benchStack, benchStacks = 514, 1030, 32, 128
 //	go test -run '^$' -bench Writer -benchtime 5x -cpu 1,16 ./internal/nexus
 func BenchmarkWriter(b *testing.B) {
 	hdf5test.Need(b)
-	dir, err := os.MkdirTemp(cmp.Or(os.Getenv("PHOTONFLOW_BENCH_DIR"), "/dev/shm"), "photonflow-bench-")
+	parent := cmp.Or(os.Getenv("PHOTONFLOW_BENCH_DIR"), "/dev/shm")
+	dir, err := os.MkdirTemp(parent, "photonflow-bench-")
 	must(b, err)
 	defer os.RemoveAll(dir)
 	spec := Spec{DType: frame.Int16, Rows: benchRows, Cols: benchCols}

@@ -78,7 +78,8 @@ func (f *file) close(r Record) error {
 	if r.Settings == nil {
 		r.Settings = map[string]any{}
 	}
-	texts := map[string]any{"settings": r.Settings, "warnings": append([]frame.Warning{}, r.Warnings...)}
+	warnings := append([]frame.Warning{}, r.Warnings...) // a list, and never null
+	texts := map[string]any{"settings": r.Settings, "warnings": warnings}
 	if r.Inputs != nil {
 		texts["inputs"] = r.Inputs
 	}

@@ -20,7 +20,8 @@ func Inspect(f *hdf5.File) (_ Written, ours bool, err error) {
 	stored, _ := f.Attribute("/", "format_version")
 	if version, _ := stored.(float64); version > formatVersion {
 		return Written{}, true, fmt.Errorf(
-			"format version %v is newer than %d, which this photonflow reads; update it", version, formatVersion)
+			"format version %v is newer than %d, which this photonflow reads; update it",
+			version, formatVersion)
 	}
 	kind, _ := f.Attribute("/", "kind")
 	finished, _ := f.Value("/entry/process/finished") // a killed run has none

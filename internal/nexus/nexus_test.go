@@ -175,7 +175,8 @@ func TestOnlyAFinishedRunGetsTheFinalName(t *testing.T) {
 		t.Fatalf("%v: it made %s, and left %s", err, name, left(dir))
 	}
 	numbers := read[uint64](t, name, "/entry/data/frame_number")
-	if read[uint8](t, name, "/entry/process/finished")[0] != 0 || !slices.Equal(numbers, frames.Numbers) {
+	finished := read[uint8](t, name, "/entry/process/finished")[0]
+	if finished != 0 || !slices.Equal(numbers, frames.Numbers) {
 		t.Errorf("the unfinished file is not marked, or has the frames %v", numbers)
 	}
 }

@@ -70,7 +70,8 @@ func (s *Spec) check() error {
 	case s.BeamCenter != nil && !(finite(s.BeamCenter[0]) && finite(s.BeamCenter[1])):
 		return fmt.Errorf("the beam centre is %v", *s.BeamCenter)
 	case s.BeamCenter != nil && !known:
-		return setting.Usagef("a beam centre needs the size of a pixel; give %v", setting.Name("detector"))
+		return setting.Usagef("a beam centre needs the size of a pixel; give %v",
+			setting.Name("detector"))
 	}
 	return nil
 }
@@ -99,7 +100,8 @@ func (s *Spec) describe(f *file) error {
 	f.group("/entry/instrument/beam", "NXbeam")
 	if s.PhotonEnergy > 0 {
 		f.Write("/entry/instrument/beam/incident_energy", s.PhotonEnergy, units("keV"))
-		f.Write("/entry/instrument/beam/incident_wavelength", keVAngstrom/s.PhotonEnergy, units("angstrom"))
+		wavelength := keVAngstrom / s.PhotonEnergy
+		f.Write("/entry/instrument/beam/incident_wavelength", wavelength, units("angstrom"))
 	}
 	f.group(detectorPath, "NXdetector")
 	if s.Detector != "" {

@@ -161,7 +161,9 @@ func (w *Writer) storeNumbers() {
 // Commit completes the file, and returns its name. That of an unfinished run stays the partial one,
 // since other programs would take the file for the whole run. If Commit fails while it writes, it
 // leaves nothing.
-func (w *Writer) Commit(finished bool, settings map[string]any, warnings []frame.Warning) (string, error) {
+func (w *Writer) Commit(
+	finished bool, settings map[string]any, warnings []frame.Warning,
+) (name string, err error) {
 	if w.ended {
 		return "", w.cannot(fs.ErrClosed)
 	}
@@ -171,7 +173,9 @@ func (w *Writer) Commit(finished bool, settings map[string]any, warnings []frame
 		if w.stored%numbersPerChunk != 0 {
 			w.storeNumbers()
 		}
-		err = w.file.close(Record{Finished: finished, Frames: w.stored, Settings: settings, Warnings: warnings})
+		err = w.file.close(Record{
+			Finished: finished, Frames: w.stored, Settings: settings, Warnings: warnings,
+		})
 	}
 	if err != nil {
 		w.file.discard()
