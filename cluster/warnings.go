@@ -41,7 +41,8 @@ func (s *Stats) warnOfCause(c *config, v *monitor.Verdict, found *steady.Finding
 	}
 	// A large offset makes good pixels look bad, the noise look wrong, and its start look like common mode.
 	far, shared := math.Abs(found.Offset.ADU) > v.Noise, found.CommonMode
-	if !far {
+	// A larger window adds up more of the offset, and so is lit by a smaller one.
+	if math.Abs(found.Offset.ADU) <= 3*v.Noise/float64(c.Size) {
 		s.warnOfPixels(c)
 	}
 	s.warnOfTracking(c, v, found.OffsetCure)
@@ -126,6 +127,7 @@ func (s *Stats) warnOfOffset(c *config, v *monitor.Verdict, found *steady.Findin
 	if s.Pedestal.TailPixels > 0 && o.ADU < 0 {
 		cure = "--lit-darks"
 	}
-	s.warn("shifted_energies", "the clusters' totals are off by %+.0f ADU, against their noise of %.0f ADU: from about frame %d on, %s "+
+	when := monitor.When(o.Earlier)
+	s.warn("shifted_energies", when+"the clusters' totals are off by %+.0f ADU, against their noise of %.0f ADU: from about frame %d on, %s "+
 		"stayed %.1f ADU from the pedestal; %s corrects that", size*size*o.ADU, size*v.Noise, o.Frame, where, math.Abs(o.ADU), cure)
 }

@@ -48,6 +48,7 @@ type Server struct {
 
 	status    turn
 	lastKnown Status
+	idle      idleClock
 
 	feeds            map[string]*feed
 	pixels, energies turn
@@ -70,8 +71,9 @@ func New(engine Engine, policy guard.Policy) *Server {
 		"GET /pixel":            s.servePixel,
 		"GET /energy-image":     s.serveEnergyImage,
 		"GET /spectrum.csv":     s.serveCSV,
-		"POST /reset-sums":      s.controlled(func(*http.Request) error { return s.apply(engine.ResetSums) }),
-		"POST /retake-pedestal": s.controlled(func(*http.Request) error { return s.apply(engine.RetakePedestal) }),
+		"POST /reset-sums":      s.button(engine.ResetSums),
+		"POST /retake-pedestal": s.button(engine.RetakePedestal),
+		"POST /cancel-retake":   s.button(engine.CancelRetake),
 		"POST /n-sigma":         s.controlled(s.setNSigma),
 	} {
 		s.routes.Handle(pattern, h)
@@ -107,8 +109,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if !s.policy.Authorized(r) {
-		// The browser asks for the token once, and then sends it with each request.
-		h.Set("WWW-Authenticate", `Basic realm="photonflow", charset="UTF-8"`)
+		// The browser asks for the token once, and then sends it with each request. The page's own
+		// requests get no challenge: each would open a prompt, and the page says what to do.
+		if r.Header.Get("X-Requested-With") != "photonflow" {
+			h.Set("WWW-Authenticate", `Basic realm="photonflow", charset="UTF-8"`)
+		}
 		http.Error(e, "this page needs its token: give it as the password, with any user name", http.StatusUnauthorized)
 		return
 	}
@@ -176,6 +181,7 @@ func (s *Server) currentStatus() Status {
 	defer s.status.give()
 	if now := time.Now(); !now.Before(s.status.due) {
 		s.lastKnown, s.status.due = s.engine.Status(), now.Add(statusPeriod)
+		s.lastKnown.IdleSeconds = s.idle.observe(s.lastKnown, now)
 		if s.lastKnown.Warnings == nil {
 			s.lastKnown.Warnings = []frame.Warning{} // a list in JSON
 		}
