@@ -149,7 +149,7 @@ func (f *Finder) Views(ctx context.Context, frames frame.Stack) iter.Seq2[*View,
 				t, err := f.submitRange(ctx, frames, next, end)
 				if err == nil {
 					flying, next = append(flying, t), end
-					if f.dev.IsGPU() { // on the CPU nothing overlaps, and the records are still in the cache
+					if f.dev.IsGPU() || t.pending() { // or else its records are still in the cache
 						continue
 					}
 				} else if len(flying) == 0 || !errors.Is(err, ErrBusy) {

@@ -18,6 +18,10 @@ const (
 	cpuBandPixels = 8 << 10
 	// cpuGrain is the least number of samples that is worth waking a thread for.
 	cpuGrain = 32 << 10
+	// cpuCrewGrains is the least number of grains in a batch that is searched in the background.
+	cpuCrewGrains = 32
+	// narrowEpoch is the shortest epoch that repays the narrow search's work at its start.
+	narrowEpoch = 4
 	// cpuLine is the bytes in a cache line.
 	cpuLine = 64
 )
@@ -31,6 +35,8 @@ type cpuEngine struct {
 	*config
 	hostCure
 	kernels cpuKernels
+	narrow  *narrowKernels // nil if they do not suit the options
+	crew    *parallel.Crew // has a lane for each band
 	stride  int
 	bands   []cpuBand
 	tallest int // band, in rows
@@ -38,11 +44,10 @@ type cpuEngine struct {
 	workers int
 	grain   int
 
-	probes  *monitor.Probes
-	planes  []*levelPlane
-	level   *levelPlane // of the open epoch
-	nSigma  float64     // that t and u were made for; 0 if they are stale
-	pending int         // frames in packed
+	probes *monitor.Probes
+	planes []*levelPlane
+	level  *levelPlane // of the open epoch
+	nSigma float64     // that t and u were made for; 0 if they are stale
 
 	mean, variance []float64
 	t, u           []int32
@@ -54,19 +59,6 @@ type cpuEngine struct {
 	spectra        [][]uint64  // one for each worker
 }
 
-type cpuBand struct {
-	top, rows   int
-	from, to    int // in a plane
-	word, words int // of a frame's centres
-	probes      []cpuProbe
-	padding     []int32 // the padding detector's probes
-}
-
-type cpuProbe struct {
-	index int // in probes.Pixels
-	at    int // in a plane
-}
-
 // A levelPlane has the levels of one epoch, with ignored pixels all around. The jobs that searched with it keep it
 // for their gathers.
 type levelPlane struct {
@@ -74,12 +66,22 @@ type levelPlane struct {
 	users  int
 }
 
-func newCPU(c *config) (engine, error) {
-	e := &cpuEngine{config: c, hostCure: newHostCure(c), kernels: fastestKernels(c.format), grain: cpuGrain}
-	e.stride = stage.Ceil(c.cols+c.Size/2, cpuLanes) * cpuLanes
+func newCPU(c *config, kernels cpuKernels) (engine, error) {
+	e := &cpuEngine{config: c, hostCure: newHostCure(c), kernels: kernels, grain: cpuGrain}
+	lanes := cpuLanes
+	if kernels.narrow != nil && !c.TrackNoise && (c.epoch() == 0 || c.epoch() >= narrowEpoch) {
+		e.narrow, lanes = kernels.narrow, blockPixels
+	}
+	e.stride = stage.Ceil(c.cols+c.Size/2, lanes) * lanes
 	e.cutBands()
+	e.crew = parallel.NewCrew(e.workers, len(e.bands))
 
 	var mem cpuMemory
+	for i := 0; e.narrow != nil && i < len(e.bands); i++ {
+		b, strips := &e.bands[i], e.stride/blockPixels
+		b.bases = zeroed[baseBlock](&mem, (b.rows+2)*strips)
+		b.cuts = zeroed[cutBlock](&mem, b.rows*strips)
+	}
 	n := c.rows * e.stride
 	e.mean, e.variance = zeroed[float64](&mem, n), zeroed[float64](&mem, n)
 	e.t, e.u = zeroed[int32](&mem, n), zeroed[int32](&mem, n)
@@ -115,11 +117,13 @@ func zeroed[T any](m *cpuMemory, n int) []T {
 	return raw.As[T](buf.Bytes())
 }
 
-// cutBands gives each thread the same number of nearly equal bands.
+// cutBands gives each thread the same number of nearly equal bands. A band is taller than the halo,
+// so that a window reaches no further than the next one.
 func (e *cpuEngine) cutBands() {
 	rows := max(cpuBandPixels/e.stride, 3*e.Size) // or the halo would be much of the work
-	e.workers = min(e.Threads, e.rows)
-	e.bands = make([]cpuBand, min(stage.Ceil(stage.Ceil(e.rows, rows), e.workers)*e.workers, e.rows))
+	most := max(e.rows/(e.Size/2+1), 1)
+	e.workers = min(e.Threads, most)
+	e.bands = make([]cpuBand, min(stage.Ceil(stage.Ceil(e.rows, rows), e.workers)*e.workers, most))
 	for i := range e.bands {
 		top, end := i*e.rows/len(e.bands), (i+1)*e.rows/len(e.bands)
 		b := cpuBand{top: top, rows: end - top, from: top * e.stride, to: end * e.stride, word: e.words}
@@ -133,12 +137,17 @@ func (e *cpuEngine) spread(frames, n int, do func(worker, task int)) {
 	parallel.For(min(e.workers, 1+frames*e.pixels()/e.grain), n, do)
 }
 
+// suitsCrew reports whether a batch of that many frames is searched in the background. A cure needs
+// all bands to stop at each epoch, and timing needs the search to end within its call.
+func (e *cpuEngine) suitsCrew(frames int) bool {
+	return e.workers > 1 && e.corrector == nil && !e.Timing && frames*e.pixels() >= cpuCrewGrains*e.grain
+}
+
 // origin is the index of pixel (0, 0) in a level plane.
 func (e *cpuEngine) origin() int { return e.Size/2*e.stride + cpuLanes }
 
-// levels returns those of the open epoch.
-func (e *cpuEngine) levels() steady.Levels {
-	return steady.Levels{Values: e.level.levels[e.origin():], Stride: e.stride}
+func (e *cpuEngine) levels(p *levelPlane) steady.Levels {
+	return steady.Levels{Values: p.levels[e.origin():], Stride: e.stride}
 }
 
 func (e *cpuEngine) addPlane() error {
@@ -160,7 +169,12 @@ func (e *cpuEngine) nextPlane() {
 	e.level = e.planes[slices.IndexFunc(e.planes, func(p *levelPlane) bool { return p.users == 0 })]
 }
 
-func (e *cpuEngine) name() string { return e.kernels.name }
+func (e *cpuEngine) name() string {
+	if e.narrow != nil {
+		return e.narrow.name
+	}
+	return e.kernels.name
+}
 
 func (e *cpuEngine) restart(mean, variance []float64, p *monitor.Probes) error {
 	e.drainAll() // the quiet counts outlive the epoch
@@ -198,29 +212,21 @@ func (e *cpuEngine) restart(mean, variance []float64, p *monitor.Probes) error {
 	return nil
 }
 
-// state returns a band's part of the planes, for an epoch with these levels.
-func (e *cpuEngine) state(b *cpuBand, level *levelPlane) epochArgs {
-	a := epochArgs{
-		window: e.PedestalWindow, size: e.Size,
-		level: level.levels[e.origin():][b.from:b.to], next: e.level.levels[e.origin():][b.from:b.to],
-		packed: e.packed[b.from:b.to], count: e.count[b.from:b.to], sum: e.sum[b.from:b.to], quiet: e.quiet[b.from:b.to],
-		mean: e.mean[b.from:b.to], variance: e.variance[b.from:b.to], t: e.t[b.from:b.to], u: e.u[b.from:b.to],
-	}
-	if e.TrackNoise {
-		a.squares = e.squares[b.from:b.to]
-	}
-	return a
-}
-
+// drainAll needs the crew to have finished.
 func (e *cpuEngine) drainAll() {
-	if e.pending > 0 {
-		all := e.state(&cpuBand{to: len(e.packed)}, e.level)
-		e.kernels.drain(&all)
-		e.pending = 0
+	var w cpuWorker
+	for i := range e.bands {
+		if b := &e.bands[i]; b.pending > 0 {
+			e.aim(&w, b, e.level, e.level)
+			e.drain(&w, b)
+		}
 	}
 }
 
 func (e *cpuEngine) snapshot(p plane, dst []byte) (func() error, error) {
+	if err := e.crew.Wait(); err != nil {
+		return nil, err
+	}
 	switch p {
 	case hitsPlane:
 		e.unpad(dst, raw.Bytes(e.hits))

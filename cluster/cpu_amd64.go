@@ -8,9 +8,10 @@ import (
 
 //go:generate go run -C _generate . -out ../cpu_amd64.s
 
-func fastestKernels(f Format) cpuKernels {
+// vectorKernels returns the sets that this processor can run, the fastest last.
+func vectorKernels(f Format) []cpuKernels {
 	if !cpu.X86.HasAVX2 || !cpu.X86.HasBMI1 || !cpu.X86.HasPOPCNT {
-		return portableKernels
+		return nil
 	}
 	mark := map[int]func(*markArgs) int{3: mark3AVX2, 5: mark5AVX2, 7: mark7AVX2, 9: mark9AVX2}[f.Size]
 	spill := map[frame.DType]func(*gatherArgs) bool{
@@ -18,7 +19,31 @@ func fastestKernels(f Format) cpuKernels {
 	}[f.DType]
 	record := f.RecordSize()
 	gather := func(a *gatherArgs) int { return gatherAVX2(a, spill, record) }
-	return cpuKernels{"avx2", mark, listAVX2, gather, drainAVX2, foldAVX2, foldNoiseAVX2, cutsAVX2}
+	avx2 := cpuKernels{"avx2", mark, listAVX2, gather, drainAVX2, foldAVX2, foldNoiseAVX2, cutsAVX2, nil}
+	if f.Size != 3 {
+		return []cpuKernels{avx2}
+	}
+	avx2.narrow = narrowVectors("avx2", siftAVX2, f.DType)
+	if !cpu.X86.HasAVX512F || !cpu.X86.HasAVX512BW {
+		return []cpuKernels{avx2}
+	}
+	avx512 := avx2
+	avx512.narrow = narrowVectors("avx512", siftAVX512, f.DType)
+	return []cpuKernels{avx2, avx512}
+}
+
+func narrowVectors(name string, sift func(*narrowArgs), dtype frame.DType) *narrowKernels {
+	write := map[frame.DType]func([]byte, []int32) bool{
+		frame.Int16: convertInt16AVX2, frame.Int32: convertInt32AVX2,
+		frame.Float32: convertFloat32AVX2, frame.Float64: convertFloat64AVX2,
+	}[dtype]
+	convert := func(dst []byte, windows []int32) (saturated int) {
+		if large := write(dst, windows); large {
+			return saturatedIn(windows)
+		}
+		return 0
+	}
+	return &narrowKernels{name, prepareAVX2, sift, confirmAVX2, switchedAVX2, drainNarrowAVX2, convert}
 }
 
 // gatherAVX2 is gatherGo. Spill writes past its last record, where another thread may be at work, so that one is
@@ -91,3 +116,38 @@ func foldNoiseAVX2(a *epochArgs)
 //
 //go:noescape
 func cutsAVX2(a *epochArgs)
+
+// The rest are the narrowKernels.
+
+//go:noescape
+func prepareAVX2(a *narrowArgs) (largest int)
+
+//go:noescape
+func siftAVX2(a *narrowArgs)
+
+//go:noescape
+func siftAVX512(a *narrowArgs)
+
+//go:noescape
+func confirmAVX2(a *narrowArgs) (centres int)
+
+//go:noescape
+func switchedAVX2(a *narrowArgs) (n int)
+
+//go:noescape
+func drainNarrowAVX2(a *narrowArgs)
+
+// convertInt16AVX2 and the next three do not count saturated values, but report whether there may
+// be any.
+//
+//go:noescape
+func convertInt16AVX2(dst []byte, windows []int32) (large bool)
+
+//go:noescape
+func convertInt32AVX2(dst []byte, windows []int32) (large bool)
+
+//go:noescape
+func convertFloat32AVX2(dst []byte, windows []int32) (large bool)
+
+//go:noescape
+func convertFloat64AVX2(dst []byte, windows []int32) (large bool)

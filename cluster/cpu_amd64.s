@@ -972,6 +972,56 @@ next:
 	VZEROUPPER
 	RET
 
+// func convertInt16AVX2(dst []byte, windows []int32) (large bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·convertInt16AVX2(SB), NOSPLIT, $0-49
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         windows_base+24(FP), CX
+	MOVQ         windows_len+32(FP), DX
+	MOVL         $0x00000000, BX
+	VMOVD        BX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00000080, BX
+	VMOVD        BX, X1
+	VPBROADCASTD X1, Y1
+	LEAQ         (CX)(DX*4), DX
+
+window:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(AX)
+	MOVL         (CX), BX
+	MOVQ         BX, (AX)
+	VMOVDQU      4(CX), Y2
+	VPABSD       Y2, Y3
+	VPADDD       Y1, Y3, Y3
+	VPSRLD       $0x08, Y3, Y3
+	VPSIGND      Y2, Y3, Y2
+	VPOR         Y3, Y0, Y0
+	VEXTRACTI128 $0x01, Y2, X3
+	VPACKSSDW    X3, X2, X3
+	VMOVDQU      X3, 4(AX)
+	VMOVDQU      8(CX), Y2
+	VPABSD       Y2, Y3
+	VPADDD       Y1, Y3, Y3
+	VPSRLD       $0x08, Y3, Y3
+	VPSIGND      Y2, Y3, Y2
+	VPOR         Y3, Y0, Y0
+	VEXTRACTI128 $0x01, Y2, X3
+	VPACKSSDW    X3, X2, X3
+	VMOVDQU      X3, 6(AX)
+	ADDQ         $0x16, AX
+	ADDQ         $0x28, CX
+	CMPQ         CX, DX
+	JLT          window
+	MOVL         $0xffff8000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VPTEST       Y1, Y0
+	SETNE        AL
+	MOVB         AL, large+48(FP)
+	VZEROUPPER
+	RET
+
 // func gatherInt32AVX2(a *struct{}) (large bool)
 // Requires: AVX, AVX2, MMX+
 TEXT ·gatherInt32AVX2(SB), NOSPLIT, $0-9
@@ -1065,6 +1115,50 @@ next:
 	VZEROUPPER
 	RET
 
+// func convertInt32AVX2(dst []byte, windows []int32) (large bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·convertInt32AVX2(SB), NOSPLIT, $0-49
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         windows_base+24(FP), CX
+	MOVQ         windows_len+32(FP), DX
+	MOVL         $0x00000000, BX
+	VMOVD        BX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00000080, BX
+	VMOVD        BX, X1
+	VPBROADCASTD X1, Y1
+	LEAQ         (CX)(DX*4), DX
+
+window:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(AX)
+	MOVL         (CX), BX
+	MOVQ         BX, (AX)
+	VMOVDQU      4(CX), Y2
+	VPABSD       Y2, Y3
+	VPADDD       Y1, Y3, Y3
+	VPSRLD       $0x08, Y3, Y3
+	VPSIGND      Y2, Y3, Y2
+	VMOVDQU      Y2, 4(AX)
+	VMOVDQU      8(CX), Y2
+	VPABSD       Y2, Y3
+	VPADDD       Y1, Y3, Y3
+	VPSRLD       $0x08, Y3, Y3
+	VPSIGND      Y2, Y3, Y2
+	VMOVDQU      Y2, 8(AX)
+	ADDQ         $0x28, AX
+	ADDQ         $0x28, CX
+	CMPQ         CX, DX
+	JLT          window
+	MOVL         $0xffff8000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VPTEST       Y1, Y0
+	SETNE        AL
+	MOVB         AL, large+48(FP)
+	VZEROUPPER
+	RET
+
 // func gatherFloat32AVX2(a *struct{}) (large bool)
 // Requires: AVX, AVX2, MMX+
 TEXT ·gatherFloat32AVX2(SB), NOSPLIT, $0-9
@@ -1151,6 +1245,46 @@ next:
 	VPTEST       Y0, Y1
 	SETNE        AL
 	MOVB         AL, large+8(FP)
+	VZEROUPPER
+	RET
+
+// func convertFloat32AVX2(dst []byte, windows []int32) (large bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·convertFloat32AVX2(SB), NOSPLIT, $0-49
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         windows_base+24(FP), CX
+	MOVQ         windows_len+32(FP), DX
+	MOVL         $0x00000000, BX
+	VMOVD        BX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x3b800000, BX
+	VMOVD        BX, X1
+	VPBROADCASTD X1, Y1
+	LEAQ         (CX)(DX*4), DX
+
+window:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(AX)
+	MOVL         (CX), BX
+	MOVQ         BX, (AX)
+	VMOVDQU      4(CX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVDQU      Y2, 4(AX)
+	VMOVDQU      8(CX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVDQU      Y2, 8(AX)
+	ADDQ         $0x28, AX
+	ADDQ         $0x28, CX
+	CMPQ         CX, DX
+	JLT          window
+	MOVL         $0xffff8000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VPTEST       Y1, Y0
+	SETNE        AL
+	MOVB         AL, large+48(FP)
 	VZEROUPPER
 	RET
 
@@ -1248,6 +1382,969 @@ next:
 	VPTEST       Y0, Y1
 	SETNE        AL
 	MOVB         AL, large+8(FP)
+	VZEROUPPER
+	RET
+
+// func convertFloat64AVX2(dst []byte, windows []int32) (large bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·convertFloat64AVX2(SB), NOSPLIT, $0-49
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         windows_base+24(FP), CX
+	MOVQ         windows_len+32(FP), DX
+	MOVL         $0x00000000, BX
+	VMOVD        BX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         $0x3f70000000000000, BX
+	VMOVQ        BX, X1
+	VPBROADCASTQ X1, Y1
+	LEAQ         (CX)(DX*4), DX
+
+window:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(AX)
+	MOVL         (CX), BX
+	MOVQ         BX, (AX)
+	VMOVDQU      4(CX), Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTDQ2PD    X2, Y2
+	VMULPD       Y1, Y2, Y2
+	VMOVDQU      Y2, 8(AX)
+	VCVTDQ2PD    X3, Y2
+	VMULPD       Y1, Y2, Y2
+	VMOVDQU      Y2, 40(AX)
+	VMOVDQU      8(CX), Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTDQ2PD    X2, Y2
+	VMULPD       Y1, Y2, Y2
+	VMOVDQU      Y2, 16(AX)
+	VCVTDQ2PD    X3, Y2
+	VMULPD       Y1, Y2, Y2
+	VMOVDQU      Y2, 48(AX)
+	ADDQ         $0x50, AX
+	ADDQ         $0x28, CX
+	CMPQ         CX, DX
+	JLT          window
+	MOVL         $0xffff8000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VPTEST       Y1, Y0
+	SETNE        AL
+	MOVB         AL, large+48(FP)
+	VZEROUPPER
+	RET
+
+// func prepareAVX2(a *struct{}) (largest int)
+// Requires: AVX, AVX2
+TEXT ·prepareAVX2(SB), NOSPLIT, $0-16
+	MOVQ         a+0(FP), AX
+	MOVL         $0x80000000, CX
+	VMOVD        CX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x000000ff, CX
+	VMOVD        CX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x00000000, CX
+	VMOVD        CX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         narrowArgs_level+0(AX), CX
+	MOVQ         narrowArgs_bases+0(AX), DX
+	XORL         BX, BX
+	MOVL         $0xff8000ff, SI
+	VMOVD        SI, X3
+	VPBROADCASTD X3, Y3
+
+base:
+	VPADDD       4(CX), Y3, Y4
+	VPSRAD       $0x08, Y4, Y4
+	VPADDD       36(CX), Y3, Y5
+	VPSRAD       $0x08, Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPERMQ       $0xd8, Y4, Y4
+	VMOVDQU      Y4, (DX)
+	VMOVDQU      4(CX), Y4
+	VPCMPGTD     Y0, Y4, Y4
+	VMOVDQU      36(CX), Y5
+	VPCMPGTD     Y0, Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPERMQ       $0xd8, Y4, Y4
+	VMOVDQU      Y4, 64(DX)
+	VPADDD       68(CX), Y3, Y4
+	VPSRAD       $0x08, Y4, Y4
+	VPADDD       100(CX), Y3, Y5
+	VPSRAD       $0x08, Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPERMQ       $0xd8, Y4, Y4
+	VMOVDQU      Y4, 32(DX)
+	VMOVDQU      68(CX), Y4
+	VPCMPGTD     Y0, Y4, Y4
+	VMOVDQU      100(CX), Y5
+	VPCMPGTD     Y0, Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPERMQ       $0xd8, Y4, Y4
+	VMOVDQU      Y4, 96(DX)
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, DX
+	ADDQ         $0x01, BX
+	CMPQ         BX, narrowArgs_bases+8(AX)
+	JLT          base
+	MOVQ         narrowArgs_stride+0(AX), CX
+	MOVQ         narrowArgs_t+0(AX), DX
+	MOVQ         narrowArgs_u+0(AX), BX
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X3
+	VPBROADCASTD X3, Y3
+	XORL         SI, SI
+	XORL         DI, DI
+	MOVQ         narrowArgs_rows+0(AX), R8
+	IMUL3Q       $0x00000100, R8, R8
+
+row:
+	MOVQ   narrowArgs_stride+0(AX), R10
+	IMUL3Q $0x00000100, DI, R9
+	ADDQ   narrowArgs_cuts+0(AX), R9
+	ADDQ   SI, R10
+
+block:
+	MOVQ         narrowArgs_level+0(AX), R11
+	LEAQ         (R11)(SI*4), R11
+	VMOVDQU      (DX)(SI*4), Y4
+	VPSRAD       $0x08, Y4, Y4
+	VPCMPEQD     4(R11)(CX*4), Y0, Y5
+	VPANDN       Y4, Y5, Y5
+	VPMAXSD      Y5, Y3, Y3
+	VMOVDQU      32(DX)(SI*4), Y5
+	VPSRAD       $0x08, Y5, Y5
+	VPCMPEQD     36(R11)(CX*4), Y0, Y6
+	VPANDN       Y5, Y6, Y6
+	VPMAXSD      Y6, Y3, Y3
+	VPACKSSDW    Y5, Y4, Y4
+	VPERMQ       $0xd8, Y4, Y4
+	VMOVDQU      Y4, (R9)
+	VMOVDQU      (BX)(SI*4), Y4
+	VPSUBD       (R11), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       4(R11), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       8(R11), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       (R11)(CX*4), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       4(R11)(CX*4), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       8(R11)(CX*4), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       (R11)(CX*8), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       4(R11)(CX*8), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       8(R11)(CX*8), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSRAD       $0x08, Y4, Y4
+	VMOVDQU      32(BX)(SI*4), Y5
+	VPSUBD       32(R11), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       36(R11), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       40(R11), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       32(R11)(CX*4), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       36(R11)(CX*4), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       40(R11)(CX*4), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       32(R11)(CX*8), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       36(R11)(CX*8), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       40(R11)(CX*8), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSRAD       $0x08, Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPERMQ       $0xd8, Y4, Y4
+	VMOVDQU      Y4, 64(R9)
+	VMOVDQU      64(DX)(SI*4), Y4
+	VPSRAD       $0x08, Y4, Y4
+	VPCMPEQD     68(R11)(CX*4), Y0, Y5
+	VPANDN       Y4, Y5, Y5
+	VPMAXSD      Y5, Y3, Y3
+	VMOVDQU      96(DX)(SI*4), Y5
+	VPSRAD       $0x08, Y5, Y5
+	VPCMPEQD     100(R11)(CX*4), Y0, Y6
+	VPANDN       Y5, Y6, Y6
+	VPMAXSD      Y6, Y3, Y3
+	VPACKSSDW    Y5, Y4, Y4
+	VPERMQ       $0xd8, Y4, Y4
+	VMOVDQU      Y4, 32(R9)
+	VMOVDQU      64(BX)(SI*4), Y4
+	VPSUBD       64(R11), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       68(R11), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       72(R11), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       64(R11)(CX*4), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       68(R11)(CX*4), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       72(R11)(CX*4), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       64(R11)(CX*8), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       68(R11)(CX*8), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSUBD       72(R11)(CX*8), Y2, Y5
+	VPAND        Y1, Y5, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSRAD       $0x08, Y4, Y4
+	VMOVDQU      96(BX)(SI*4), Y5
+	VPSUBD       96(R11), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       100(R11), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       104(R11), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       96(R11)(CX*4), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       100(R11)(CX*4), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       104(R11)(CX*4), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       96(R11)(CX*8), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       100(R11)(CX*8), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       104(R11)(CX*8), Y2, Y6
+	VPAND        Y1, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VPSRAD       $0x08, Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPERMQ       $0xd8, Y4, Y4
+	VMOVDQU      Y4, 96(R9)
+	ADDQ         R8, R9
+	ADDQ         $0x20, SI
+	CMPQ         SI, R10
+	JLT          block
+	ADDQ         $0x01, DI
+	CMPQ         DI, narrowArgs_rows+0(AX)
+	JLT          row
+	VEXTRACTI128 $0x01, Y3, X0
+	VPMAXSD      X0, X3, X3
+	VPSHUFD      $0x0e, X3, X0
+	VPMAXSD      X0, X3, X3
+	VPSHUFD      $0x01, X3, X0
+	VPMAXSD      X0, X3, X3
+	VMOVD        X3, AX
+	MOVQ         AX, largest+8(FP)
+	VZEROUPPER
+	RET
+
+// func siftAVX2(a *struct{})
+// Requires: AVX, AVX2, MMX+
+TEXT ·siftAVX2(SB), NOSPLIT, $0-8
+	MOVQ         a+0(FP), AX
+	MOVQ         narrowArgs_ahead+0(AX), CX
+	MOVQ         narrowArgs_raw+0(AX), DX
+	LEAQ         (DX)(CX*2), DX
+	MOVQ         narrowArgs_pace+0(AX), CX
+	MOVQ         narrowArgs_raw+0(AX), BX
+	MOVQ         narrowArgs_bases+0(AX), SI
+	MOVQ         narrowArgs_whole+0(AX), DI
+	MOVQ         narrowArgs_cols+0(AX), R8
+	MOVQ         narrowArgs_stride+0(AX), R9
+	MOVQ         narrowArgs_rows+0(AX), R10
+	ADDQ         $0x02, R10
+	MOVL         $0x80008000, R11
+	VMOVD        R11, X0
+	VPBROADCASTD X0, Y0
+	VPBROADCASTD X0, Y0
+
+row:
+	LEAQ 2(BX), R11
+	LEAQ (R11)(R9*2), R12
+
+subtract:
+	PREFETCHT1   (DX)
+	ADDQ         CX, DX
+	ADDQ         $0x40, DI
+	VPXOR        (R11), Y0, Y1
+	VPSUBSW      (SI), Y1, Y1
+	VPAND        64(SI), Y1, Y1
+	VMOVDQU      Y1, (DI)
+	VPXOR        32(R11), Y0, Y1
+	VPSUBSW      32(SI), Y1, Y1
+	VPAND        96(SI), Y1, Y1
+	VMOVDQU      Y1, 32(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x40, R11
+	CMPQ         R11, R12
+	JLT          subtract
+	LEAQ         (BX)(R8*2), BX
+	DECQ         R10
+	JNE          row
+	MOVQ         narrowArgs_cuts+0(AX), BX
+	MOVQ         narrowArgs_stride+0(AX), SI
+	MOVQ         narrowArgs_stride+0(AX), DI
+	XORL         R8, R8
+	SHLQ         $0x01, SI
+	SHRQ         $0x03, DI
+	MOVL         $0xffffffff, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPBROADCASTD X0, Y0
+
+strip:
+	MOVQ    narrowArgs_whole+0(AX), R9
+	LEAQ    (R9)(R8*2), R9
+	MOVQ    narrowArgs_rows+0(AX), R11
+	MOVQ    R8, R10
+	SHRQ    $0x03, R10
+	ADDQ    narrowArgs_marks+0(AX), R10
+	VMOVDQU 62(R9), Y2
+	VMOVDQU 64(R9), Y4
+	VMOVDQU 66(R9), Y3
+	VPMAXSW Y2, Y4, Y1
+	VPADDSW Y2, Y4, Y2
+	VPMAXSW Y3, Y1, Y1
+	VPADDSW Y3, Y2, Y2
+	VMOVDQU 94(R9), Y4
+	VMOVDQU 96(R9), Y6
+	VMOVDQU 98(R9), Y5
+	VPMAXSW Y4, Y6, Y3
+	VPADDSW Y4, Y6, Y4
+	VPMAXSW Y5, Y3, Y3
+	VPADDSW Y5, Y4, Y4
+	ADDQ    SI, R9
+	VMOVDQU 62(R9), Y6
+	VMOVDQU 64(R9), Y8
+	VMOVDQU 66(R9), Y7
+	VPMAXSW Y6, Y8, Y5
+	VPADDSW Y6, Y8, Y6
+	VPMAXSW Y7, Y5, Y5
+	VPADDSW Y7, Y6, Y6
+	VMOVDQU 94(R9), Y8
+	VMOVDQU 96(R9), Y10
+	VMOVDQU 98(R9), Y9
+	VPMAXSW Y8, Y10, Y7
+	VPADDSW Y8, Y10, Y8
+	VPMAXSW Y9, Y7, Y7
+	VPADDSW Y9, Y8, Y8
+
+down:
+	PREFETCHT1 (DX)
+	ADDQ       CX, DX
+	VPMAXSW    Y1, Y5, Y9
+	VPADDSW    Y2, Y6, Y10
+	VMOVDQU    62(R9)(SI*1), Y2
+	VMOVDQU    64(R9)(SI*1), Y12
+	VMOVDQU    66(R9)(SI*1), Y11
+	VPMAXSW    Y2, Y12, Y1
+	VPADDSW    Y2, Y12, Y2
+	VPMAXSW    Y11, Y1, Y1
+	VPADDSW    Y11, Y2, Y2
+	VPMAXSW    Y1, Y9, Y9
+	VPADDSW    Y2, Y10, Y10
+	VMOVDQU    64(R9), Y11
+	VPXOR      Y0, Y11, Y12
+	VPMAXSW    Y12, Y9, Y9
+	VMOVDQU    (BX), Y12
+	VPCMPGTW   Y9, Y12, Y13
+	VPCMPGTW   64(BX), Y10, Y10
+	VPANDN     Y13, Y10, Y10
+	VPAND      Y11, Y10, Y13
+	VPADDW     128(BX), Y13, Y13
+	VMOVDQU    Y13, 128(BX)
+	VPADDW     192(BX), Y10, Y13
+	VMOVDQU    Y13, 192(BX)
+	VPCMPEQW   Y9, Y12, Y12
+	VPCMPEQW   Y9, Y11, Y9
+	VPANDN     Y9, Y10, Y9
+	VPOR       Y12, Y9, Y9
+	VPMAXSW    Y3, Y7, Y10
+	VPADDSW    Y4, Y8, Y11
+	VMOVDQU    94(R9)(SI*1), Y4
+	VMOVDQU    96(R9)(SI*1), Y13
+	VMOVDQU    98(R9)(SI*1), Y12
+	VPMAXSW    Y4, Y13, Y3
+	VPADDSW    Y4, Y13, Y4
+	VPMAXSW    Y12, Y3, Y3
+	VPADDSW    Y12, Y4, Y4
+	VPMAXSW    Y3, Y10, Y10
+	VPADDSW    Y4, Y11, Y11
+	VMOVDQU    96(R9), Y12
+	VPXOR      Y0, Y12, Y13
+	VPMAXSW    Y13, Y10, Y10
+	VMOVDQU    32(BX), Y13
+	VPCMPGTW   Y10, Y13, Y14
+	VPCMPGTW   96(BX), Y11, Y11
+	VPANDN     Y14, Y11, Y11
+	VPAND      Y12, Y11, Y14
+	VPADDW     160(BX), Y14, Y14
+	VMOVDQU    Y14, 160(BX)
+	VPADDW     224(BX), Y11, Y14
+	VMOVDQU    Y14, 224(BX)
+	VPCMPEQW   Y10, Y13, Y13
+	VPCMPEQW   Y10, Y12, Y10
+	VPANDN     Y10, Y11, Y10
+	VPOR       Y13, Y10, Y10
+	VPACKSSWB  Y10, Y9, Y9
+	VPERMQ     $0xd8, Y9, Y9
+	VPMOVMSKB  Y9, R12
+	MOVL       R12, (R10)
+	ADDQ       SI, R9
+	ADDQ       DI, R10
+	ADDQ       $0x00000100, BX
+	DECQ       R11
+	JEQ        bottom
+	PREFETCHT1 (DX)
+	ADDQ       CX, DX
+	VPMAXSW    Y5, Y1, Y9
+	VPADDSW    Y6, Y2, Y10
+	VMOVDQU    62(R9)(SI*1), Y6
+	VMOVDQU    64(R9)(SI*1), Y12
+	VMOVDQU    66(R9)(SI*1), Y11
+	VPMAXSW    Y6, Y12, Y5
+	VPADDSW    Y6, Y12, Y6
+	VPMAXSW    Y11, Y5, Y5
+	VPADDSW    Y11, Y6, Y6
+	VPMAXSW    Y5, Y9, Y9
+	VPADDSW    Y6, Y10, Y10
+	VMOVDQU    64(R9), Y11
+	VPXOR      Y0, Y11, Y12
+	VPMAXSW    Y12, Y9, Y9
+	VMOVDQU    (BX), Y12
+	VPCMPGTW   Y9, Y12, Y13
+	VPCMPGTW   64(BX), Y10, Y10
+	VPANDN     Y13, Y10, Y10
+	VPAND      Y11, Y10, Y13
+	VPADDW     128(BX), Y13, Y13
+	VMOVDQU    Y13, 128(BX)
+	VPADDW     192(BX), Y10, Y13
+	VMOVDQU    Y13, 192(BX)
+	VPCMPEQW   Y9, Y12, Y12
+	VPCMPEQW   Y9, Y11, Y9
+	VPANDN     Y9, Y10, Y9
+	VPOR       Y12, Y9, Y9
+	VPMAXSW    Y7, Y3, Y10
+	VPADDSW    Y8, Y4, Y11
+	VMOVDQU    94(R9)(SI*1), Y8
+	VMOVDQU    96(R9)(SI*1), Y13
+	VMOVDQU    98(R9)(SI*1), Y12
+	VPMAXSW    Y8, Y13, Y7
+	VPADDSW    Y8, Y13, Y8
+	VPMAXSW    Y12, Y7, Y7
+	VPADDSW    Y12, Y8, Y8
+	VPMAXSW    Y7, Y10, Y10
+	VPADDSW    Y8, Y11, Y11
+	VMOVDQU    96(R9), Y12
+	VPXOR      Y0, Y12, Y13
+	VPMAXSW    Y13, Y10, Y10
+	VMOVDQU    32(BX), Y13
+	VPCMPGTW   Y10, Y13, Y14
+	VPCMPGTW   96(BX), Y11, Y11
+	VPANDN     Y14, Y11, Y11
+	VPAND      Y12, Y11, Y14
+	VPADDW     160(BX), Y14, Y14
+	VMOVDQU    Y14, 160(BX)
+	VPADDW     224(BX), Y11, Y14
+	VMOVDQU    Y14, 224(BX)
+	VPCMPEQW   Y10, Y13, Y13
+	VPCMPEQW   Y10, Y12, Y10
+	VPANDN     Y10, Y11, Y10
+	VPOR       Y13, Y10, Y10
+	VPACKSSWB  Y10, Y9, Y9
+	VPERMQ     $0xd8, Y9, Y9
+	VPMOVMSKB  Y9, R12
+	MOVL       R12, (R10)
+	ADDQ       SI, R9
+	ADDQ       DI, R10
+	ADDQ       $0x00000100, BX
+	DECQ       R11
+	JNE        down
+
+bottom:
+	ADDQ $0x20, R8
+	CMPQ R8, narrowArgs_stride+0(AX)
+	JLT  strip
+	VZEROUPPER
+	RET
+
+// func siftAVX512(a *struct{})
+// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
+TEXT ·siftAVX512(SB), NOSPLIT, $0-8
+	MOVQ         a+0(FP), AX
+	MOVQ         narrowArgs_ahead+0(AX), CX
+	MOVQ         narrowArgs_raw+0(AX), DX
+	LEAQ         (DX)(CX*2), DX
+	MOVQ         narrowArgs_pace+0(AX), CX
+	MOVQ         narrowArgs_raw+0(AX), BX
+	MOVQ         narrowArgs_bases+0(AX), SI
+	MOVQ         narrowArgs_whole+0(AX), DI
+	MOVQ         narrowArgs_cols+0(AX), R8
+	MOVQ         narrowArgs_stride+0(AX), R9
+	MOVQ         narrowArgs_rows+0(AX), R10
+	ADDQ         $0x02, R10
+	MOVL         $0x80008000, R11
+	VMOVD        R11, X0
+	VPBROADCASTD X0, Y0
+	VPBROADCASTD X0, Z0
+
+row:
+	LEAQ 2(BX), R11
+	LEAQ (R11)(R9*2), R12
+
+subtract:
+	PREFETCHT1   (DX)
+	ADDQ         CX, DX
+	ADDQ         $0x40, DI
+	VPXORQ       (R11), Z0, Z1
+	VPSUBSW      (SI), Z1, Z1
+	VPANDQ       64(SI), Z1, Z1
+	VMOVDQU64    Z1, (DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x40, R11
+	CMPQ         R11, R12
+	JLT          subtract
+	LEAQ         (BX)(R8*2), BX
+	DECQ         R10
+	JNE          row
+	MOVQ         narrowArgs_cuts+0(AX), BX
+	MOVQ         narrowArgs_stride+0(AX), SI
+	MOVQ         narrowArgs_stride+0(AX), DI
+	XORL         R8, R8
+	SHLQ         $0x01, SI
+	SHRQ         $0x03, DI
+	MOVL         $0xffffffff, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPBROADCASTD X0, Z0
+
+strip:
+	MOVQ      narrowArgs_whole+0(AX), R9
+	LEAQ      (R9)(R8*2), R9
+	MOVQ      narrowArgs_rows+0(AX), R11
+	MOVQ      R8, R10
+	SHRQ      $0x03, R10
+	ADDQ      narrowArgs_marks+0(AX), R10
+	VMOVDQU64 62(R9), Z2
+	VMOVDQU64 64(R9), Z4
+	VMOVDQU64 66(R9), Z3
+	VPMAXSW   Z2, Z4, Z1
+	VPADDSW   Z2, Z4, Z2
+	VPMAXSW   Z3, Z1, Z1
+	VPADDSW   Z3, Z2, Z2
+	ADDQ      SI, R9
+	VMOVDQU64 62(R9), Z4
+	VMOVDQU64 64(R9), Z6
+	VMOVDQU64 66(R9), Z5
+	VPMAXSW   Z4, Z6, Z3
+	VPADDSW   Z4, Z6, Z4
+	VPMAXSW   Z5, Z3, Z3
+	VPADDSW   Z5, Z4, Z4
+
+down:
+	PREFETCHT1 (DX)
+	ADDQ       CX, DX
+	VPMAXSW    Z1, Z3, Z5
+	VPADDSW    Z2, Z4, Z6
+	VMOVDQU64  62(R9)(SI*1), Z2
+	VMOVDQU64  64(R9)(SI*1), Z8
+	VMOVDQU64  66(R9)(SI*1), Z7
+	VPMAXSW    Z2, Z8, Z1
+	VPADDSW    Z2, Z8, Z2
+	VPMAXSW    Z7, Z1, Z1
+	VPADDSW    Z7, Z2, Z2
+	VPMAXSW    Z1, Z5, Z5
+	VPADDSW    Z2, Z6, Z6
+	VMOVDQU64  64(R9), Z7
+	VPXORQ     Z0, Z7, Z8
+	VPMAXSW    Z8, Z5, Z5
+	VMOVDQU64  (BX), Z8
+	VPCMPGTW   Z5, Z8, K1
+	VPCMPW     $0x02, 64(BX), Z6, K1, K1
+	VMOVDQU64  128(BX), Z6
+	VMOVDQU64  192(BX), Z9
+	VPADDW     Z7, Z6, K1, Z6
+	VPADDW     Z0, Z9, K1, Z9
+	VMOVDQU64  Z6, 128(BX)
+	VMOVDQU64  Z9, 192(BX)
+	VPCMPEQW   Z5, Z8, K2
+	VPCMPEQW   Z5, Z7, K3
+	KANDND     K3, K1, K3
+	KORD       K2, K3, K3
+	KMOVD      K3, (R10)
+	ADDQ       SI, R9
+	ADDQ       DI, R10
+	ADDQ       $0x00000100, BX
+	DECQ       R11
+	JEQ        bottom
+	PREFETCHT1 (DX)
+	ADDQ       CX, DX
+	VPMAXSW    Z3, Z1, Z5
+	VPADDSW    Z4, Z2, Z6
+	VMOVDQU64  62(R9)(SI*1), Z4
+	VMOVDQU64  64(R9)(SI*1), Z8
+	VMOVDQU64  66(R9)(SI*1), Z7
+	VPMAXSW    Z4, Z8, Z3
+	VPADDSW    Z4, Z8, Z4
+	VPMAXSW    Z7, Z3, Z3
+	VPADDSW    Z7, Z4, Z4
+	VPMAXSW    Z3, Z5, Z5
+	VPADDSW    Z4, Z6, Z6
+	VMOVDQU64  64(R9), Z7
+	VPXORQ     Z0, Z7, Z8
+	VPMAXSW    Z8, Z5, Z5
+	VMOVDQU64  (BX), Z8
+	VPCMPGTW   Z5, Z8, K1
+	VPCMPW     $0x02, 64(BX), Z6, K1, K1
+	VMOVDQU64  128(BX), Z6
+	VMOVDQU64  192(BX), Z9
+	VPADDW     Z7, Z6, K1, Z6
+	VPADDW     Z0, Z9, K1, Z9
+	VMOVDQU64  Z6, 128(BX)
+	VMOVDQU64  Z9, 192(BX)
+	VPCMPEQW   Z5, Z8, K2
+	VPCMPEQW   Z5, Z7, K3
+	KANDND     K3, K1, K3
+	KORD       K2, K3, K3
+	KMOVD      K3, (R10)
+	ADDQ       SI, R9
+	ADDQ       DI, R10
+	ADDQ       $0x00000100, BX
+	DECQ       R11
+	JNE        down
+
+bottom:
+	ADDQ $0x20, R8
+	CMPQ R8, narrowArgs_stride+0(AX)
+	JLT  strip
+	VZEROUPPER
+	RET
+
+// func switchedAVX2(a *struct{}) (n int)
+// Requires: AVX, AVX2, POPCNT
+TEXT ·switchedAVX2(SB), NOSPLIT, $0-16
+	MOVQ         a+0(FP), AX
+	MOVQ         narrowArgs_raw+0(AX), CX
+	MOVQ         narrowArgs_cols+0(AX), DX
+	MOVQ         narrowArgs_stride+0(AX), BX
+	MOVQ         narrowArgs_rows+0(AX), SI
+	MOVQ         narrowArgs_bases+0(AX), AX
+	LEAQ         (AX)(BX*4), AX
+	XORL         DI, DI
+	MOVL         $0xc000c000, R8
+	VMOVD        R8, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00000000, R8
+	VMOVD        R8, X1
+	VPBROADCASTD X1, Y1
+
+row:
+	LEAQ (CX)(DX*2), CX
+	XORL R8, R8
+
+block:
+	VPAND     2(CX)(R8*2), Y0, Y2
+	VPAND     64(AX), Y2, Y2
+	VPCMPEQW  Y1, Y2, Y2
+	VPAND     34(CX)(R8*2), Y0, Y3
+	VPAND     96(AX), Y3, Y3
+	VPCMPEQW  Y1, Y3, Y3
+	VPACKSSWB Y3, Y2, Y2
+	VPMOVMSKB Y2, R9
+	NOTL      R9
+	POPCNTL   R9, R9
+	ADDQ      R9, DI
+	ADDQ      $0x00000080, AX
+	ADDQ      $0x20, R8
+	CMPQ      R8, BX
+	JLT       block
+	DECQ      SI
+	JNE       row
+	MOVQ      DI, n+8(FP)
+	VZEROUPPER
+	RET
+
+// func confirmAVX2(a *struct{}) (centres int)
+// Requires: AVX, AVX2
+TEXT ·confirmAVX2(SB), NOSPLIT, $0-16
+	MOVQ         a+0(FP), AX
+	MOVQ         narrowArgs_cols+0(AX), CX
+	MOVQ         narrowArgs_stride+0(AX), DX
+	MOVQ         narrowArgs_windows+0(AX), BX
+	MOVL         $0x80000000, SI
+	VMOVD        SI, X0
+	VPBROADCASTD X0, Y0
+	XORL         SI, SI
+	XORL         DI, DI
+
+candidate:
+	MOVQ      narrowArgs_listed+0(AX), R8
+	MOVL      (R8)(SI*4), R8
+	MOVQ      R8, R10
+	IMULQ     narrowArgs_inverse+0(AX), R10
+	SHRQ      $0x28, R10
+	MOVQ      R10, R11
+	IMULQ     DX, R11
+	MOVQ      R8, R9
+	SUBQ      R11, R9
+	MOVQ      R10, R11
+	IMULQ     CX, R11
+	ADDQ      R9, R11
+	MOVQ      narrowArgs_raw+0(AX), R12
+	LEAQ      (R12)(R11*2), R12
+	MOVQ      narrowArgs_level+0(AX), R11
+	LEAQ      (R11)(R8*4), R11
+	VPMOVZXWD (R12), X1
+	VMOVDQU   (R11), X2
+	VPSLLD    $0x08, X1, X1
+	VPSUBD    X2, X1, X1
+	VPCMPEQD  X0, X2, X2
+	VPANDN    X1, X2, X1
+	VMOVDQU   X1, 4(BX)
+	VPMOVZXWD (R12)(CX*2), X2
+	VMOVDQU   (R11)(DX*4), X3
+	VPSLLD    $0x08, X2, X2
+	VPSUBD    X3, X2, X2
+	VPCMPEQD  X0, X3, X3
+	VPANDN    X2, X3, X2
+	VMOVDQU   X2, 16(BX)
+	VPMOVZXWD (R12)(CX*4), X3
+	VMOVDQU   (R11)(DX*8), X4
+	VPSLLD    $0x08, X3, X3
+	VPSUBD    X4, X3, X3
+	VPCMPEQD  X0, X4, X4
+	VPANDN    X3, X4, X3
+	VMOVDQU   X3, 28(BX)
+	VPMAXSD   X1, X2, X4
+	VPMAXSD   X3, X4, X4
+	VPSHUFD   $0x01, X4, X5
+	VPSHUFD   $0x02, X4, X6
+	VPMAXSD   X5, X4, X4
+	VPMAXSD   X6, X4, X4
+	VMOVD     X4, R11
+	VPADDD    X1, X2, X1
+	VPADDD    X3, X1, X1
+	VPSHUFD   $0x01, X1, X3
+	VPSHUFD   $0x02, X1, X4
+	VPADDD    X3, X1, X1
+	VPADDD    X4, X1, X1
+	VMOVD     X1, R12
+	VPEXTRD   $0x01, X2, R13
+	MOVQ      narrowArgs_t+0(AX), R14
+	CMPL      R11, (R14)(R8*4)
+	JLE       low
+
+lit:
+	CMPL R13, R11
+	JNE  unmark
+	ADDQ narrowArgs_top+0(AX), R10
+	SHLL $0x10, R10
+	ORL  R9, R10
+	MOVL R10, (BX)
+	ADDQ narrowArgs_step+0(AX), BX
+	MOVQ narrowArgs_hits+0(AX), R9
+	INCQ (R9)(R8*8)
+	MOVQ narrowArgs_totals+0(AX), R8
+	MOVL R12, (R8)(DI*4)
+	INCQ DI
+
+next:
+	ADDQ $0x01, SI
+	CMPQ SI, narrowArgs_listed+8(AX)
+	JLT  candidate
+	MOVQ DI, centres+8(FP)
+	VZEROUPPER
+	RET
+
+low:
+	MOVQ   narrowArgs_u+0(AX), R14
+	CMPL   R12, (R14)(R8*4)
+	JGT    lit
+	MOVQ   narrowArgs_t+0(AX), R11
+	MOVL   (R11)(R8*4), R11
+	NEGL   R11
+	CMPL   R13, R11
+	JLT    unmark
+	MOVQ   R9, R11
+	SHRQ   $0x05, R11
+	IMULQ  narrowArgs_rows+0(AX), R11
+	ADDQ   R10, R11
+	IMUL3Q $0x00000100, R11, R11
+	ADDQ   narrowArgs_cuts+0(AX), R11
+	ANDQ   $0x1f, R9
+	SARL   $0x08, R13
+	ADDW   R13, 128(R11)(R9*2)
+	DECW   192(R11)(R9*2)
+
+unmark:
+	MOVQ R8, R9
+	SHRQ $0x05, R9
+	MOVQ narrowArgs_marks+0(AX), R10
+	LEAQ (R10)(R9*4), R10
+	MOVL (R10), R9
+	BTRL R8, R9
+	MOVL R9, (R10)
+	JMP  next
+
+// func drainNarrowAVX2(a *struct{})
+// Requires: AVX, AVX2
+TEXT ·drainNarrowAVX2(SB), NOSPLIT, $0-8
+	MOVQ         a+0(FP), AX
+	MOVQ         narrowArgs_stride+0(AX), CX
+	MOVQ         narrowArgs_bases+0(AX), DX
+	LEAQ         (DX)(CX*4), DX
+	MOVQ         narrowArgs_count+0(AX), CX
+	MOVQ         narrowArgs_sum+0(AX), BX
+	MOVQ         narrowArgs_quiet+0(AX), SI
+	MOVL         $0x00000000, DI
+	VMOVD        DI, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00008000, DI
+	VMOVD        DI, X1
+	VPBROADCASTD X1, Y1
+	XORL         DI, DI
+	XORL         R8, R8
+	MOVQ         narrowArgs_rows+0(AX), R9
+	IMUL3Q       $0x00000100, R9, R9
+
+row:
+	MOVQ   narrowArgs_stride+0(AX), R11
+	IMUL3Q $0x00000100, R8, R10
+	ADDQ   narrowArgs_cuts+0(AX), R10
+	ADDQ   DI, R11
+
+block:
+	VPMOVSXWD    64(DX), Y2
+	VPMOVSXWD    192(R10), Y3
+	VPSUBD       Y3, Y0, Y3
+	VPAND        Y2, Y3, Y3
+	VPMOVSXWD    128(R10), Y4
+	VPAND        Y2, Y4, Y2
+	VPMOVSXWD    (DX), Y4
+	VPADDD       Y1, Y4, Y4
+	VPMULLD      Y3, Y4, Y4
+	VPADDD       Y2, Y4, Y2
+	VPADDD       (CX)(DI*4), Y3, Y4
+	VMOVDQU      Y4, (CX)(DI*4)
+	VPADDD       (BX)(DI*4), Y2, Y2
+	VMOVDQU      Y2, (BX)(DI*4)
+	VEXTRACTI128 $0x01, Y3, X2
+	VPMOVZXDQ    X3, Y3
+	VPADDQ       (SI)(DI*8), Y3, Y3
+	VMOVDQU      Y3, (SI)(DI*8)
+	VPMOVZXDQ    X2, Y2
+	VPADDQ       32(SI)(DI*8), Y2, Y2
+	VMOVDQU      Y2, 32(SI)(DI*8)
+	VPMOVSXWD    80(DX), Y2
+	VPMOVSXWD    208(R10), Y3
+	VPSUBD       Y3, Y0, Y3
+	VPAND        Y2, Y3, Y3
+	VPMOVSXWD    144(R10), Y4
+	VPAND        Y2, Y4, Y2
+	VPMOVSXWD    16(DX), Y4
+	VPADDD       Y1, Y4, Y4
+	VPMULLD      Y3, Y4, Y4
+	VPADDD       Y2, Y4, Y2
+	VPADDD       32(CX)(DI*4), Y3, Y4
+	VMOVDQU      Y4, 32(CX)(DI*4)
+	VPADDD       32(BX)(DI*4), Y2, Y2
+	VMOVDQU      Y2, 32(BX)(DI*4)
+	VEXTRACTI128 $0x01, Y3, X2
+	VPMOVZXDQ    X3, Y3
+	VPADDQ       64(SI)(DI*8), Y3, Y3
+	VMOVDQU      Y3, 64(SI)(DI*8)
+	VPMOVZXDQ    X2, Y2
+	VPADDQ       96(SI)(DI*8), Y2, Y2
+	VMOVDQU      Y2, 96(SI)(DI*8)
+	VPMOVSXWD    96(DX), Y2
+	VPMOVSXWD    224(R10), Y3
+	VPSUBD       Y3, Y0, Y3
+	VPAND        Y2, Y3, Y3
+	VPMOVSXWD    160(R10), Y4
+	VPAND        Y2, Y4, Y2
+	VPMOVSXWD    32(DX), Y4
+	VPADDD       Y1, Y4, Y4
+	VPMULLD      Y3, Y4, Y4
+	VPADDD       Y2, Y4, Y2
+	VPADDD       64(CX)(DI*4), Y3, Y4
+	VMOVDQU      Y4, 64(CX)(DI*4)
+	VPADDD       64(BX)(DI*4), Y2, Y2
+	VMOVDQU      Y2, 64(BX)(DI*4)
+	VEXTRACTI128 $0x01, Y3, X2
+	VPMOVZXDQ    X3, Y3
+	VPADDQ       128(SI)(DI*8), Y3, Y3
+	VMOVDQU      Y3, 128(SI)(DI*8)
+	VPMOVZXDQ    X2, Y2
+	VPADDQ       160(SI)(DI*8), Y2, Y2
+	VMOVDQU      Y2, 160(SI)(DI*8)
+	VPMOVSXWD    112(DX), Y2
+	VPMOVSXWD    240(R10), Y3
+	VPSUBD       Y3, Y0, Y3
+	VPAND        Y2, Y3, Y3
+	VPMOVSXWD    176(R10), Y4
+	VPAND        Y2, Y4, Y2
+	VPMOVSXWD    48(DX), Y4
+	VPADDD       Y1, Y4, Y4
+	VPMULLD      Y3, Y4, Y4
+	VPADDD       Y2, Y4, Y2
+	VPADDD       96(CX)(DI*4), Y3, Y4
+	VMOVDQU      Y4, 96(CX)(DI*4)
+	VPADDD       96(BX)(DI*4), Y2, Y2
+	VMOVDQU      Y2, 96(BX)(DI*4)
+	VEXTRACTI128 $0x01, Y3, X2
+	VPMOVZXDQ    X3, Y3
+	VPADDQ       192(SI)(DI*8), Y3, Y3
+	VMOVDQU      Y3, 192(SI)(DI*8)
+	VPMOVZXDQ    X2, Y2
+	VPADDQ       224(SI)(DI*8), Y2, Y2
+	VMOVDQU      Y2, 224(SI)(DI*8)
+	VMOVDQU      Y0, 128(R10)
+	VMOVDQU      Y0, 160(R10)
+	VMOVDQU      Y0, 192(R10)
+	VMOVDQU      Y0, 224(R10)
+	ADDQ         $0x00000080, DX
+	ADDQ         R9, R10
+	ADDQ         $0x20, DI
+	CMPQ         DI, R11
+	JLT          block
+	ADDQ         $0x01, R8
+	CMPQ         R8, narrowArgs_rows+0(AX)
+	JLT          row
 	VZEROUPPER
 	RET
 

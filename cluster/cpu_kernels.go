@@ -26,9 +26,19 @@ type cpuKernels struct {
 	gather func(*gatherArgs) (saturated int)
 
 	drain, fold, foldNoise, cuts func(*epochArgs)
+
+	narrow *narrowKernels // nil unless the size is 3 and there are vectors
 }
 
-var portableKernels = cpuKernels{"go", markGo, listGo, gatherGo, drainGo, foldGo, foldNoiseGo, cutsGo}
+var portableKernels = cpuKernels{"go", markGo, listGo, gatherGo, drainGo, foldGo, foldNoiseGo, cutsGo, nil}
+
+func fastestKernels(f Format) cpuKernels {
+	all := vectorKernels(f)
+	if len(all) == 0 {
+		return portableKernels
+	}
+	return all[len(all)-1]
+}
 
 func valueAbove(raw uint16, level int32) int32 {
 	if level == cpuIgnored {
@@ -36,6 +46,9 @@ func valueAbove(raw uint16, level int32) int32 {
 	}
 	return int32(raw)*track.Scale - level
 }
+
+// roundADU rounds a value half away from zero.
+func roundADU(v int32) int32 { return (v + track.Scale/2 + v>>31) >> 8 }
 
 // listSlack is the room that list needs after the last position.
 const listSlack = 4
@@ -81,7 +94,7 @@ func gatherGo(a *gatherArgs) (saturated int) {
 			level := a.level[row*a.stride+x:][:a.size]
 			for i, raw := range a.raw[row*a.cols+x:][:a.size] {
 				v := valueAbove(raw, level[i])
-				switch whole := (v + track.Scale/2 + v>>31) >> 8; a.dtype {
+				switch whole := roundADU(v); a.dtype {
 				case frame.Int16:
 					held := min(max(whole, math.MinInt16), math.MaxInt16)
 					if held != whole {

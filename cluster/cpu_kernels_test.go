@@ -54,31 +54,35 @@ func (a *cpuArena) rawAndLevel(raws, levels int) ([]uint16, []int32) {
 	})
 }
 
-// cpuTwins checks that run gives the same with the assembly as with the portable kernels.
-func cpuTwins(t *testing.T, run func(*cpuArena, cpuKernels, Format) []any) {
-	if fastestKernels(Format{3, frame.Int32}).name == portableKernels.name {
+var cpuSizes = []int{3, 5, 7, 9}
+
+// cpuTwins checks that run gives the same with each set of assembly as with the portable kernels.
+func cpuTwins(t *testing.T, sizes []int, run func(*cpuArena, cpuKernels, Format) []any) {
+	if len(vectorKernels(Format{3, frame.Int32})) == 0 {
 		t.Skip("no AVX2")
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		f := Format{3 + 2*rapid.IntRange(0, 3).Draw(t, "size"), rapid.SampledFrom(cpuDTypes).Draw(t, "dtype")}
+		f := Format{rapid.SampledFrom(sizes).Draw(t, "size"), rapid.SampledFrom(cpuDTypes).Draw(t, "dtype")}
 		seed := rapid.Uint64().Draw(t, "seed")
 		want := run(&cpuArena{Rand: rand.New(rand.NewPCG(seed, 0))}, portableKernels, f)
-		a := &cpuArena{Rand: rand.New(rand.NewPCG(seed, 0))}
-		for i, got := range run(a, fastestKernels(f), f) {
-			if !reflect.DeepEqual(got, want[i]) {
-				t.Fatalf("result %d:\n got %v\nwant %v", i, got, want[i])
+		for set, kernels := range vectorKernels(f) {
+			a := &cpuArena{Rand: rand.New(rand.NewPCG(seed, 0))}
+			for i, got := range run(a, kernels, f) {
+				if !reflect.DeepEqual(got, want[i]) {
+					t.Fatalf("set %d, result %d:\n got %v\nwant %v", set, i, got, want[i])
+				}
 			}
-		}
-		for i, fence := range a.fences {
-			if bytes.Count(fence, []byte{cpuSentinel}) != len(fence) {
-				t.Fatalf("slice %d was written out of bounds", i/2)
+			for i, fence := range a.fences {
+				if bytes.Count(fence, []byte{cpuSentinel}) != len(fence) {
+					t.Fatalf("set %d: slice %d was written out of bounds", set, i/2)
+				}
 			}
 		}
 	})
 }
 
 func TestCPUMarkTwins(t *testing.T) {
-	cpuTwins(t, func(a *cpuArena, k cpuKernels, f Format) []any {
+	cpuTwins(t, cpuSizes, func(a *cpuArena, k cpuKernels, f Format) []any {
 		rows, cols := 1+a.IntN(12), 1+a.IntN(40)
 		stride := stage.Ceil(cols, cpuLanes) * cpuLanes
 		n, cuts := rows*stride, a.below(2, 1<<16, 1<<25, math.MaxInt32)
@@ -97,7 +101,7 @@ func TestCPUMarkTwins(t *testing.T) {
 }
 
 func TestCPUListTwins(t *testing.T) {
-	cpuTwins(t, func(a *cpuArena, k cpuKernels, _ Format) []any {
+	cpuTwins(t, cpuSizes, func(a *cpuArena, k cpuKernels, _ Format) []any {
 		words := cpuSlice(a, 1+a.IntN(20), func() uint64 {
 			word := uint64(math.MaxUint64)
 			for range a.IntN(8) {
@@ -111,7 +115,7 @@ func TestCPUListTwins(t *testing.T) {
 }
 
 func TestCPUGatherTwins(t *testing.T) {
-	cpuTwins(t, func(a *cpuArena, k cpuKernels, f Format) []any {
+	cpuTwins(t, cpuSizes, func(a *cpuArena, k cpuKernels, f Format) []any {
 		rows, cols := 1+a.IntN(12), 1+a.IntN(40)
 		stride := stage.Ceil(cols, cpuLanes) * cpuLanes
 		g := gatherArgs{size: f.Size, cols: cols, stride: stride, dtype: f.DType, inverse: stage.Ceil(1<<40, stride), top: a.IntN(32000)}
@@ -124,7 +128,7 @@ func TestCPUGatherTwins(t *testing.T) {
 }
 
 func TestCPUEpochTwins(t *testing.T) {
-	cpuTwins(t, func(a *cpuArena, k cpuKernels, f Format) []any {
+	cpuTwins(t, cpuSizes, func(a *cpuArena, k cpuKernels, f Format) []any {
 		n := cpuLanes * (1 + a.IntN(9))
 		e := epochArgs{
 			window: track.MaxEpoch + a.IntN(track.MaxWindow-track.MaxEpoch), next: cpuSlice(a, n, a.Int32),

@@ -20,8 +20,8 @@ func TestCPUReadsOnlyItsFrames(t *testing.T) {
 	cpuMust(t, unix.Mprotect(mapped[page:2*page], unix.PROT_READ|unix.PROT_WRITE))
 	room := raw.As[uint16](mapped[page : 2*page])
 	for size := 3; size <= 9; size += 2 {
-		for cols := 1; cols <= 17; cols++ {
-			s := newCPUScene(4, 1+5*(cols%7), cols, cpuUsualPixel)
+		for cols := 1; cols <= 33; cols++ {
+			s := newCPUScene(4, 1+3*(cols%7), cols, cpuUsualPixel)
 			s.photons = 0.2
 			c := newCPUTrio(t, s, Options{Size: size, Threads: 1 + cols%3})
 			data := s.frames(3)

@@ -2,4 +2,4 @@
 
 package cluster
 
-func fastestKernels(Format) cpuKernels { return portableKernels }
+func vectorKernels(Format) []cpuKernels { return nil }

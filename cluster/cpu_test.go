@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -80,16 +81,24 @@ func (s *cpuScene) restart(t rapid.TB, f *Finder) {
 }
 
 func (s *cpuScene) finder(t rapid.TB, opt Options, portable bool) *Finder {
+	if portable {
+		return s.finderWith(t, opt, portableKernels)
+	}
 	f, err := NewFinder(device.CPU(), s.rows, s.cols, opt)
 	cpuMust(t, err)
-	if portable {
-		f.engine.(*cpuEngine).kernels = portableKernels
-	}
 	s.restart(t, f)
 	return f
 }
 
-// cpuTrio is a reference finder, then the two that must equal it.
+func (s *cpuScene) finderWith(t rapid.TB, opt Options, kernels cpuKernels) *Finder {
+	f := s.finder(t, opt, false)
+	var err error
+	f.engine, err = newCPU(f.cfg, kernels)
+	cpuMust(t, err)
+	return f
+}
+
+// cpuTrio is a reference finder, then those that must equal it: portable, and each set of vectors.
 type cpuTrio struct {
 	t       rapid.TB
 	scene   *cpuScene
@@ -99,9 +108,18 @@ type cpuTrio struct {
 func newCPUTrio(t rapid.TB, s *cpuScene, opt Options) *cpuTrio {
 	plain := opt
 	plain.Reference = true
-	c := &cpuTrio{t, s, []*Finder{s.finder(t, plain, false), s.finder(t, opt, false), s.finder(t, opt, true)}}
-	for _, f := range c.finders[1:] {
+	c := &cpuTrio{t, s, []*Finder{s.finder(t, plain, false)}}
+	format := c.finders[0].cfg.format
+	sets := append([]cpuKernels{portableKernels}, vectorKernels(format)...)
+	if format.Size == 3 {
+		twins := portableKernels
+		twins.narrow = narrowTwins(format.DType)
+		sets = slices.Insert(sets, 0, twins)
+	}
+	for _, kernels := range sets {
+		f := s.finderWith(t, opt, kernels)
 		f.engine.(*cpuEngine).grain = 1 // small frames get threads too
+		c.finders = append(c.finders, f)
 	}
 	return c
 }
@@ -124,6 +142,13 @@ func (c *cpuTrio) same(what string, get func(*Finder) (any, error)) {
 	}
 }
 
+func cpuSummaries(j job) []summary {
+	if fast, ok := j.(*cpuJob); ok {
+		return fast.frames
+	}
+	return j.(*referenceJob).frames
+}
+
 // search submits the batches together, and gathers each of them again once the later ones have moved the pedestal.
 func (c *cpuTrio) search(batches ...[]uint16) {
 	c.t.Helper()
@@ -139,11 +164,16 @@ func (c *cpuTrio) search(batches ...[]uint16) {
 		var results []any
 		for _, ticket := range tickets {
 			s := ticket.slot
-			summaries, err := s.job.summaries()
+			<-ticket.settled
+			cpuMust(c.t, s.err)
+			summaries := cpuSummaries(s.job)
+			_, _, err := s.job.gathered()
 			cpuMust(c.t, err)
 			from, to := len(summaries)/3, len(summaries)
 			dirty := bytes.Repeat([]byte{0xA5}, s.recordBytes(from, to))
 			cpuMust(c.t, s.job.gather(from, to, device.Wrap(dirty)))
+			_, _, err = s.job.gathered()
+			cpuMust(c.t, err)
 			results = append(results, append([]summary{}, summaries...), dirty)
 			found, err := f.Collect(context.Background(), ticket)
 			cpuMust(c.t, err)
@@ -180,9 +210,9 @@ func (c *cpuTrio) finish() {
 
 func cpuDrawOptions(t *rapid.T, s *cpuScene) Options {
 	opt := Options{
-		Size:           rapid.SampledFrom([]int{3, 5, 7, 9}).Draw(t, "size"),
+		Size:           rapid.SampledFrom([]int{3, 3, 3, 5, 7, 9}).Draw(t, "size"),
 		DType:          rapid.SampledFrom(cpuDTypes).Draw(t, "dtype"),
-		Epoch:          rapid.SampledFrom([]int{NoTracking, 1, 2, 3, 8, 20}).Draw(t, "epoch"),
+		Epoch:          rapid.SampledFrom([]int{NoTracking, 1, 2, 3, 4, 8, 20}).Draw(t, "epoch"),
 		PedestalWindow: rapid.SampledFrom([]int{20, 1000}).Draw(t, "window"),
 		TrackNoise:     rapid.Bool().Draw(t, "track noise"),
 		GainBits:       rapid.Bool().Draw(t, "gain bits"),
@@ -197,6 +227,12 @@ func cpuDrawOptions(t *rapid.T, s *cpuScene) Options {
 			}
 		}
 		opt.Mask[s.rng.IntN(len(opt.Mask))] = 0
+	}
+	if opt.Negative = rapid.IntRange(0, 5).Draw(t, "negative") == 0; rapid.IntRange(0, 3).Draw(t, "cures") == 0 {
+		opt.Relock = opt.Epoch >= 16
+		if len(s.mean) >= 16 {
+			opt.CommonMode = [2]int{s.rows, s.cols}
+		}
 	}
 	return opt
 }
@@ -249,8 +285,8 @@ func TestCPULongSides(t *testing.T) {
 	for _, shape := range [][2]int{{1, 32767}, {32767, 1}, {3, 32767}, {130, 403}} {
 		for _, size := range []int{3, 9} {
 			s := newCPUScene(2, shape[0], shape[1], cpuUsualPixel)
-			c := newCPUTrio(t, s, Options{Size: size, Epoch: 1, Threads: 1 + size/9, Spectrum: true})
-			c.search(s.frames(2))
+			c := newCPUTrio(t, s, Options{Size: size, Epoch: 1 + 9/size, Threads: 1 + size/9, Spectrum: true})
+			c.search(s.frames(2 + 9/size))
 			c.finish()
 		}
 	}
@@ -288,8 +324,9 @@ func BenchmarkCPU(b *testing.B) {
 		{"9x9", Options{Threads: 1, Size: 9}},
 		{"9x9 int16", Options{Threads: 1, Size: 9, DType: frame.Int16}},
 	} {
-		for _, portable := range slices.Compact([]bool{fastestKernels(Format{3, frame.Int32}).name == "go", true}) {
-			f := s.finder(b, c.opt, portable)
+		format := Format{cmp.Or(c.opt.Size, 3), cmp.Or(c.opt.DType, frame.Int32)}
+		for _, kernels := range append(vectorKernels(format), portableKernels) {
+			f := s.finderWith(b, c.opt, kernels)
 			b.Run(f.Backend()+"/"+c.name, func(b *testing.B) {
 				search := func() {
 					for _, err := range f.Views(b.Context(), stack) {

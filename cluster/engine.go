@@ -28,15 +28,15 @@ type job interface {
 	// reserve makes room to search that many frames in that many spans.
 	reserve(frames, spans int) error
 	// search finds the centres in frames, which are on the engine's device and stay unchanged until the last
-	// gather, and moves the pedestal on. On a GPU it only queues that work.
+	// gather, and moves the pedestal on. It may only queue that work.
 	search(frames frame.Array, spans []track.Span, nSigma float64) error
 	// summaries follows each search once. It waits until the batch is in the sums, and returns one for each frame,
 	// valid until the next reserve.
 	summaries() ([]summary, error)
 	// surveys follows summaries. What it returns is valid for as long as those.
 	surveys() []steady.Survey
-	// gather writes the records of frames from to to-1 into dst, which they fill exactly. On a GPU it only
-	// queues that work.
+	// gather writes the records of frames from to to-1 into dst, which they fill exactly. It may only
+	// queue that work.
 	gather(from, to int, dst *device.Buffer) error
 	// gathered waits for gather and returns how many int16 values it saturated. With OnBoth it also returns
 	// the GPU's copy of the records, if there is one, which the caller releases.

@@ -52,13 +52,14 @@ type Finder struct {
 
 	timedFrames int
 
-	turn      chan struct{}  // held by the one Views that runs
-	queue     chan func()    // to the goroutine that settles a GPU's batches
-	unsettled sync.WaitGroup // the steps in the queue
-	readers   sync.WaitGroup // snapshots that still use the engine
-	statsRoom sync.Pool      // of *statsPlanes
-	monitor   tally
-	broken    atomic.Pointer[error] // a search that failed part-way, after which no result could be trusted
+	turn        chan struct{}  // held by the one Views that runs
+	queue       chan func()    // to the goroutine that settles a GPU's batches
+	unsettled   sync.WaitGroup // the steps in the queue, or the CPU's batches in the background
+	lastSettled chan struct{}  // of the last of those batches; guarded by mu
+	readers     sync.WaitGroup // snapshots that still use the engine
+	statsRoom   sync.Pool      // of *statsPlanes
+	monitor     tally
+	broken      atomic.Pointer[error] // a search that failed part-way, after which no result could be trusted
 }
 
 // NewFinder returns an untrained finder for frames of rows×cols pixels. It does not take over dev: close both.
@@ -94,7 +95,7 @@ func (f *Finder) start() (err error) {
 	case f.cfg.Reference:
 		f.engine = newReference(f.cfg)
 	case !f.dev.IsGPU():
-		f.engine, err = newCPU(f.cfg)
+		f.engine, err = newCPU(f.cfg, fastestKernels(f.cfg.format))
 	default:
 		if err = f.streams.open(f.dev, f.cfg.Streams); err == nil {
 			f.engine, err = newCUDA(f.cfg, f.dev, f.streams, f.timers)
@@ -136,6 +137,7 @@ func (f *Finder) lock() error {
 // holds the mutex.
 func (f *Finder) inTurn(step func()) {
 	if f.queue == nil {
+		f.unsettled.Wait()
 		step()
 		return
 	}
@@ -170,7 +172,7 @@ func (f *Finder) Options() Options {
 	return o
 }
 
-// Backend names the code that runs: "cuda", "avx2", "go" or "reference".
+// Backend names the code that runs: "cuda", "avx512", "avx2", "go" or "reference".
 func (f *Finder) Backend() string { return f.engine.name() }
 
 // SetNSigma changes the cut from the next frame submitted on.

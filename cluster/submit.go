@@ -45,8 +45,8 @@ type slot struct {
 }
 
 // Submit starts on a batch of frames, in host or GPU memory. On a GPU it returns at once, or as soon as pageable
-// frames are staged. The frames must not change until the batch is collected. With Options.InFlight batches
-// outstanding it returns ErrBusy, and nothing has happened.
+// frames are staged. On the CPU it may do so too. The frames must not change until the batch is
+// collected. With Options.InFlight batches outstanding it returns ErrBusy, and nothing has happened.
 func (f *Finder) Submit(frames frame.Stack) (Ticket, error) {
 	if err := frames.Check(frame.Uint16, f.cfg.rows, f.cfg.cols); err != nil {
 		return Ticket{}, err
@@ -70,8 +70,34 @@ func (f *Finder) Submit(frames frame.Stack) (Ticket, error) {
 	s.users.Store(1)
 	s.settled, s.next = make(chan struct{}), 0
 	f.timedFrames += frames.Len()
-	f.inTurn(s.settle)
+	f.settleInTurn(s)
 	return Ticket{s, s.settled}, nil
+}
+
+// settleInTurn does not wait for a search that goes on in the background.
+func (f *Finder) settleInTurn(s *slot) {
+	if j, onCPU := s.job.(*cpuJob); !onCPU || !j.inBackground() {
+		f.inTurn(s.settle)
+		return
+	}
+	earlier := f.lastSettled
+	f.lastSettled = s.settled
+	f.unsettled.Go(func() {
+		if earlier != nil {
+			<-earlier
+		}
+		s.settle()
+	})
+}
+
+// pending reports whether the batch has yet to be counted.
+func (t Ticket) pending() bool {
+	select {
+	case <-t.settled:
+		return false
+	default:
+		return true
+	}
 }
 
 func (f *Finder) freeSlot() (*slot, error) {

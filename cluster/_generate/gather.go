@@ -35,53 +35,98 @@ func list() {
 	RET()
 }
 
-// gather writes whole vectors, each over the excess of the one before.
-func gather(dtype string) {
-	width := map[string]uint8{"Int16": 2, "Int32": 4, "Float32": 4, "Float64": 8}[dtype]
-	TEXT("gather"+dtype+"AVX2", NOSPLIT, "func(a *struct{}) (large bool)")
-	a := loadArgs("gatherArgs")
-	none, reach := splat(ignored), splat(0)
-	var factor VecVirtual
+// A converter stores values in fixed point as a record's type.
+type converter struct {
+	dtype  string
+	width  uint8
+	factor VecVirtual
+	reach  VecVirtual // the bits of all int16 magnitudes
+}
+
+func newConverter(dtype string) converter {
+	c := converter{dtype: dtype, reach: splat(0)}
 	switch dtype {
 	case "Float32":
-		factor = splat(math.Float32bits(1.0 / 256))
+		c.width, c.factor = 4, splat(math.Float32bits(1.0/256))
 	case "Float64":
-		factor = splatFloat64(1.0 / 256)
+		c.width, c.factor = 8, splatFloat64(1.0/256)
+	case "Int32":
+		c.width, c.factor = 4, splat(128)
 	default:
-		factor = splat(128)
+		c.width, c.factor = 2, splat(128)
 	}
-	store := func(v VecVirtual, out Mem) {
-		high := XMM()
-		switch dtype {
-		case "Float32":
-			VCVTDQ2PS(v, v)
-			VMULPS(factor, v, v)
-			VMOVDQU(v, out)
-		case "Float64":
-			VEXTRACTI128(U8(1), v, high)
-			for i, half := range []Register{v.AsX(), high} {
-				wide := YMM()
-				VCVTDQ2PD(half, wide)
-				VMULPD(factor, wide, wide)
-				VMOVDQU(wide, out.Offset(32*i))
-			}
-		default:
-			whole := YMM()
-			VPABSD(v, whole)
-			VPADDD(factor, whole, whole)
-			VPSRLD(U8(8), whole, whole)
-			VPSIGND(v, whole, v)
-			if dtype == "Int32" {
-				VMOVDQU(v, out)
-				return
-			}
-			VPOR(whole, reach, reach)
-			VEXTRACTI128(U8(1), v, high)
-			VPACKSSDW(high, v.AsX(), high)
-			VMOVDQU(high, out)
-		}
-	}
+	return c
+}
 
+func (c converter) store(v VecVirtual, out Mem) {
+	high := XMM()
+	switch c.dtype {
+	case "Float32":
+		VCVTDQ2PS(v, v)
+		VMULPS(c.factor, v, v)
+		VMOVDQU(v, out)
+	case "Float64":
+		VEXTRACTI128(U8(1), v, high)
+		for i, half := range []Register{v.AsX(), high} {
+			wide := YMM()
+			VCVTDQ2PD(half, wide)
+			VMULPD(c.factor, wide, wide)
+			VMOVDQU(wide, out.Offset(32*i))
+		}
+	default:
+		whole := YMM()
+		VPABSD(v, whole)
+		VPADDD(c.factor, whole, whole)
+		VPSRLD(U8(8), whole, whole)
+		VPSIGND(v, whole, v)
+		if c.dtype == "Int32" {
+			VMOVDQU(v, out)
+			return
+		}
+		VPOR(whole, c.reach, c.reach)
+		VEXTRACTI128(U8(1), v, high)
+		VPACKSSDW(high, v.AsX(), high)
+		VMOVDQU(high, out)
+	}
+}
+
+// finish returns whether an int16 may have been saturated.
+func (c converter) finish() {
+	large := GP8L()
+	VPTEST(splat(^uint32(math.MaxInt16)), c.reach)
+	SETNE(large)
+	Store(large, Return("large"))
+	VZEROUPPER()
+	RET()
+}
+
+// convert covers a window's 9 values with two vectors that overlap.
+func convert(dtype string) {
+	TEXT("convert"+dtype+"AVX2", NOSPLIT, "func(dst []byte, windows []int32) (large bool)")
+	out, in := Load(Param("dst").Base(), GP64()), Load(Param("windows").Base(), GP64())
+	end, c := Load(Param("windows").Len(), GP64()), newConverter(dtype)
+	LEAQ(at(in, end, 4), end)
+	first := int(max(4, c.width))
+	repeat("window", in, windowBytes, end, func() {
+		PREFETCHT0(Mem{Base: in, Disp: 1024})
+		PREFETCHT0(Mem{Base: out, Disp: 1024})
+		place := GP64()
+		MOVL(Mem{Base: in}, place.As32())
+		MOVQ(place, Mem{Base: out}) // with the padding of a float64 record
+		for i := range 2 {
+			c.store(load(Mem{Base: in, Disp: 4 + 4*i}), Mem{Base: out, Disp: first + i*int(c.width)})
+		}
+		ADDQ(U8(first+9*int(c.width)), out)
+	})
+	c.finish()
+}
+
+// gather writes whole vectors, each over the excess of the one before.
+func gather(dtype string) {
+	TEXT("gather"+dtype+"AVX2", NOSPLIT, "func(a *struct{}) (large bool)")
+	a := loadArgs("gatherArgs")
+	none, c := splat(ignored), newConverter(dtype)
+	width := c.width
 	out, centres, size, stride, cols := a.get("dst"), a.get("centres"), a.get("size"), a.get("stride"), a.get("cols")
 	ahead, i := a.from("raw", a.get("ahead"), 2), zero()
 	repeat("centre", i, 1, a.length("centres"), func() {
@@ -109,20 +154,15 @@ func gather(dtype string) {
 			PREFETCHT1(Mem{Base: ahead})
 			ADDQ(a.field("pace"), ahead)
 			PREFETCHT0(Mem{Base: out, Disp: 1024})
-			store(values(Mem{Base: raw}, Mem{Base: level}, none), Mem{Base: out})
+			c.store(values(Mem{Base: raw}, Mem{Base: level}, none), Mem{Base: out})
 			CMPQ(size, U8(lanes))
 			JLE(LabelRef("next"))
-			store(values(Mem{Base: raw, Disp: 2 * lanes}, Mem{Base: level, Disp: 4 * lanes}, none), Mem{Base: out, Disp: int(width) * lanes})
+			c.store(values(Mem{Base: raw, Disp: 2 * lanes}, Mem{Base: level, Disp: 4 * lanes}, none), Mem{Base: out, Disp: int(width) * lanes})
 			Label("next")
 			LEAQ(at(raw, cols, 2), raw)
 			LEAQ(at(level, stride, 4), level)
 			LEAQ(at(out, size, width), out)
 		})
 	})
-	large := GP8L()
-	VPTEST(splat(^uint32(math.MaxInt16)), reach)
-	SETNE(large)
-	Store(large, Return("large"))
-	VZEROUPPER()
-	RET()
+	c.finish()
 }

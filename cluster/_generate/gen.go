@@ -1,4 +1,5 @@
-// Command gen writes the finder's AVX2 routines. Each has a twin in package cluster, which says what it computes.
+// Command gen writes the finder's AVX2 and AVX-512 routines. Each has a twin in package cluster,
+// which says what it computes.
 package main
 
 import (
@@ -25,7 +26,14 @@ func main() {
 	list()
 	for _, dtype := range []string{"Int16", "Int32", "Float32", "Float64"} {
 		gather(dtype)
+		convert(dtype)
 	}
+	prepare()
+	sift(false)
+	sift(true)
+	switched()
+	confirm()
+	drainNarrow()
 	drain()
 	fold(false)
 	fold(true)

@@ -32,11 +32,7 @@ func For(threads, n int, do func(worker, job int)) {
 	}
 	t := &task{do: do, jobs: n, done: make(chan struct{})}
 	for worker := 1; worker < workers; worker++ {
-		if takeLingerer() {
-			offers <- seat{t, worker}
-		} else {
-			go help(seat{t, worker})
-		}
+		offer(seat{t, worker})
 	}
 	t.work(0)
 	if !spin(func() bool { return int(t.finished.Load()) == n }) {
@@ -91,6 +87,15 @@ var (
 	lingerers atomic.Int64 // those not yet promised an offer
 	offers    = make(chan seat, 1024)
 )
+
+// offer gives a seat to a helper that is still awake, or else to a new one.
+func offer(s seat) {
+	if takeLingerer() {
+		offers <- s
+	} else {
+		go help(s)
+	}
+}
 
 func takeLingerer() bool {
 	for {

@@ -1,0 +1,224 @@
+package cluster
+
+import (
+	"math"
+
+	"github.com/photonflow/photonflow/internal/raw"
+	"github.com/photonflow/photonflow/internal/track"
+)
+
+// A cpuBand is some rows of the frame. One thread at a time works on it.
+type cpuBand struct {
+	top, rows   int
+	from, to    int // in a plane
+	word, words int // of a frame's centres
+	probes      []cpuProbe
+	padding     []int32 // the padding detector's probes
+
+	// These are nil if the engine has no narrow search.
+	bases []baseBlock
+	cuts  []cutBlock
+
+	narrow  bool // the narrow search suits its cuts
+	room    int  // frames that its short sums can hold; 0 if the levels or the cuts are new
+	pending int  // frames in those sums
+}
+
+type cpuProbe struct {
+	index int // in probes.Pixels
+	at    int // in a plane
+}
+
+// A cpuStep is the search of one span. It has all that later steps change in the engine, since they
+// may be queued before it runs.
+type cpuStep struct {
+	track.Span
+	level, next *levelPlane // of its epoch, and of the next if it closes that
+	lap         []uint64    // for the quiet counts, if it ends a lap
+	nSigma      float64
+	recut       bool // t and u are stale
+}
+
+// searchBand takes a band through a step. It reads the levels of the two bands beside it.
+func (j *cpuJob) searchBand(worker, band int, step *cpuStep) {
+	e, w := j.e, &j.workers[worker]
+	b := &e.bands[band]
+	e.aim(w, b, step.level, step.next)
+	w.epoch.nSigma = step.nSigma
+	if step.recut {
+		e.drain(w, b)
+		e.kernels.cuts(&w.epoch)
+		b.room = 0
+	}
+	if b.room == 0 {
+		e.prepare(w, b)
+	}
+	for i := step.From; i < step.To; i++ {
+		j.parts[band*len(j.frames)+i] = j.searchFrame(worker, band, i)
+		b.pending++
+		if b.pending == b.room {
+			e.drain(w, b)
+		}
+	}
+	if step.Closes || step.Lap {
+		e.drain(w, b)
+	}
+	if step.Lap {
+		copy(step.lap[b.from:b.to], w.epoch.quiet)
+	}
+	if !step.Closes {
+		return
+	}
+	b.room = 0
+	if e.TrackNoise {
+		e.kernels.foldNoise(&w.epoch)
+		e.kernels.cuts(&w.epoch)
+	} else {
+		e.kernels.fold(&w.epoch)
+	}
+}
+
+// aim points a worker's arguments at a band's part of the planes.
+func (e *cpuEngine) aim(w *cpuWorker, b *cpuBand, level, next *levelPlane) {
+	from, to := b.from, b.to
+	s := &w.epoch
+	s.window, s.size = e.PedestalWindow, e.Size
+	s.level, s.next = level.levels[e.origin():][from:to], next.levels[e.origin():][from:to]
+	s.packed, s.quiet = e.packed[from:to], e.quiet[from:to]
+	s.count, s.sum = e.count[from:to], e.sum[from:to]
+	s.mean, s.variance = e.mean[from:to], e.variance[from:to]
+	s.t, s.u = e.t[from:to], e.u[from:to]
+	if e.TrackNoise {
+		s.squares = e.squares[from:to]
+	}
+
+	m := &w.mark
+	m.rows = b.rows + e.Size - 1
+	m.level = level.levels[cpuLanes+from:][:m.rows*e.stride]
+	m.t, m.u, m.packed, m.squares = s.t, s.u, s.packed, s.squares
+
+	n := &w.narrow
+	n.rows, n.cols, n.stride, n.top = b.rows, e.cols, e.stride, b.top
+	n.level, n.bases, n.cuts = e.corner(level, b), b.bases, b.cuts
+	n.t, n.u, n.count, n.sum, n.quiet, n.hits = s.t, s.u, s.count, s.sum, s.quiet, e.hits[from:to]
+}
+
+// corner returns the levels from the corner of the window of a band's first pixel.
+func (e *cpuEngine) corner(level *levelPlane, b *cpuBand) []int32 {
+	return level.levels[cpuLanes+b.from-e.Size/2:]
+}
+
+// prepare chooses a band's search for new levels or cuts. Its short sums are empty.
+func (e *cpuEngine) prepare(w *cpuWorker, b *cpuBand) {
+	b.narrow, b.room = false, cpuPackedFrames
+	if e.narrow == nil {
+		return
+	}
+	if largest := e.narrow.prepare(&w.narrow); largest <= narrowLimit {
+		b.narrow, b.room = true, narrowFrames(largest)
+	}
+}
+
+// drain empties a band's short sums into the wider ones.
+func (e *cpuEngine) drain(w *cpuWorker, b *cpuBand) {
+	switch {
+	case b.pending == 0:
+	case b.narrow:
+		e.narrow.drain(&w.narrow)
+	default:
+		e.kernels.drain(&w.epoch)
+	}
+	b.pending = 0
+}
+
+// searchFrame does all that needs one band of frame i, while it is in the cache.
+func (j *cpuJob) searchFrame(worker, band, i int) (s summary) {
+	e, w := j.e, &j.workers[worker]
+	b := &e.bands[band]
+	j.saved[band].starts[i] = notSaved
+	var totals []int32
+	if b.narrow {
+		totals = j.searchNarrow(w, band, i, &s)
+	} else {
+		totals = j.searchWide(w, b, i, &s)
+	}
+	if e.Spectrum {
+		spectrum := e.spectra[worker]
+		for _, total := range totals {
+			spectrum[e.spectrumSlot(total)]++
+		}
+	}
+
+	whole := j.data[i*e.pixels():][:e.pixels()]
+	for _, p := range b.probes {
+		word := whole[e.probes.Pixels[p.index]]
+		s.Add(e.probes, p.index, valueAbove(word, w.epoch.level[p.at-b.from]))
+	}
+	for _, pixel := range b.padding {
+		if whole[pixel] == math.MaxUint16 {
+			if e.probes.Padding.Padded(whole) {
+				s.padded = 1
+			}
+			break
+		}
+	}
+	return s
+}
+
+// searchWide searches in 32-bit lanes. With Options.Spectrum it returns the centres' totals.
+func (j *cpuJob) searchWide(w *cpuWorker, b *cpuBand, i int, s *summary) (totals []int32) {
+	e := j.e
+	pixels, ahead := j.pixels(w, b, i)
+	bits, a := j.bits(b, i), &w.mark
+	a.raw, a.ahead, a.centres = pixels[e.Size/2:], ahead, raw.Bytes(bits)
+	if switched := e.kernels.mark(a); e.GainBits {
+		s.switched = int32(switched)
+	}
+
+	centres, hits := w.list[:e.kernels.list(w.list, bits)], e.hits[b.from:b.to]
+	s.clusters = int32(len(centres))
+	for _, centre := range centres {
+		hits[centre]++
+	}
+	if !e.Spectrum {
+		return nil
+	}
+	for k, centre := range centres {
+		a.totals[k] = a.totals[centre] // centres rise, so this overwrites none that is to come
+	}
+	return a.totals[:len(centres)]
+}
+
+// searchNarrow searches in 16-bit lanes, and returns the centres' totals. It saves their windows if
+// there is room. Otherwise it leaves their bits, as searchWide does.
+func (j *cpuJob) searchNarrow(w *cpuWorker, band, i int, s *summary) (totals []int32) {
+	e, a := j.e, &w.narrow
+	b, saved := &e.bands[band], &j.saved[band]
+	a.raw, a.ahead = j.pixels(w, b, i)
+	a.pace = 1 + 2*len(a.raw)/(len(b.bases)+len(b.cuts)) // so as to cover the next frame's band
+	a.marks = w.marks[:b.words]
+	a.marks[b.words-1] = 0 // the band may end within it
+	e.narrow.sift(a)
+	if e.GainBits {
+		s.switched = int32(e.narrow.switched(a))
+	}
+
+	a.listed = w.list[:e.kernels.list(w.list, a.marks)]
+	if len(a.listed) == 0 {
+		return nil
+	}
+	a.windows, a.step = saved.windows[saved.used:], 4*windowWords
+	fits := len(a.listed)*windowWords < len(a.windows)
+	if !fits {
+		a.windows, a.step = w.window[:], 0
+	}
+	n := e.narrow.confirm(a)
+	s.clusters = int32(n)
+	if fits {
+		saved.starts[i] = int32(saved.used)
+		saved.used += n * windowWords
+	} else if e.Records != Nowhere {
+		copy(j.bits(b, i), a.marks)
+	}
+	return a.totals[:n]
+}
