@@ -9,6 +9,7 @@ import (
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis/correction"
 	"github.com/photonflow/photonflow/internal/job"
+	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/pedestal"
 )
 
@@ -29,6 +30,8 @@ type CorrectOptions struct {
 	// Output, if set, is the .h5 or .npy file for the frames. Force lets it replace one.
 	Output string
 	Force  bool
+	// Results, if set, is the .h5 file for the sum, with the settings and the warnings.
+	Results string
 	// Distance, in mm, and BeamCenter, as column and row, are recorded in a .h5 file.
 	Distance   float64
 	BeamCenter *[2]float64
@@ -62,6 +65,7 @@ type Corrected struct {
 func Correct(ctx context.Context, data Input, opt CorrectOptions) (*Corrected, error) {
 	spec := job.NewCorrect()
 	hooks := opt.fill(spec)
+	add(spec.Outputs, result.All, opt.Results)
 	name := data.name("data", hooks)
 	switch {
 	case name == "":

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
+import warnings
 from pathlib import Path
 
 import fabio
@@ -259,3 +260,11 @@ def test_results_with_a_file_of_their_own_join_the_others(photonflow, lit, tmp_p
         views = groups(file)
         np.testing.assert_array_equal(views["pedestal"].signal, np.load(tmp_path / "p.npz")["mean"])
         np.testing.assert_array_equal(views["eta"].signal, np.load(tmp_path / "e.npz")["counts"])
+
+
+def test_correct_puts_its_sum_in_the_results(small, tmp_path):
+    settings = {"gain": np.full((23, 37), 150.0), "photon_energy": 8, "results": tmp_path / "r.h5"}
+    with warnings.catch_warnings(action="ignore"):  # of the drift
+        pf.correct(small / "data.npy", small / "dark.npy", output=tmp_path / "frames.h5", **settings)
+    with h5py.File(tmp_path / "r.h5") as results, h5py.File(tmp_path / "frames.h5") as frames:
+        np.testing.assert_array_equal(groups(results)["sum"].signal, frames["entry/data/data"][()].sum(axis=0))

@@ -72,6 +72,7 @@ def correct(
     detector: str | None = None,
     output: Path | None = None,
     image: Path | None = None,
+    results: Path | None = None,
     force: bool = False,
     device: str = "auto",
     threads: int | None = None,
@@ -86,17 +87,17 @@ def correct(
     shape (3, rows, cols). `gain`, in ADU/keV, is a path or an array of one or three planes, or a list with one for
     each module.
 
-    The other settings are the flags of `photonflow correct`, and None is the command's default. `output` and `image`
-    name files to write.
+    The other settings are the flags of `photonflow correct`, and None is the command's default. `output`, `image`
+    and `results` name files to write.
 
-    The frames are kept in memory if neither of those is given; `keep_frames` decides otherwise. `progress` forces the
+    The frames are kept in memory if none of those is given; `keep_frames` decides otherwise. `progress` forces the
     bar on or off.
     """
     settings = dict(locals())
     for name in ("data", "keep_frames", "progress"):
         del settings[name]
     if keep_frames is None:
-        keep_frames = output is None and image is None
+        keep_frames = output is None and image is None and results is None
 
     inputs = _job.Inputs()
     source = inputs.run("data", data)
