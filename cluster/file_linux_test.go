@@ -1,7 +1,6 @@
 package cluster_test
 
 import (
-	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -24,7 +23,7 @@ func TestFileSettingsOnAFullDisk(t *testing.T) {
 	fileHolds(t, path, cluster.Format{}, fileFrames(), "")
 }
 
-// No signal can be aimed between two renames, so the second is made to fail.
+// No signal can be aimed between two renames, so the second is left out.
 func TestFileOldDataIsNeverReadByANewSidecar(t *testing.T) {
 	old := cluster.Clusters{Format: cluster.Format{Size: 3, DType: frame.Int32}, Records: make([]byte, 40)}
 	for _, records := range []int{1, 2} {
@@ -34,9 +33,7 @@ func TestFileOldDataIsNeverReadByANewSidecar(t *testing.T) {
 		w, err := cluster.Create(path, next.Format, cluster.WriterOptions{Force: true})
 		fileOK(t, err)
 		fileOK(t, w.Write(next))
-		fileOK(t, os.Rename(path+".partial", path+".away"))
-		fileRefused(t, w.Commit(true), "rename")
-		fileOK(t, os.Rename(path+".away", path+".partial"))
+		fileOK(t, cluster.CommitAllButData(w))
 
 		_, _, err = readWholeFile(path, cluster.Format{})
 		fileRefused(t, err, path)

@@ -70,3 +70,6 @@ func TestFileFromSeveralThreadsIsWholeAtEveryMoment(t *testing.T) {
 		t.Errorf("the file has %d frames, want %d", n, len(frames))
 	}
 }
+
+// CommitAllButData leaves what a kill between the two renames of Commit would.
+func CommitAllButData(w *Writer) error { return errors.Join(w.commitSidecar(true, nil), w.Close()) }

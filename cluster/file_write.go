@@ -182,6 +182,14 @@ func (w *Writer) Warnings() []frame.Warning {
 // kept in the sidecar. If it fails, the partial files stay as after Close.
 func (w *Writer) Commit(finished bool, warnings ...frame.Warning) error {
 	defer w.Close()
+	// In this order the data never has its final name without a sidecar.
+	if err := w.commitSidecar(finished, warnings); err != nil {
+		return err
+	}
+	return w.data.Commit()
+}
+
+func (w *Writer) commitSidecar(finished bool, warnings []frame.Warning) error {
 	if w.err != nil {
 		return w.err
 	}
@@ -198,11 +206,7 @@ func (w *Writer) Commit(finished bool, warnings ...frame.Warning) error {
 			return output.CannotWrite(w.data.Path(), err)
 		}
 	}
-	// In this order the data never has its final name without a sidecar.
-	if err := w.side.Commit(); err != nil {
-		return err
-	}
-	return w.data.Commit()
+	return w.side.Commit()
 }
 
 // Close ends a writer that was not committed. The files keep their partial names, or are removed if no frame was

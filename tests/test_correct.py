@@ -5,11 +5,10 @@ import warnings
 
 import h5py
 import numpy as np
+import photonflow as pf
 import pytest
 from jungfrau import PHOTON, Detector, convert, gather, spread, unmark, write_raw
 from numpy.testing import assert_allclose, assert_array_equal
-
-import photonflow as pf
 
 pytestmark = pytest.mark.filterwarnings("error::photonflow.DataWarning")
 

@@ -36,7 +36,7 @@ def test_headers_name_the_forced_gain(photonflow, tmp_path):
     for name, codes in runs.items():
         records = np.fromfile(tmp_path / f"{name}_d0_f0_0.raw", record)
         assert list(records["daq"] >> 12 & 3) == codes
-        assert (records["words"].T >> 14 == codes).all()
+        assert (codes == records["words"].T >> 14).all()
 
 
 def test_modules_have_gain_files_and_round_rings(photonflow, tmp_path):

@@ -2,11 +2,10 @@
 
 import h5py
 import numpy as np
+import photonflow as pf
 import pytest
 from jungfrau import CODES, FORCED, PHOTON, Detector, unmark, write_raw
 from numpy.testing import assert_allclose, assert_array_equal
-
-import photonflow as pf
 
 pytestmark = pytest.mark.filterwarnings("error::photonflow.DataWarning")
 

@@ -41,11 +41,6 @@ func nextBlock(left, blockBytes, elemSize int) int {
 	return left - left%(8*elemSize)
 }
 
-// Shuffle shuffles src into dst, in default blocks. The two have one length, and do not overlap.
-func Shuffle(dst, src []byte, elemSize int) {
-	eachBlock(dst, src, elemSize, DefaultBlock(elemSize), shuffleBlock)
-}
-
 func eachBlock(dst, src []byte, elemSize, block int, do func(dst, src []byte, elemSize int)) {
 	for {
 		n := nextBlock(len(src), block*elemSize, elemSize)

@@ -199,10 +199,6 @@ func roundTrip(t *testing.T, e *Encoder, src []byte, size int) {
 		t.Fatalf("%d bytes in elements of %d come back changed: %v", len(src), size, err)
 	}
 	checkEnds(t, chunk, size)
-	Shuffle(got, src, size)
-	if again := e.AppendBlocks(nil, got, size, true); !bytes.Equal(again, chunk[headerLen:]) {
-		t.Fatalf("%d bytes in elements of %d: the shuffled form gives another chunk", len(src), size)
-	}
 }
 
 func compareMatches(t *testing.T, p *packer, block []byte, planeLen int) {
@@ -315,8 +311,7 @@ func BenchmarkCodec(b *testing.B) {
 	for _, s := range scenes {
 		src, e := s.make(512*1024), new(Encoder)
 		chunk, general := e.Append(nil, src, s.size), generalChunk(src, s.size, DefaultBlock(s.size), LZ4)
-		planes, dst := make([]byte, len(src)), make([]byte, len(src))
-		Shuffle(planes, src, s.size)
+		dst := make([]byte, len(src))
 		run := func(name string, step func()) {
 			b.Run(s.name+"/"+name, func(b *testing.B) {
 				b.SetBytes(int64(len(src)))
@@ -326,9 +321,8 @@ func BenchmarkCodec(b *testing.B) {
 				b.ReportMetric(float64(len(src))/float64(len(chunk)), "ratio")
 			})
 		}
-		run("shuffle", func() { Shuffle(dst, src, s.size) })
+		run("shuffle", func() { eachBlock(dst, src, s.size, DefaultBlock(s.size), shuffleBlock) })
 		run("encode", func() { chunk = e.Append(chunk[:0], src, s.size) })
-		run("encode shuffled", func() { chunk = e.AppendBlocks(chunk[:headerLen], planes, s.size, true) })
 		run("decode", func() { _ = Decode(dst, chunk, s.size, LZ4) })
 		run("decode general", func() { _ = Decode(dst, general, s.size, LZ4) })
 	}

@@ -19,7 +19,7 @@ type Encoder struct {
 
 // Append appends the chunk of src to dst.
 func (e *Encoder) Append(dst, src []byte, elemSize int) []byte {
-	return e.AppendBlocks(AppendHeader(dst, len(src), elemSize), src, elemSize, false)
+	return e.AppendBlocks(AppendHeader(dst, len(src), elemSize), src, elemSize)
 }
 
 // AppendHeader appends the start of a chunk that unpacks to n bytes.
@@ -29,19 +29,16 @@ func AppendHeader(dst []byte, n, elemSize int) []byte {
 }
 
 // AppendBlocks appends a part of a chunk, so that several cores can share one. Each part but the
-// last must be whole blocks. Shuffled says that src has been through Shuffle.
-func (e *Encoder) AppendBlocks(dst, src []byte, elemSize int, shuffled bool) []byte {
+// last must be whole blocks.
+func (e *Encoder) AppendBlocks(dst, src []byte, elemSize int) []byte {
 	blockBytes := DefaultBlock(elemSize) * elemSize
 	for {
 		n := nextBlock(len(src), blockBytes, elemSize)
 		if n == 0 {
 			return append(dst, src...)
 		}
-		planes := src[:n]
-		if !shuffled {
-			planes = e.planes[:n]
-			shuffleBlock(planes, src[:n], elemSize)
-		}
+		planes := e.planes[:n]
+		shuffleBlock(planes, src[:n], elemSize)
 		next := src[n:min(n+blockBytes, len(src))]
 		dst = slices.Grow(dst, 4+packedRoom)
 		room := dst[len(dst):cap(dst)]

@@ -2,7 +2,6 @@ package nexus
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -12,9 +11,7 @@ import (
 	"time"
 
 	"github.com/photonflow/photonflow/frame"
-	"github.com/photonflow/photonflow/internal/bitshuffle"
 	"github.com/photonflow/photonflow/internal/hdf5/hdf5test"
-	"github.com/photonflow/photonflow/internal/raw"
 )
 
 const benchRows, benchCols, benchStack, benchStacks = 514, 1030, 32, 128
@@ -31,7 +28,7 @@ func BenchmarkWriter(b *testing.B) {
 	must(b, err)
 	defer os.RemoveAll(dir)
 	spec := Spec{DType: frame.Int16, Rows: benchRows, Cols: benchCols}
-	plain, planes := photonFrames()
+	plain := photonFrames()
 	files := func(b *testing.B, add func(*Writer) error) {
 		var took watch
 		for range b.N {
@@ -50,30 +47,25 @@ func BenchmarkWriter(b *testing.B) {
 		}
 		took.report(b)
 	}
-	for i, frames := range []frame.Stack{plain, planes} {
-		shuffled := i == 1
-		b.Run(fmt.Sprint("file/shuffled=", shuffled), func(b *testing.B) {
-			files(b, func(w *Writer) error { return w.append(frames, shuffled) })
-		})
-		b.Run(fmt.Sprint("packing/shuffled=", shuffled), func(b *testing.B) {
-			var took watch
-			p, packed := newPacker(&spec), new(batch)
-			took.start()
-			for range b.N * benchStacks {
-				p.pack(packed, frames.Bytes(), frames.Numbers, shuffled)
-			}
-			took.stop()
-			took.report(b)
-		})
-	}
+	b.Run("file", func(b *testing.B) { files(b, func(w *Writer) error { return w.Append(plain) }) })
+	b.Run("packing", func(b *testing.B) {
+		var took watch
+		p, packed := newPacker(&spec), new(batch)
+		took.start()
+		for range b.N * benchStacks {
+			p.pack(packed, plain.Bytes(), plain.Numbers)
+		}
+		took.stop()
+		took.report(b)
+	})
 	b.Run("storing", func(b *testing.B) {
 		packed := new(batch)
-		newPacker(&spec).pack(packed, plain.Bytes(), plain.Numbers, false)
+		newPacker(&spec).pack(packed, plain.Bytes(), plain.Numbers)
 		files(b, func(w *Writer) error { return w.store(packed) })
 	})
 }
 
-func photonFrames() (plain, shuffled frame.Stack) {
+func photonFrames() frame.Stack {
 	const each = benchRows * benchCols
 	r, pixels := rand.New(rand.NewPCG(1, 1)), make([]int16, benchStack*each)
 	for i := range pixels {
@@ -81,13 +73,8 @@ func photonFrames() (plain, shuffled frame.Stack) {
 			pixels[i]++
 		}
 	}
-	planes := make([]int16, len(pixels))
-	for at := 0; at < len(pixels); at += each {
-		bitshuffle.Shuffle(raw.Bytes(planes[at:]), raw.Bytes(pixels[at:][:each]), 2)
-	}
-	plain, _ = frame.StackOf(pixels, benchRows, benchCols, 1)
-	shuffled, _ = frame.StackOf(planes, benchRows, benchCols, 1)
-	return plain, shuffled
+	frames, _ := frame.StackOf(pixels, benchRows, benchCols, 1)
+	return frames
 }
 
 // A watch adds up the time on the clock, and that of all the process's threads.

@@ -13,7 +13,6 @@ import (
 	"testing"
 
 	"github.com/photonflow/photonflow/frame"
-	"github.com/photonflow/photonflow/internal/bitshuffle"
 	"github.com/photonflow/photonflow/internal/hdf5"
 	"github.com/photonflow/photonflow/internal/hdf5/hdf5test"
 	"github.com/photonflow/photonflow/internal/output"
@@ -70,27 +69,19 @@ func specOf(frames frame.Stack) Spec {
 }
 
 // write appends step frames at a time, from memory that it spoils after each call.
-func write(t *testing.T, spec Spec, frames frame.Stack, step int, shuffled bool) string {
+func write(t *testing.T, spec Spec, frames frame.Stack, step int) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "a.h5")
 	w, err := Create(path, spec)
 	must(t, err)
 	defer w.Abort()
-	pixels := spec.Rows * spec.Cols
 	for at := 0; at < frames.Len(); at += step {
 		part, err := frames.Slice(at, min(at+step, frames.Len()))
 		must(t, err)
 		own := slices.Clone(raw.As[int16](part.Bytes()))
-		add := w.Append
-		if shuffled {
-			add = w.AppendShuffled
-			for i := 0; i < len(own); i += pixels {
-				bitshuffle.Shuffle(raw.Bytes(own[i:]), part.Bytes()[2*i:][:2*pixels], 2)
-			}
-		}
 		lent, _ := frame.StackOf(own, spec.Rows, spec.Cols, 0)
 		copy(lent.Numbers, part.Numbers)
-		must(t, add(lent))
+		must(t, w.Append(lent))
 		clear(own)
 		clear(lent.Numbers)
 	}
@@ -107,7 +98,7 @@ func TestFramesComeBackHoweverTheyAreGiven(t *testing.T) {
 		frames := someFrames(shape[0], shape[1], shape[2])
 		spec := specOf(frames)
 		spec.Threads = 1
-		path := write(t, spec, frames, frames.Len(), false)
+		path := write(t, spec, frames, frames.Len())
 		if !slices.Equal(read[int16](t, path, "/entry/data/data"), raw.As[int16](frames.Bytes())) {
 			t.Errorf("%v: the frames differ", shape)
 		}
@@ -115,10 +106,8 @@ func TestFramesComeBackHoweverTheyAreGiven(t *testing.T) {
 			t.Errorf("%v: the numbers differ", shape)
 		}
 		spec.Threads = 5
-		for _, shuffled := range []bool{false, true} {
-			if !bytes.Equal(contents(t, write(t, spec, frames, 3, shuffled)), contents(t, path)) {
-				t.Errorf("%v, shuffled %v: the file depends on the stacks or the threads", shape, shuffled)
-			}
+		if !bytes.Equal(contents(t, write(t, spec, frames, 3)), contents(t, path)) {
+			t.Errorf("%v: the file depends on the stacks or the threads", shape)
 		}
 	}
 }
@@ -129,7 +118,7 @@ func TestDetectorIsDescribed(t *testing.T) {
 	spec := specOf(frames)
 	spec.Detector, spec.Marked, spec.Mask = "Jungfrau", true, []uint32{0, MaskGap, 0, 0, 1 << 31, 0}
 	spec.PhotonEnergy, spec.Distance, spec.BeamCenter = 12.4, 150, &[2]float64{300, 400}
-	path := write(t, spec, frames, 1, false)
+	path := write(t, spec, frames, 1)
 	for name, want := range map[string]float64{
 		"/entry/instrument/beam/incident_wavelength": 0.99987257, distancePath: 0.15,
 		modulePath + "/module_offset": 0.0375, modulePath + "/fast_pixel_direction": 75e-6,

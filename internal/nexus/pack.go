@@ -45,7 +45,7 @@ func (p *packer) mostFrames() int    { return min(max(batchBytes/p.frameBytes, 1
 func (p *packer) partsPerFrame() int { return (p.frameBytes + partBytes - 1) / partBytes }
 
 // pack fills b with at most mostFrames frames.
-func (p *packer) pack(b *batch, frames []byte, numbers []uint64, shuffled bool) {
+func (p *packer) pack(b *batch, frames []byte, numbers []uint64) {
 	b.numbers = append(b.numbers[:0], numbers...)
 	for len(b.chunks) < len(numbers) {
 		b.chunks = append(b.chunks, nil)
@@ -55,7 +55,7 @@ func (p *packer) pack(b *batch, frames []byte, numbers []uint64, shuffled bool) 
 	parallel.For(len(p.encoders), len(numbers)*each, func(worker, job int) {
 		i, from := job/each, job%each*partBytes
 		src := frames[i*p.frameBytes:][from:min(from+partBytes, p.frameBytes)]
-		p.parts[job] = p.encoders[worker].AppendBlocks(p.parts[job][:0], src, p.elemSize, shuffled)
+		p.parts[job] = p.encoders[worker].AppendBlocks(p.parts[job][:0], src, p.elemSize)
 		if int(p.packed[i].Add(1)) < each {
 			return
 		}

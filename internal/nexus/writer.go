@@ -95,12 +95,7 @@ func (w *Writer) Len() int { return w.length }
 
 // Append packs frames that are on the host. They are the caller's again when it returns, and are
 // written meanwhile. So a failure to write comes from a later Append, or from Commit.
-func (w *Writer) Append(frames frame.Stack) error { return w.append(frames, false) }
-
-// AppendShuffled is Append for frames that have each been through bitshuffle.Shuffle.
-func (w *Writer) AppendShuffled(frames frame.Stack) error { return w.append(frames, true) }
-
-func (w *Writer) append(frames frame.Stack, shuffled bool) error {
+func (w *Writer) Append(frames frame.Stack) error {
 	if w.ended {
 		return w.cannot(fs.ErrClosed)
 	}
@@ -113,7 +108,7 @@ func (w *Writer) append(frames frame.Stack, shuffled bool) error {
 	data, numbers := frames.Bytes(), frames.Numbers
 	for len(numbers) > 0 && w.failure.Err() == nil {
 		b, n := <-w.free, min(len(numbers), w.packer.mostFrames())
-		if err := fault.Try(func() { w.packer.pack(b, data, numbers[:n], shuffled) }); err != nil {
+		if err := fault.Try(func() { w.packer.pack(b, data, numbers[:n]) }); err != nil {
 			w.failure.Keep(err)
 		}
 		w.queued <- b
