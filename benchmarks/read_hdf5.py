@@ -1,6 +1,6 @@
 """Reading frames of 512x1024 from HDF5, beside h5py with hdf5plugin, on one core and on more.
 
-    PYTHONPATH=python python benchmarks/read_hdf5.py [--folder /dev/shm] [--frames 256]
+    PYTHONPATH=python python benchmarks/read_hdf5.py [--folder /dev/shm] [--frames 240]
 
 Each figure is the best of several passes over a file in the page cache, in a process of its own that is held to so
 many cores. One core is timed in CPU time, and the scaling in wall time. PHOTONFLOW_HDF5 picks photonflow's libhdf5.
@@ -41,7 +41,7 @@ def samples() -> dict[str, tuple[NDArray[Any], bool]]:
 
 def write(path: Path, frames: NDArray[Any], packed: bool, count: int) -> None:
     with h5py.File(path, "w") as file:
-        options = hdf5plugin.Bitshuffle() if packed else {}
+        options: Any = hdf5plugin.Bitshuffle() if packed else {}
         data = file.create_dataset("frames", (count, *SHAPE), frames.dtype, chunks=(1, *SHAPE), **options)
         for i in range(count):
             data[i] = frames[i % DIFFERENT]
@@ -87,7 +87,7 @@ def measure_on(cores: int, path: Path, passes: int) -> dict[str, list[float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--folder", help="for the files, of 1 MB a frame")
+    parser.add_argument("--folder", help="for the files, of up to 1 MB a frame")
     parser.add_argument("--frames", type=int, default=240)
     parser.add_argument("--passes", type=int, default=7)
     parser.add_argument("--measure", help=argparse.SUPPRESS)

@@ -31,7 +31,8 @@ func (r *Run) loadHDF5(file, within string) error {
 		return err
 	}
 	defer f.Close()
-	if slices.Contains([]string{"", "/", receiverFrames, nexusFrames}, within) && (within == "" || f.Has(within)) {
+	usual := slices.Contains([]string{"/", receiverFrames, nexusFrames}, within)
+	if within == "" || usual && f.Has(within) {
 		if name, master, ok := receiverRun(f, file); ok {
 			return r.loadRaw(name, master)
 		}
@@ -142,7 +143,8 @@ func onlyStack(f *hdf5.File, file, within string) (string, error) {
 	case len(broken) > 0 && len(list) == 0:
 		return "", broken[0]
 	case len(broken) > 0: // it may have led to the frames
-		return "", fmt.Errorf("%w; or name the frames as %s::/PATH, from %s", broken[0], file, listed(list))
+		return "", fmt.Errorf("%w; or name the frames as %s::/PATH, from %s",
+			broken[0], file, listed(list))
 	case len(list) == 0:
 		return "", fmt.Errorf("%s: no dataset under %s has numbers in the shape (frames, rows, cols)",
 			file, path.Join("/", within))

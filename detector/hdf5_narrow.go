@@ -62,7 +62,8 @@ func (s *stackReader) narrowFrame(out, in []byte, position int) error {
 	return nil
 }
 
-// narrowQuickly works on 64 bits at a time. It reports false if it cannot, or if a value does not fit.
+// narrowQuickly works on 64 bits at a time. It reports false if it cannot, or if a value does
+// not fit.
 func narrowQuickly(out, in []byte, dtype frame.DType) bool {
 	const step = 64
 	if len(in)%step != 0 {

@@ -103,7 +103,7 @@ func openReceiverFile(path string, size int64) (*hdf5Records, error) {
 		if numbers != nil {
 			numbers.Close()
 		}
-		return nil, fmt.Errorf("%s: %q has no number for each of its %d frames; name a data file or the master",
+		return nil, fmt.Errorf("%s: %q has no number for each of its %d frames",
 			path, receiverNumbers, h.slots)
 	}
 	defer numbers.Close()
@@ -130,7 +130,8 @@ func (h *hdf5Records) findOrder(numbers *hdf5.Dataset) error {
 	written, known := numbers.Written()
 	if known && written == h.slots && written > 0 {
 		var first, last [1]uint64
-		if err := cmp.Or(numbers.ReadIntegers(first[:], 0), numbers.ReadIntegers(last[:], h.slots-1)); err != nil {
+		err := cmp.Or(numbers.ReadIntegers(first[:], 0), numbers.ReadIntegers(last[:], h.slots-1))
+		if err != nil {
 			return err
 		}
 		if first[0] != 0 && last[0]-first[0] == uint64(h.slots-1) {

@@ -156,7 +156,8 @@ func (h *hdf5Records) closeAll() {
 func (h *hdf5Records) readAt(head, img []byte, offset int64) error {
 	record := int(offset / h.recordBytes())
 	if offset%h.recordBytes() != 0 || record >= h.records() {
-		return fmt.Errorf("%s: its frames of %dx%d pixels are not those of the run", h.path, h.rows, h.cols)
+		return fmt.Errorf("%s: its frames of %dx%d pixels are not those of the run",
+			h.path, h.rows, h.cols)
 	}
 	run := h.order[sort.Search(len(h.order), func(i int) bool { return h.order[i].end > record })]
 	slot := run.slot + record - run.first

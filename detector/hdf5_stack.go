@@ -31,7 +31,8 @@ func (r *Run) loadStack(f *hdf5.File, file, name string, frames *hdf5.Dataset) e
 	r.reader = s
 	count, rows, cols, ok := frameShape(frames.Shape)
 	if !ok {
-		return fmt.Errorf("%v: the shape %v is not (frames, rows, cols) or (rows, cols)", frames, frames.Shape)
+		return fmt.Errorf("%v: the shape %v is not (frames, rows, cols) or (rows, cols)",
+			frames, frames.Shape)
 	}
 	if frame.Int8 <= s.out && s.out <= frame.Uint64 {
 		s.out = frame.Uint16
@@ -41,8 +42,8 @@ func (r *Run) loadStack(f *hdf5.File, file, name string, frames *hdf5.Dataset) e
 	if name == path.Dir(nexusFrames) {
 		group = name
 	}
-	r.meta = Metadata{Path: r.meta.Path, Format: hdf5Format, Dataset: name, Detector: detectorOf(f, group),
-		Frames: count, Rows: rows, Cols: cols, DType: s.out}
+	r.meta = Metadata{Path: r.meta.Path, Format: hdf5Format, Dataset: name,
+		Detector: detectorOf(f, group), Frames: count, Rows: rows, Cols: cols, DType: s.out}
 	switch err := checkShape(rows, cols); {
 	case err != nil:
 		return fmt.Errorf("%v: %w", frames, err)
@@ -175,7 +176,8 @@ func (s *stackReader) close() {
 	}
 }
 
-func (s *stackReader) read(dst []byte, numbers []uint64, at int, t *tally) (positions, frames int, err error) {
+func (s *stackReader) read(dst []byte, numbers []uint64, at int, t *tally) (
+	positions, frames int, err error) {
 	// A read goes through frames that are all good, or all not.
 	frames, good := len(numbers), true
 	if s.good != nil {
@@ -183,7 +185,8 @@ func (s *stackReader) read(dst []byte, numbers []uint64, at int, t *tally) (posi
 			return 0, 0, err
 		}
 		good = numbers[0] != 0
-		if end := slices.IndexFunc(numbers, func(flag uint64) bool { return (flag != 0) != good }); end > 0 {
+		differs := func(flag uint64) bool { return (flag != 0) != good }
+		if end := slices.IndexFunc(numbers, differs); end > 0 {
 			frames = end
 		}
 	}

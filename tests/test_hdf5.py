@@ -192,7 +192,9 @@ def test_links_whose_folder_has_moved(tmp_path):
     with h5py.File(old / "linked.h5", "w") as file:
         file["other"] = h5py.ExternalLink(str(old / "raw" / "data.h5"), "/")
         file["entry/data/data"] = h5py.SoftLink("/other/frames")
-    virtual(old / "mapped.h5", FRAMES.shape, [(np.s_[:], h5py.VirtualSource(old / "raw/data.h5", "frames", FRAMES.shape))])
+    virtual(
+        old / "mapped.h5", FRAMES.shape, [(np.s_[:], h5py.VirtualSource(old / "raw/data.h5", "frames", FRAMES.shape))]
+    )
     new = old.rename(tmp_path / "new")
     for name in ("linked.h5", "mapped.h5"):
         np.testing.assert_array_equal(read(new / name), FRAMES)

@@ -16,7 +16,8 @@ import (
 // IsColumn reports whether the dataset is a column of integers for so many frames.
 func (d *Dataset) IsColumn(frames int) bool {
 	integer := frame.Int8 <= d.DType && d.DType <= frame.Uint64
-	return integer && (len(d.Shape) == 1 || len(d.Shape) == 2 && d.Shape[1] > 0) && d.Shape[0] == frames
+	list := len(d.Shape) == 1 || len(d.Shape) == 2 && d.Shape[1] > 0
+	return integer && list && d.Shape[0] == frames
 }
 
 // ReadIntegers fills dst from a column of integers. Negative ones wrap around.
@@ -74,7 +75,8 @@ func (d *Dataset) ReadColumn(dst []byte, first int) error {
 // other, and if a value is not there.
 func (c *calls) readSingles(d *Dataset, dst []byte, first int) bool {
 	s := &d.storage
-	if s.layout != layoutChunked || len(d.Shape) != 1 || s.chunkBytes != d.elemBytes || len(s.filters) > 0 {
+	if s.layout != layoutChunked || len(d.Shape) != 1 || s.chunkBytes != d.elemBytes ||
+		len(s.filters) > 0 {
 		return false
 	}
 	at, size, skipped := new(first), new(0), new(uint32(0))

@@ -81,7 +81,8 @@ func explain(err error) error {
 		return errors.New("not an HDF5 file")
 	case strings.Contains(err.Error(), "truncated file"):
 		return fmt.Errorf("cut short; copy it again (%w)", err)
-	case strings.Contains(err.Error(), "unable to lock") && !strings.Contains(err.Error(), "temporarily"):
+	case strings.Contains(err.Error(), "unable to lock") &&
+		!strings.Contains(err.Error(), "temporarily"):
 		return fmt.Errorf("%w; if nothing is writing it, set HDF5_USE_FILE_LOCKING=FALSE", err)
 	case strings.Contains(err.Error(), "unable to lock"),
 		strings.Contains(err.Error(), "already open for write"):

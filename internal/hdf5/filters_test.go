@@ -103,7 +103,8 @@ func TestAnyPipelineIsUndone(t *testing.T) {
 }
 
 func TestFletcherOfALongChunk(t *testing.T) {
-	chunk := applyFilter(bytes.Repeat([]byte{0xff, 0xfe, 0xff}, 100_001), filter{number: filterFletcher})
+	long := bytes.Repeat([]byte{0xff, 0xfe, 0xff}, 100_001)
+	chunk := applyFilter(long, filter{number: filterFletcher})
 	if _, err := checkFletcher(nil, chunk, filter{}); err != nil {
 		t.Fatal(err)
 	}

@@ -126,8 +126,8 @@ func (d *Dataset) readParts(parts []part, outCols, threads int) error {
 	return err
 }
 
-// ReadsOverlap reports whether several goroutines' reads run at once. They take turns if the dataset
-// keeps sources or chunks from one read to the next.
+// ReadsOverlap reports whether several goroutines' reads run at once. They take turns if the
+// dataset keeps sources or chunks from one read to the next.
 func (d *Dataset) ReadsOverlap() bool {
 	return d.Check() == nil && d.virtual == nil && d.chunkPlanes() == 1
 }
@@ -183,7 +183,8 @@ func (p *plan) run(threads int) (first error) {
 	}
 	failed := jobs
 	parallel.For(threads, jobs, func(_, job int) {
-		l := p.layers[sort.Search(len(p.layers), func(i int) bool { return p.layers[i].firstJob > job })-1]
+		next := sort.Search(len(p.layers), func(i int) bool { return p.layers[i].firstJob > job })
+		l := p.layers[next-1]
 		index, across := job-l.firstJob, l.right-l.left
 		w := workers.Get().(*worker)
 		defer workers.Put(w)

@@ -124,7 +124,8 @@ func TestWhatIsAbsent(t *testing.T) {
 		t.Errorf("no file: %v", err)
 	}
 	writeCounting(t, path, []int{3}, []int{3})
-	for name, want := range map[string]bool{"/a": true, "a": true, "/b": false, "/b/c": false, "/a/c": false} {
+	cases := map[string]bool{"/a": true, "a": true, "/b": false, "/b/c": false, "/a/c": false}
+	for name, want := range cases {
 		if got, err := hdf5.Exists(path, name); got != want || err != nil {
 			t.Errorf("%s: %t, %v", name, got, err)
 		}

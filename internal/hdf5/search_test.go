@@ -16,7 +16,8 @@ func TestTheOrderOfLibraries(t *testing.T) {
 		"venv/lib/python3.12/site-packages/h5py.libs/libhdf5-9e18f0c6.so.320.0.0",
 		"conda/lib/libhdf5.so.310.5.1", "conda/lib/libhdf5.so.8", "system/libhdf5_serial.so.103",
 	}
-	for _, name := range append([]string{"conda/lib/libhdf5_hl.so.310", "conda/lib/libhdf5.a"}, want...) {
+	others := []string{"conda/lib/libhdf5_hl.so.310", "conda/lib/libhdf5.a"}
+	for _, name := range append(others, want...) {
 		_ = os.MkdirAll(filepath.Dir(filepath.Join(root, name)), 0o777)
 		if err := os.WriteFile(filepath.Join(root, name), nil, 0o666); err != nil {
 			t.Fatal(err)

@@ -80,7 +80,8 @@ func (c *calls) loadVirtual(d *Dataset, plist id) *virtual {
 		}
 	}
 	v.fill = make([]byte, d.elemBytes, d.elemBytes+8)
-	if c.do(h5PfillValueDefined, plist, uintptr(unsafe.Pointer(&defined))); defined != 0 && d.DType != 0 {
+	c.do(h5PfillValueDefined, plist, uintptr(unsafe.Pointer(&defined)))
+	if defined != 0 && d.DType != 0 {
 		c.do(h5PgetFillValue, plist, c.temp(h5DgetType, d.id), uintptr(unsafe.Pointer(&v.fill[0])))
 	}
 	if c.err == nil {
@@ -96,7 +97,8 @@ func (c *calls) name(get *symbol, plist id, index uintptr) string {
 	return beforeZero(b)
 }
 
-// addPattern adds a mapping. If its names have %b, each block of an unlimited axis has its own source.
+// addPattern adds a mapping. If its names have %b, each block of an unlimited axis has a
+// source of its own.
 func (v *virtual) addPattern(d *Dataset, name sourceName, from, to selection) error {
 	expand := func(block int) sourceName {
 		r := strings.NewReplacer("%%", "%", "%b", strconv.Itoa(block))
@@ -257,7 +259,8 @@ func (p *plan) addMapped(d *Dataset, m *mapping, parts []part, depth int) error 
 			for i, k := range point {
 				point[i] = from[i].at(k)
 			}
-			for i, last := range append(point, from[lead].at(area[0].len()-1), from[lead+1].at(area[1].len()-1)) {
+			lastRow, lastCol := from[lead].at(area[0].len()-1), from[lead+1].at(area[1].len()-1)
+			for i, last := range append(point, lastRow, lastCol) {
 				inside = inside && last < source.dims[i]
 			}
 		}
@@ -299,7 +302,9 @@ func (p *plan) fillGaps(d *Dataset, part part) error {
 		return nil
 	}
 	size := p.root.elemBytes
-	own, value := append(make([]byte, 0, d.elemBytes+8), d.virtual.fill...), make([]byte, size+8)[:size]
+	var storedRoom, valueRoom buffer
+	own, value := storedRoom.get(d.elemBytes), valueRoom.get(size)
+	copy(own, d.virtual.fill)
 	if d.bigEndian {
 		slices.Reverse(own)
 	}

@@ -19,8 +19,8 @@ type Entry struct {
 	Number bool // the elements are plain numbers
 }
 
-// Walk lists each dataset under a group once, however many links lead to it, and also the links that it could
-// not follow.
+// Walk lists each dataset under a group once, however many links lead to it, and also the links
+// that it could not follow.
 func (f *File) Walk(group string) (entries []Entry, broken []error, err error) {
 	type identity struct {
 		file    string
