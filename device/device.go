@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/photonflow/photonflow/internal/cuda"
+	"github.com/photonflow/photonflow/internal/memory"
 )
 
 // Causes of failure, for errors.Is.
@@ -62,14 +63,19 @@ func CPU() *Device {
 	return &Device{info: Info{ID: "cpu", Name: cpuName(), Processors: runtime.GOMAXPROCS(0)}}
 }
 
-// Open opens "cpu", "cuda", "cuda:N" or "auto". Auto, or an empty name, is the first GPU if that opens, and
-// otherwise the CPU, whose Fallback says why.
+// Open opens "cpu", "cuda", "cuda:N" or "auto". Auto, or an empty name, is the first GPU if that
+// opens and can compile kernels, and otherwise the CPU, whose Fallback says why.
 func Open(name string) (*Device, error) {
 	switch name {
 	case "cpu":
 		return CPU(), nil
 	case "auto", "":
 		d, err := openGPU(0)
+		if err == nil {
+			if err = d.checkCompiler(); err != nil {
+				_ = d.Close()
+			}
+		}
 		if err != nil {
 			d = CPU()
 			d.fallback = err
@@ -153,10 +159,11 @@ func (d *Device) Err() error {
 	return d.ctx.Fault()
 }
 
-// FreeMemory returns how many bytes Alloc could still give. On the CPU it is the system's estimate.
+// FreeMemory returns how many bytes Alloc could still give. On the CPU it is Linux's estimate,
+// held to the limits of ulimit and of a cgroup; elsewhere there is no bound.
 func (d *Device) FreeMemory() (int, error) {
 	if !d.IsGPU() {
-		return freeHostMemory(), nil
+		return memory.Free(), nil
 	}
 	if err := d.join(); err != nil {
 		return 0, err

@@ -39,6 +39,9 @@ const Forever time.Duration = math.MaxInt64
 type ImporterOptions struct {
 	// Timeout is how long the copy of a published frame may take; default 5 s. The frame stays due after it.
 	Timeout time.Duration
+	// Spin is how long a wait for a frame keeps its core busy before it sleeps. A reader that
+	// spins has a frame sooner, since waking a core is slow. It may be Forever.
+	Spin time.Duration
 }
 
 // ImporterStats is what an importer has seen, over all sessions.
@@ -47,6 +50,7 @@ type ImporterStats struct {
 	Missed      int `json:"missed"`      // published while it was attached, and never given out
 	Overwritten int `json:"overwritten"` // of those given out as views, which were no longer whole at their release
 	Sessions    int `json:"sessions"`
+	Earlier     int `json:"earlier"` // published before it attached, and never given out
 }
 
 // Importer reads a ring. It may be made before the exporter, and follows it through restarts and changes of form.
@@ -54,11 +58,11 @@ type ImporterStats struct {
 type Importer struct {
 	dev            *device.Device
 	name           string
-	timeout        time.Duration
+	timeout, spin  time.Duration
 	host, resident *stage.Pool
 	closing        atomic.Bool
 
-	frames, missed, overwritten, sessions atomic.Int64
+	frames, missed, overwritten, sessions, earlier atomic.Int64
 
 	mu       sync.Mutex // held while waiting
 	conn     *connection
@@ -74,10 +78,13 @@ func NewImporter(dev *device.Device, name string, opt ImporterOptions) (*Importe
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	if dev == nil || opt.Timeout < 0 {
-		return nil, named(name, errors.New("there is no device, or the timeout is negative"))
+	if dev == nil || opt.Timeout < 0 || opt.Spin < 0 {
+		return nil, named(name, errors.New("there is no device, or the timeout or the spin is negative"))
 	}
-	r := &Importer{dev: dev, name: name, timeout: cmp.Or(opt.Timeout, 5*time.Second), host: stage.NewPool(dev.AllocHost), resident: stage.NewPool(dev.Alloc)}
+	r := &Importer{
+		dev: dev, name: name, timeout: cmp.Or(opt.Timeout, 5*time.Second), spin: opt.Spin,
+		host: stage.NewPool(dev.AllocHost), resident: stage.NewPool(dev.Alloc),
+	}
 	if err := r.connect(); err != nil {
 		return nil, named(name, err)
 	}
@@ -95,6 +102,7 @@ func (r *Importer) connect() (err error) {
 	switch {
 	case err == nil:
 		r.sessions.Add(1)
+		r.earlier.Add(int64(r.conn.counted))
 	case errors.Is(err, ErrDamaged):
 		return err
 	case errors.Is(err, errNotReady):
@@ -191,6 +199,8 @@ func (r *Importer) next(ctx context.Context, wait time.Duration, pool *stage.Poo
 			return r.disconnect()
 		case left <= 0:
 			return nil, NoFrame, nil
+		case !found && time.Since(start) < r.spin:
+			c.spin(rings, min(left, tick, r.spin-time.Since(start)))
 		case !found:
 			c.sleep(rings, min(left, tick))
 		}
@@ -213,6 +223,17 @@ func (r *Importer) disconnect() (*Frame, Outcome, error) {
 
 // eager is how long a wait that is about to end spins rather than sleeps.
 const eager = 500 * time.Microsecond
+
+// spin is sleep without giving up the core.
+func (c *connection) spin(rings uint32, limit time.Duration) {
+	runtime.Gosched()
+	if c.stock() { // only a look at its slots tells of a frame
+		return
+	}
+	for start := time.Now(); c.seat.bell.Rings() == rings && time.Since(start) < limit; {
+		_, _ = c.slots.events[0].Done() // which keeps the driver's code and data in the cache
+	}
+}
 
 func (c *connection) sleep(rings uint32, limit time.Duration) {
 	if c.stock() { // it rings no bell on Linux
@@ -240,6 +261,10 @@ func (r *Importer) receive(ctx context.Context, o offer, pool *stage.Pool) (*Fra
 	if err != nil && !errors.Is(err, ErrOverwritten) {
 		return nil, NoFrame, err // the frames stay due
 	}
+	if !c.started && o.before < c.counted { // this slot was counted as earlier
+		r.earlier.Add(-int64(c.counted - o.before))
+	}
+	c.started = true
 	missed := c.take(o)
 	if f == nil {
 		missed += len(o.numbers)
@@ -287,11 +312,20 @@ func (r *Importer) awaitCopy(ctx context.Context, o offer) (Outcome, error) {
 
 // Stats returns the totals so far. It does not wait for Next.
 func (r *Importer) Stats() ImporterStats {
-	return ImporterStats{int(r.frames.Load()), int(r.missed.Load()), int(r.overwritten.Load()), int(r.sessions.Load())}
+	return ImporterStats{
+		Frames: int(r.frames.Load()), Missed: int(r.missed.Load()), Earlier: int(r.earlier.Load()),
+		Overwritten: int(r.overwritten.Load()), Sessions: int(r.sessions.Load()),
+	}
 }
 
 // Close detaches, and ends a Next that is waiting. Frames stay valid until their release.
-func (r *Importer) Close() error {
+func (r *Importer) Close() error { return r.end(true) }
+
+// Abort is Close for a reader that failed. If no other takes the rest of a lossless ring, the
+// exporter's Close returns ErrImporterLost.
+func (r *Importer) Abort() { _ = r.end(false) }
+
+func (r *Importer) end(well bool) error {
 	if r.closing.Swap(true) {
 		return nil
 	}
@@ -299,6 +333,9 @@ func (r *Importer) Close() error {
 	defer r.mu.Unlock()
 	err := r.keeper.close()
 	if r.conn != nil {
+		if !well && !r.conn.stock() {
+			r.conn.side.lost.Add(1)
+		}
 		r.conn.stop()
 		r.conn = nil
 	}

@@ -18,14 +18,15 @@ type claim struct {
 	name, anchor string
 	segment      *shm.Segment
 	lastSession  uint64
+	group        shm.Group
 }
 
 var errTryAgain = errors.New("the segment keeps changing")
 
 // claimName takes over the segment of a dead exporter if it has the same form, since stock importers that are
 // still attached then follow. Otherwise it tells them to reconnect, and makes a new one.
-func claimName(name string, w wire) (c *claim, err error) {
-	c = &claim{name: name, anchor: name}
+func claimName(name string, w wire, group shm.Group) (c *claim, err error) {
+	c = &claim{name: name, anchor: name, group: group}
 	if shm.Removable {
 		c.anchor += suffix
 	}
@@ -68,13 +69,16 @@ func (c *claim) try(want wire) (err error) {
 		c.lastSession = max(c.lastSession, old.session())
 		old.setShutDown() // the new session clears it
 	}
-	reusable := len(c.segment.Data) == size && (old.data == nil || old.protocol == want.protocol && old.onHost == want.onHost)
+	reusable := len(c.segment.Data) == size && (old.data == nil || old.magicNumber() == want.magicNumber())
 	if shm.Removable && !reusable {
 		c.unlink()
 		return errTryAgain
 	}
 	c.removeSides()
-	return c.segment.Restrict()
+	if err = c.segment.Restrict(c.group); err != nil {
+		c.unlink()
+	}
+	return err
 }
 
 // lock is patient for a moment, since the system may drop a killed process's locks a little after its end.
@@ -113,7 +117,7 @@ func (c *claim) checkAbandoned(old wire, parseErr error) error {
 		return nil
 	case parseErr != nil && (len(data) < 4 || !knownMagic(le.Uint32(data))):
 		return errors.New("the name belongs to shared memory that is not a ring")
-	case parseErr != nil || old.shutDown() || old.onHost:
+	case parseErr != nil || old.shutDown() || old.ours():
 		return nil
 	}
 	if side, err := shm.Open(sideName(c.name, old.session())); err == nil { // it was ours, and its lock is free
@@ -149,7 +153,7 @@ func ringSized(size int) bool {
 
 func knownMagic(magic uint32) bool {
 	for _, l := range layouts {
-		if magic == l.magic || magic == l.hostMagic {
+		if l.has(magic) {
 			return true
 		}
 	}

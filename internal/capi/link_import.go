@@ -36,6 +36,7 @@ type importerCall struct {
 	After      uintptr // the stream that has used the last view
 	Wait       *time.Duration
 	Copy, Peek bool
+	Abort      bool
 }
 
 type delivery struct {
@@ -182,17 +183,17 @@ func init() {
 	}{ring.ErrDamaged, "ring_damaged"})
 
 	quick("link.open_importer", func(_ request, a struct {
-		Device    deviceName
-		Name      string
-		Timeout   time.Duration
-		MustExist bool
+		Device        deviceName
+		Name          string
+		Timeout, Spin time.Duration
+		MustExist     bool
 	}) (any, error) {
 		dev, err := a.Device.open()
 		if err != nil {
 			return nil, err
 		}
 		m := &linkImporter{dev: dev}
-		if m.ring, err = ring.NewImporter(dev, a.Name, ring.ImporterOptions{Timeout: a.Timeout}); err != nil {
+		if m.ring, err = ring.NewImporter(dev, a.Name, ring.ImporterOptions{Timeout: a.Timeout, Spin: a.Spin}); err != nil {
 			return nil, err
 		}
 		if err := m.connect(); err != nil && a.MustExist {
@@ -231,6 +232,9 @@ func init() {
 		}{a.Importer.v.stats(), a.Importer.v.info.Load()}, nil
 	})
 	quick("link.close_importer", func(_ request, a importerCall) (any, error) {
+		if a.Abort {
+			a.Importer.v.ring.Abort()
+		}
 		return nil, a.Importer.v.close()
 	})
 }

@@ -60,7 +60,8 @@ func Train(ctx context.Context, spec *TrainSpec, names []string, hooks Hooks) (*
 	if _, err := d.fit(d.runs.info); err != nil {
 		return nil, err
 	}
-	if err := output.CheckNames(spec.Outputs.Files(), slices.Concat(names, d.runs.paths(), []string{spec.Mask})); err != nil {
+	inputs := slices.Concat(names, d.runs.paths(), []string{spec.Mask})
+	if err := output.CheckNames(spec.Outputs.Files(), inputs); err != nil {
 		return nil, err
 	}
 	var files Files

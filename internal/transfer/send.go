@@ -3,6 +3,7 @@ package transfer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/photonflow/photonflow/device"
@@ -16,6 +17,8 @@ import (
 
 // SendSpec is the settings of Send.
 type SendSpec struct {
+	// Int32 sends a .npy file of that type as it is. Otherwise it holds raw frames, for uint16.
+	Int32   bool
 	Reading source.Options
 	Ring    ring.Spec // the form of the frames comes from the run
 	Policy  ring.Policy
@@ -31,6 +34,7 @@ type Sent struct {
 	Frames        int  `json:"frames"`
 	SkippedFrames int  `json:"skipped_frames"`
 	PausedFrames  int  `json:"paused_frames"`
+	UntakenFrames int  `json:"untaken_frames"` // of Frames, by any reader of a lossless ring
 	ring.Spec
 	Mode            ring.Mode         `json:"mode"`
 	Protocol        ring.Protocol     `json:"protocol"`
@@ -42,21 +46,26 @@ type Sent struct {
 }
 
 // openFrames returns the frames with each pixel's channels side by side in a row.
-func openFrames(path string, opt source.Options) (_ frame.Source, channels int, err error) {
-	images, err := openImages(path, opt)
+func openFrames(path string, spec SendSpec) (_ frame.Source, channels int, err error) {
+	images, err := openImages(path, spec.Reading, spec.Int32)
 	switch {
 	case err != nil:
 		return nil, 0, err
-	case images != nil:
+	case images != nil && (!spec.Int32 || images.info.DType == frame.Int32):
 		return images, images.channels, nil
+	case spec.Int32:
+		if images != nil {
+			_ = images.Close()
+		}
+		return nil, 0, fmt.Errorf("%s is not a .npy file of int32 frames, which --int32 is for", path)
 	}
-	run, err := source.OpenFile(path, opt)
+	run, err := source.OpenFile(path, spec.Reading)
 	return run, 1, err
 }
 
 // Send writes the frames of a run to a ring.
 func Send(ctx context.Context, spec SendSpec, path string) (*Sent, error) {
-	src, channels, err := openFrames(path, spec.Reading)
+	src, channels, err := openFrames(path, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -149,10 +158,12 @@ func (s *sender) finish(src frame.Source, stop error) (*Sent, error) {
 	interrupted := errors.Is(stop, context.Canceled)
 	// A signal that comes after the last frame stops nothing.
 	s.Finished = stop == nil || interrupted && s.Frames+s.PausedFrames+s.SkippedFrames == info.Frames
+	var lost error
 	switch {
 	case s.Finished:
-		if err := s.exporter.Close(); err != nil {
-			return nil, err
+		lost = s.exporter.Close()
+		if lost != nil && !errors.Is(lost, ring.ErrImporterLost) {
+			return nil, lost
 		}
 	case !interrupted:
 		return nil, report.CutShort(stop, "%d frames were sent", s.Frames)
@@ -164,6 +175,16 @@ func (s *sender) finish(src frame.Source, stop error) (*Sent, error) {
 		s.Warnings = append(s.Warnings, report.Warningf("paused_frames",
 			"%d frames were left out while TouchDesigner asked for a pause; send again, or in lossless mode", s.PausedFrames))
 	}
+	s.UntakenFrames = s.exporter.Stats().Untaken
+	if lost != nil {
+		s.Finished = false
+		return &s.Sent, lost
+	}
+	if s.UntakenFrames > 0 {
+		s.Warnings = append(s.Warnings, report.Warningf("untaken_frames",
+			"no reader took %d of the %d frames: they were sent while none was attached",
+			s.UntakenFrames, s.Frames))
+	}
 	if !s.Finished {
 		return &s.Sent, report.CutShort(stop, "%d frames were sent, and the readers are told that the run is unfinished", s.Frames)
 	}
@@ -173,6 +194,7 @@ func (s *sender) finish(src frame.Source, stop error) (*Sent, error) {
 // Lines returns the summary for people.
 func (s *Sent) Lines() (lines report.Lines) {
 	lines.Add("frames", "%d of %s sent, %d skipped", s.Frames, Form(s.Spec), s.SkippedFrames)
+	lines.AddIf(s.UntakenFrames > 0, "not taken", "%d frames", s.UntakenFrames)
 	lines.Add("ring", "%s on %s: %v, %s, %d slots, in stacks of %d", s.Name, s.Device, s.Mode, s.Protocol, s.Slots, s.Stack)
 	lines.Add("rate", "%.0f frames/s: %.2f s", s.FramesPerSecond, s.Seconds)
 	return lines

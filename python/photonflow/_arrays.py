@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from photonflow import _native
 from photonflow._native import Handle, Lent, call, library
 
-_CUDA = 2  # DLPack's device type
+_CUDA, _CUDA_MANAGED = 2, 13  # DLPack's device types
 _CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "complex": 5, "bool": 6}
 
 
@@ -193,11 +193,11 @@ def _from_cuda_interface(name: str, array: Any) -> Lent:
 
 
 def on_gpu(array: object) -> bool:
-    """Tell whether `array` is in GPU memory."""
+    """Tell whether `array` is in GPU memory. Managed memory is: kernels may be writing it."""
     if isinstance(array, np.ndarray):
         return False
     if hasattr(array, "__dlpack_device__"):
-        return bool(array.__dlpack_device__()[0] == _CUDA)
+        return bool(array.__dlpack_device__()[0] in (_CUDA, _CUDA_MANAGED))
     return hasattr(array, "__cuda_array_interface__")
 
 
@@ -222,12 +222,17 @@ def host_array(name: str, array: Any, dtype: DTypeLike | None = None) -> NDArray
     return converted
 
 
+@functools.cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    return dtype.name  # NumPy works it out anew each time, which takes microseconds
+
+
 def lend(name: str, array: Any, dtype: DTypeLike | None = None) -> Lent:
     """Return `array`, on the host or a GPU, as an argument for `call`. `name` is for messages."""
     if not on_gpu(array):
         host = host_array(name, array, dtype)
         # The buffer export stops ndarray.resize from moving the memory while Go has it.
-        return Lent(memoryview(host), host.ctypes.data, host.dtype.name, host.shape)
+        return Lent(memoryview(host), host.__array_interface__["data"][0], _name_of(host.dtype), host.shape)
     if isinstance(array, DeviceArray):
         lent = array._lent
     elif hasattr(array, "__dlpack_device__"):

@@ -23,6 +23,7 @@ class ExportPolicy:
     - `mode`: "latest" never waits; "lossless" waits for its importers, and gives up once none has done anything
       for `timeout_ms`.
     - `protocol`: "v0.5" for peers of cuda-link 1.x, "v0.6" for those of 2.x.
+    - `group`: a group of users, by name or number, who may use the ring too.
 
     The other fields are cuda-link's, and have no effect here.
     """
@@ -40,6 +41,7 @@ class ExportPolicy:
     mode: Literal["latest", "lossless"] = "latest"
     timeout_ms: float = 30_000
     protocol: Literal["v0.5", "v0.6"] = "v0.5"
+    group: str | int | None = None
 
     @classmethod
     def from_env(cls) -> "ExportPolicy":
@@ -66,8 +68,8 @@ class ExportPolicy:
 class ImportPolicy:
     """An importer's settings.
 
-    Without `reconnect_enabled` the ring must be there at the start, and its first `SHUTDOWN` is final. The other
-    fields are cuda-link's, and have no effect here.
+    Without `reconnect_enabled` the ring must be there at the start, and its first `SHUTDOWN` is final. A wait for
+    a frame spins for `wait_spin_us`, and then sleeps. The other fields are cuda-link's, and have no effect here.
     """
 
     wait_spin_us: int = 500
@@ -93,8 +95,8 @@ class ImportPolicy:
 
     @classmethod
     def low_latency(cls) -> "ImportPolicy":
-        """Return the defaults, which are the fastest."""
-        return cls()
+        """Return settings with which a wait spins for a tenth of a second, and so keeps a core busy."""
+        return cls(wait_spin_us=100_000)
 
     @classmethod
     def for_testing(cls) -> "ImportPolicy":
