@@ -3,7 +3,7 @@
     python benchmarks/files.py --photonflow build/photonflow [--earlier OTHER]
 
 It needs 25 GB. Each row has the best of its rounds: the summary's rate, which leaves out the start-up and the last
-writes, and the seconds of the whole process. `--earlier` names another build, which takes turns on the jobs that it has.
+writes, and the seconds of the whole process. `--earlier` names another build, which takes turns on its jobs.
 """
 
 import argparse

@@ -51,7 +51,7 @@ func TestMastersHoweverSaved(t *testing.T) {
 		want := Metadata{Path: path, Master: path, Format: "raw", MasterVersion: c.version, Detector: "Jungfrau", Frames: 2, Rows: 8, Cols: 6,
 			DType: frame.Uint16, DataFiles: 2, DataBytes: 640, Timestamp: "Mon Mar  7 09:15:00 2022", TimingMode: "gating", Exposure: 0.00262144,
 			Period: 0.1, FramesPlanned: 20, FramesPerFile: 3, DiscardPolicy: "discardempty", DynamicRange: 16,
-			PortsDown: 2, PortsAcross: 1, PortRows: 4, PortCols: 6}
+			PortsDown: 2, PortsAcross: 1, PortRows: 4, PortCols: 6, GainSetting: NormalGain}
 		want.Files = []string{f.prefix + "_d0_f0_7.raw", f.prefix + "_d1_f0_7.raw"}
 		if c.ext == ".raw" {
 			want.Scan = &Scan{DAC: "vb_comp", Start: 1}
