@@ -2,9 +2,7 @@ package cluster
 
 import (
 	"slices"
-	"unsafe"
 
-	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/internal/monitor"
 	"github.com/photonflow/photonflow/internal/parallel"
 	"github.com/photonflow/photonflow/internal/raw"
@@ -16,6 +14,11 @@ import (
 const (
 	// cpuBandPixels keeps a band's state, about 24 bytes a pixel, in a core's own cache.
 	cpuBandPixels = 8 << 10
+	// narrowBandPixels is fewer, so that a strip of the band stays in the first cache.
+	narrowBandPixels = 5632
+	// An engine needs about cpuStateBytes for a pixel, with two planes of levels. The narrow search adds
+	// the rest.
+	cpuStateBytes, narrowStateBytes = 77, 19
 	// cpuGrain is the least number of samples that is worth waking a thread for.
 	cpuGrain = 32 << 10
 	// cpuCrewGrains is the least number of grains in a batch that is searched in the background.
@@ -34,17 +37,19 @@ const (
 type cpuEngine struct {
 	*config
 	hostCure
-	kernels cpuKernels
-	narrow  *narrowKernels // nil if they do not suit the options
-	crew    *parallel.Crew // has a lane for each band
-	stride  int
-	bands   []cpuBand
-	tallest int // band, in rows
-	words   int // of a frame's centres
-	workers int
-	grain   int
+	kernels    cpuKernels
+	narrow     *narrowKernels // nil if they do not suit the options
+	crew       *parallel.Crew // has a lane for each band
+	stride     int
+	bands      []cpuBand
+	tallest    int // band, in rows
+	words      int // of a frame's centres
+	workers    int
+	grain      int
+	mostDoubts int // marks in a band that are no centres, above which 32 bits are quicker
 
 	probes *monitor.Probes
+	spare  []byte // for more planes
 	planes []*levelPlane
 	level  *levelPlane // of the open epoch
 	nSigma float64     // that t and u were made for; 0 if they are stale
@@ -74,15 +79,19 @@ func newCPU(c *config, kernels cpuKernels) (engine, error) {
 	}
 	e.stride = stage.Ceil(c.cols+c.Size/2, lanes) * lanes
 	e.cutBands()
+	e.mostDoubts = e.tallest * e.cols / 16
 	e.crew = parallel.NewCrew(e.workers, len(e.bands))
 
 	var mem cpuMemory
-	for i := 0; e.narrow != nil && i < len(e.bands); i++ {
-		b, strips := &e.bands[i], e.stride/blockPixels
-		b.bases = zeroed[baseBlock](&mem, (b.rows+2)*strips)
-		b.cuts = zeroed[cutBlock](&mem, b.rows*strips)
-	}
 	n := c.rows * e.stride
+	perPixel := cpuStateBytes
+	if e.narrow != nil {
+		perPixel += narrowStateBytes
+	}
+	mem.spare = zeroed[byte](&mem, n*perPixel)
+	for i := 0; e.narrow != nil && i < len(e.bands); i++ {
+		e.bands[i].narrowBand = e.newNarrowBand(&mem, &e.bands[i])
+	}
 	e.mean, e.variance = zeroed[float64](&mem, n), zeroed[float64](&mem, n)
 	e.t, e.u = zeroed[int32](&mem, n), zeroed[int32](&mem, n)
 	e.packed, e.count, e.sum = zeroed[uint32](&mem, n), zeroed[int32](&mem, n), zeroed[int32](&mem, n)
@@ -97,30 +106,18 @@ func newCPU(c *config, kernels cpuKernels) (engine, error) {
 	if mem.err != nil {
 		return nil, mem.err
 	}
+	e.spare = mem.spare
 	return e, e.addPlane()
-}
-
-// cpuMemory keeps the first error of several allocations.
-type cpuMemory struct{ err error }
-
-// zeroed returns n zeros that start a cache line, or nil once an allocation has failed. Clearing them also makes the
-// system count them before the next allocation is judged.
-func zeroed[T any](m *cpuMemory, n int) []T {
-	if m.err != nil {
-		return nil
-	}
-	buf, err := device.CPU().Alloc(n * int(unsafe.Sizeof(*new(T))))
-	if m.err = err; err != nil {
-		return nil
-	}
-	clear(buf.Bytes())
-	return raw.As[T](buf.Bytes())
 }
 
 // cutBands gives each thread the same number of nearly equal bands. A band is taller than the halo,
 // so that a window reaches no further than the next one.
 func (e *cpuEngine) cutBands() {
-	rows := max(cpuBandPixels/e.stride, 3*e.Size) // or the halo would be much of the work
+	pixels := cpuBandPixels
+	if e.narrow != nil {
+		pixels = narrowBandPixels
+	}
+	rows := max(pixels/e.stride, 3*e.Size) // or the halo would be much of the work
 	most := max(e.rows/(e.Size/2+1), 1)
 	e.workers = min(e.Threads, most)
 	e.bands = make([]cpuBand, min(stage.Ceil(stage.Ceil(e.rows, rows), e.workers)*e.workers, most))
@@ -151,11 +148,12 @@ func (e *cpuEngine) levels(p *levelPlane) steady.Levels {
 }
 
 func (e *cpuEngine) addPlane() error {
-	var mem cpuMemory
+	mem := cpuMemory{spare: e.spare}
 	levels := zeroed[int32](&mem, e.rows*e.stride+2*e.origin())
 	if mem.err != nil {
 		return mem.err
 	}
+	e.spare = mem.spare
 	for i := range levels {
 		levels[i] = cpuIgnored
 	}
@@ -212,15 +210,17 @@ func (e *cpuEngine) restart(mean, variance []float64, p *monitor.Probes) error {
 	return nil
 }
 
-// drainAll needs the crew to have finished.
+// drainAll brings all planes up to date. It needs the crew to have finished.
 func (e *cpuEngine) drainAll() {
-	var w cpuWorker
-	for i := range e.bands {
-		if b := &e.bands[i]; b.pending > 0 {
+	e.spread(1, len(e.bands), func(_, band int) {
+		b := &e.bands[band]
+		if b.pending > 0 {
+			var w cpuWorker
 			e.aim(&w, b, e.level, e.level)
 			e.drain(&w, b)
 		}
-	}
+		e.widen(b)
+	})
 }
 
 func (e *cpuEngine) snapshot(p plane, dst []byte) (func() error, error) {
@@ -229,6 +229,7 @@ func (e *cpuEngine) snapshot(p plane, dst []byte) (func() error, error) {
 	}
 	switch p {
 	case hitsPlane:
+		e.drainAll()
 		e.unpad(dst, raw.Bytes(e.hits))
 	case quietPlane:
 		e.drainAll()

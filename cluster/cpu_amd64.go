@@ -33,17 +33,20 @@ func vectorKernels(f Format) []cpuKernels {
 }
 
 func narrowVectors(name string, sift func(*narrowArgs), dtype frame.DType) *narrowKernels {
-	write := map[frame.DType]func([]byte, []int32) bool{
+	write := map[frame.DType]func([]byte, []int32, int) bool{
 		frame.Int16: convertInt16AVX2, frame.Int32: convertInt32AVX2,
 		frame.Float32: convertFloat32AVX2, frame.Float64: convertFloat64AVX2,
 	}[dtype]
-	convert := func(dst []byte, windows []int32) (saturated int) {
-		if large := write(dst, windows); large {
+	convert := func(dst []byte, windows []int32, ahead int) (saturated int) {
+		if large := write(dst, windows, ahead); large {
 			return saturatedIn(windows)
 		}
 		return 0
 	}
-	return &narrowKernels{name, prepareAVX2, sift, confirmAVX2, switchedAVX2, drainNarrowAVX2, convert}
+	return &narrowKernels{
+		name, prepareAVX2, prefetchAVX2, sift, confirmAVX2, switchedAVX2, drainNarrowAVX2,
+		widenAVX2, convert,
+	}
 }
 
 // gatherAVX2 is gatherGo. Spill writes past its last record, where another thread may be at work, so that one is
@@ -123,6 +126,9 @@ func cutsAVX2(a *epochArgs)
 func prepareAVX2(a *narrowArgs) (largest int)
 
 //go:noescape
+func prefetchAVX2(words []uint16)
+
+//go:noescape
 func siftAVX2(a *narrowArgs)
 
 //go:noescape
@@ -137,17 +143,20 @@ func switchedAVX2(a *narrowArgs) (n int)
 //go:noescape
 func drainNarrowAVX2(a *narrowArgs)
 
+//go:noescape
+func widenAVX2(dst []uint64, src []uint16)
+
 // convertInt16AVX2 and the next three do not count saturated values, but report whether there may
 // be any.
 //
 //go:noescape
-func convertInt16AVX2(dst []byte, windows []int32) (large bool)
+func convertInt16AVX2(dst []byte, windows []int32, ahead int) (large bool)
 
 //go:noescape
-func convertInt32AVX2(dst []byte, windows []int32) (large bool)
+func convertInt32AVX2(dst []byte, windows []int32, ahead int) (large bool)
 
 //go:noescape
-func convertFloat32AVX2(dst []byte, windows []int32) (large bool)
+func convertFloat32AVX2(dst []byte, windows []int32, ahead int) (large bool)
 
 //go:noescape
-func convertFloat64AVX2(dst []byte, windows []int32) (large bool)
+func convertFloat64AVX2(dst []byte, windows []int32, ahead int) (large bool)

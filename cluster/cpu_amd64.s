@@ -972,9 +972,9 @@ next:
 	VZEROUPPER
 	RET
 
-// func convertInt16AVX2(dst []byte, windows []int32) (large bool)
+// func convertInt16AVX2(dst []byte, windows []int32, ahead int) (large bool)
 // Requires: AVX, AVX2, MMX+
-TEXT ·convertInt16AVX2(SB), NOSPLIT, $0-49
+TEXT ·convertInt16AVX2(SB), NOSPLIT, $0-57
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         windows_base+24(FP), CX
 	MOVQ         windows_len+32(FP), DX
@@ -985,30 +985,38 @@ TEXT ·convertInt16AVX2(SB), NOSPLIT, $0-49
 	VMOVD        BX, X1
 	VPBROADCASTD X1, Y1
 	LEAQ         (CX)(DX*4), DX
+	MOVQ         ahead+48(FP), BX
+	MOVL         $0xfe000000, SI
+	VMOVD        SI, X2
+	VPBROADCASTD X2, Y2
 
 window:
-	PREFETCHT0   1024(CX)
-	PREFETCHT0   1024(AX)
-	MOVL         (CX), BX
-	MOVQ         BX, (AX)
-	VMOVDQU      4(CX), Y2
-	VPABSD       Y2, Y3
-	VPADDD       Y1, Y3, Y3
-	VPSRLD       $0x08, Y3, Y3
-	VPSIGND      Y2, Y3, Y2
-	VPOR         Y3, Y0, Y0
-	VEXTRACTI128 $0x01, Y2, X3
-	VPACKSSDW    X3, X2, X3
-	VMOVDQU      X3, 4(AX)
-	VMOVDQU      8(CX), Y2
-	VPABSD       Y2, Y3
-	VPADDD       Y1, Y3, Y3
-	VPSRLD       $0x08, Y3, Y3
-	VPSIGND      Y2, Y3, Y2
-	VPOR         Y3, Y0, Y0
-	VEXTRACTI128 $0x01, Y2, X3
-	VPACKSSDW    X3, X2, X3
-	VMOVDQU      X3, 6(AX)
+	PREFETCHT1   4096(CX)
+	PREFETCHT1   (AX)(BX*1)
+	MOVL         (CX), SI
+	MOVQ         SI, (AX)
+	VMOVDQU      4(CX), Y3
+	VPCMPGTD     Y2, Y3, Y4
+	VPAND        Y3, Y4, Y3
+	VPABSD       Y3, Y4
+	VPADDD       Y1, Y4, Y4
+	VPSRLD       $0x08, Y4, Y4
+	VPSIGND      Y3, Y4, Y3
+	VPOR         Y4, Y0, Y0
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKSSDW    X4, X3, X4
+	VMOVDQU      X4, 4(AX)
+	VMOVDQU      8(CX), Y3
+	VPCMPGTD     Y2, Y3, Y4
+	VPAND        Y3, Y4, Y3
+	VPABSD       Y3, Y4
+	VPADDD       Y1, Y4, Y4
+	VPSRLD       $0x08, Y4, Y4
+	VPSIGND      Y3, Y4, Y3
+	VPOR         Y4, Y0, Y0
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKSSDW    X4, X3, X4
+	VMOVDQU      X4, 6(AX)
 	ADDQ         $0x16, AX
 	ADDQ         $0x28, CX
 	CMPQ         CX, DX
@@ -1018,7 +1026,7 @@ window:
 	VPBROADCASTD X1, Y1
 	VPTEST       Y1, Y0
 	SETNE        AL
-	MOVB         AL, large+48(FP)
+	MOVB         AL, large+56(FP)
 	VZEROUPPER
 	RET
 
@@ -1115,9 +1123,9 @@ next:
 	VZEROUPPER
 	RET
 
-// func convertInt32AVX2(dst []byte, windows []int32) (large bool)
+// func convertInt32AVX2(dst []byte, windows []int32, ahead int) (large bool)
 // Requires: AVX, AVX2, MMX+
-TEXT ·convertInt32AVX2(SB), NOSPLIT, $0-49
+TEXT ·convertInt32AVX2(SB), NOSPLIT, $0-57
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         windows_base+24(FP), CX
 	MOVQ         windows_len+32(FP), DX
@@ -1128,24 +1136,32 @@ TEXT ·convertInt32AVX2(SB), NOSPLIT, $0-49
 	VMOVD        BX, X1
 	VPBROADCASTD X1, Y1
 	LEAQ         (CX)(DX*4), DX
+	MOVQ         ahead+48(FP), BX
+	MOVL         $0xfe000000, SI
+	VMOVD        SI, X2
+	VPBROADCASTD X2, Y2
 
 window:
-	PREFETCHT0   1024(CX)
-	PREFETCHT0   1024(AX)
-	MOVL         (CX), BX
-	MOVQ         BX, (AX)
-	VMOVDQU      4(CX), Y2
-	VPABSD       Y2, Y3
-	VPADDD       Y1, Y3, Y3
-	VPSRLD       $0x08, Y3, Y3
-	VPSIGND      Y2, Y3, Y2
-	VMOVDQU      Y2, 4(AX)
-	VMOVDQU      8(CX), Y2
-	VPABSD       Y2, Y3
-	VPADDD       Y1, Y3, Y3
-	VPSRLD       $0x08, Y3, Y3
-	VPSIGND      Y2, Y3, Y2
-	VMOVDQU      Y2, 8(AX)
+	PREFETCHT1   4096(CX)
+	PREFETCHT1   (AX)(BX*1)
+	MOVL         (CX), SI
+	MOVQ         SI, (AX)
+	VMOVDQU      4(CX), Y3
+	VPCMPGTD     Y2, Y3, Y4
+	VPAND        Y3, Y4, Y3
+	VPABSD       Y3, Y4
+	VPADDD       Y1, Y4, Y4
+	VPSRLD       $0x08, Y4, Y4
+	VPSIGND      Y3, Y4, Y3
+	VMOVDQU      Y3, 4(AX)
+	VMOVDQU      8(CX), Y3
+	VPCMPGTD     Y2, Y3, Y4
+	VPAND        Y3, Y4, Y3
+	VPABSD       Y3, Y4
+	VPADDD       Y1, Y4, Y4
+	VPSRLD       $0x08, Y4, Y4
+	VPSIGND      Y3, Y4, Y3
+	VMOVDQU      Y3, 8(AX)
 	ADDQ         $0x28, AX
 	ADDQ         $0x28, CX
 	CMPQ         CX, DX
@@ -1155,7 +1171,7 @@ window:
 	VPBROADCASTD X1, Y1
 	VPTEST       Y1, Y0
 	SETNE        AL
-	MOVB         AL, large+48(FP)
+	MOVB         AL, large+56(FP)
 	VZEROUPPER
 	RET
 
@@ -1248,9 +1264,9 @@ next:
 	VZEROUPPER
 	RET
 
-// func convertFloat32AVX2(dst []byte, windows []int32) (large bool)
+// func convertFloat32AVX2(dst []byte, windows []int32, ahead int) (large bool)
 // Requires: AVX, AVX2, MMX+
-TEXT ·convertFloat32AVX2(SB), NOSPLIT, $0-49
+TEXT ·convertFloat32AVX2(SB), NOSPLIT, $0-57
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         windows_base+24(FP), CX
 	MOVQ         windows_len+32(FP), DX
@@ -1261,20 +1277,28 @@ TEXT ·convertFloat32AVX2(SB), NOSPLIT, $0-49
 	VMOVD        BX, X1
 	VPBROADCASTD X1, Y1
 	LEAQ         (CX)(DX*4), DX
+	MOVQ         ahead+48(FP), BX
+	MOVL         $0xfe000000, SI
+	VMOVD        SI, X2
+	VPBROADCASTD X2, Y2
 
 window:
-	PREFETCHT0   1024(CX)
-	PREFETCHT0   1024(AX)
-	MOVL         (CX), BX
-	MOVQ         BX, (AX)
-	VMOVDQU      4(CX), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVDQU      Y2, 4(AX)
-	VMOVDQU      8(CX), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVDQU      Y2, 8(AX)
+	PREFETCHT1   4096(CX)
+	PREFETCHT1   (AX)(BX*1)
+	MOVL         (CX), SI
+	MOVQ         SI, (AX)
+	VMOVDQU      4(CX), Y3
+	VPCMPGTD     Y2, Y3, Y4
+	VPAND        Y3, Y4, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y1, Y3, Y3
+	VMOVDQU      Y3, 4(AX)
+	VMOVDQU      8(CX), Y3
+	VPCMPGTD     Y2, Y3, Y4
+	VPAND        Y3, Y4, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y1, Y3, Y3
+	VMOVDQU      Y3, 8(AX)
 	ADDQ         $0x28, AX
 	ADDQ         $0x28, CX
 	CMPQ         CX, DX
@@ -1284,7 +1308,7 @@ window:
 	VPBROADCASTD X1, Y1
 	VPTEST       Y1, Y0
 	SETNE        AL
-	MOVB         AL, large+48(FP)
+	MOVB         AL, large+56(FP)
 	VZEROUPPER
 	RET
 
@@ -1385,9 +1409,9 @@ next:
 	VZEROUPPER
 	RET
 
-// func convertFloat64AVX2(dst []byte, windows []int32) (large bool)
+// func convertFloat64AVX2(dst []byte, windows []int32, ahead int) (large bool)
 // Requires: AVX, AVX2, MMX+
-TEXT ·convertFloat64AVX2(SB), NOSPLIT, $0-49
+TEXT ·convertFloat64AVX2(SB), NOSPLIT, $0-57
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         windows_base+24(FP), CX
 	MOVQ         windows_len+32(FP), DX
@@ -1398,28 +1422,36 @@ TEXT ·convertFloat64AVX2(SB), NOSPLIT, $0-49
 	VMOVQ        BX, X1
 	VPBROADCASTQ X1, Y1
 	LEAQ         (CX)(DX*4), DX
+	MOVQ         ahead+48(FP), BX
+	MOVL         $0xfe000000, SI
+	VMOVD        SI, X2
+	VPBROADCASTD X2, Y2
 
 window:
-	PREFETCHT0   1024(CX)
-	PREFETCHT0   1024(AX)
-	MOVL         (CX), BX
-	MOVQ         BX, (AX)
-	VMOVDQU      4(CX), Y2
-	VEXTRACTI128 $0x01, Y2, X3
-	VCVTDQ2PD    X2, Y2
-	VMULPD       Y1, Y2, Y2
-	VMOVDQU      Y2, 8(AX)
-	VCVTDQ2PD    X3, Y2
-	VMULPD       Y1, Y2, Y2
-	VMOVDQU      Y2, 40(AX)
-	VMOVDQU      8(CX), Y2
-	VEXTRACTI128 $0x01, Y2, X3
-	VCVTDQ2PD    X2, Y2
-	VMULPD       Y1, Y2, Y2
-	VMOVDQU      Y2, 16(AX)
-	VCVTDQ2PD    X3, Y2
-	VMULPD       Y1, Y2, Y2
-	VMOVDQU      Y2, 48(AX)
+	PREFETCHT1   4096(CX)
+	PREFETCHT1   (AX)(BX*1)
+	MOVL         (CX), SI
+	MOVQ         SI, (AX)
+	VMOVDQU      4(CX), Y3
+	VPCMPGTD     Y2, Y3, Y4
+	VPAND        Y3, Y4, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VCVTDQ2PD    X3, Y3
+	VMULPD       Y1, Y3, Y3
+	VMOVDQU      Y3, 8(AX)
+	VCVTDQ2PD    X4, Y3
+	VMULPD       Y1, Y3, Y3
+	VMOVDQU      Y3, 40(AX)
+	VMOVDQU      8(CX), Y3
+	VPCMPGTD     Y2, Y3, Y4
+	VPAND        Y3, Y4, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VCVTDQ2PD    X3, Y3
+	VMULPD       Y1, Y3, Y3
+	VMOVDQU      Y3, 16(AX)
+	VCVTDQ2PD    X4, Y3
+	VMULPD       Y1, Y3, Y3
+	VMOVDQU      Y3, 48(AX)
 	ADDQ         $0x50, AX
 	ADDQ         $0x28, CX
 	CMPQ         CX, DX
@@ -1429,7 +1461,7 @@ window:
 	VPBROADCASTD X1, Y1
 	VPTEST       Y1, Y0
 	SETNE        AL
-	MOVB         AL, large+48(FP)
+	MOVB         AL, large+56(FP)
 	VZEROUPPER
 	RET
 
@@ -1446,47 +1478,6 @@ TEXT ·prepareAVX2(SB), NOSPLIT, $0-16
 	MOVL         $0x00000000, CX
 	VMOVD        CX, X2
 	VPBROADCASTD X2, Y2
-	MOVQ         narrowArgs_level+0(AX), CX
-	MOVQ         narrowArgs_bases+0(AX), DX
-	XORL         BX, BX
-	MOVL         $0xff8000ff, SI
-	VMOVD        SI, X3
-	VPBROADCASTD X3, Y3
-
-base:
-	VPADDD       4(CX), Y3, Y4
-	VPSRAD       $0x08, Y4, Y4
-	VPADDD       36(CX), Y3, Y5
-	VPSRAD       $0x08, Y5, Y5
-	VPACKSSDW    Y5, Y4, Y4
-	VPERMQ       $0xd8, Y4, Y4
-	VMOVDQU      Y4, (DX)
-	VMOVDQU      4(CX), Y4
-	VPCMPGTD     Y0, Y4, Y4
-	VMOVDQU      36(CX), Y5
-	VPCMPGTD     Y0, Y5, Y5
-	VPACKSSDW    Y5, Y4, Y4
-	VPERMQ       $0xd8, Y4, Y4
-	VMOVDQU      Y4, 64(DX)
-	VPADDD       68(CX), Y3, Y4
-	VPSRAD       $0x08, Y4, Y4
-	VPADDD       100(CX), Y3, Y5
-	VPSRAD       $0x08, Y5, Y5
-	VPACKSSDW    Y5, Y4, Y4
-	VPERMQ       $0xd8, Y4, Y4
-	VMOVDQU      Y4, 32(DX)
-	VMOVDQU      68(CX), Y4
-	VPCMPGTD     Y0, Y4, Y4
-	VMOVDQU      100(CX), Y5
-	VPCMPGTD     Y0, Y5, Y5
-	VPACKSSDW    Y5, Y4, Y4
-	VPERMQ       $0xd8, Y4, Y4
-	VMOVDQU      Y4, 96(DX)
-	ADDQ         $0x00000080, CX
-	ADDQ         $0x00000080, DX
-	ADDQ         $0x01, BX
-	CMPQ         BX, narrowArgs_bases+8(AX)
-	JLT          base
 	MOVQ         narrowArgs_stride+0(AX), CX
 	MOVQ         narrowArgs_t+0(AX), DX
 	MOVQ         narrowArgs_u+0(AX), BX
@@ -1501,7 +1492,7 @@ base:
 row:
 	MOVQ   narrowArgs_stride+0(AX), R10
 	IMUL3Q $0x00000100, DI, R9
-	ADDQ   narrowArgs_cuts+0(AX), R9
+	ADDQ   narrowArgs_narrowBand+narrowBand_cuts+0(AX), R9
 	ADDQ   SI, R10
 
 block:
@@ -1662,6 +1653,103 @@ block:
 	ADDQ         $0x01, DI
 	CMPQ         DI, narrowArgs_rows+0(AX)
 	JLT          row
+	MOVQ         narrowArgs_narrowBand+narrowBand_bases+0(AX), DX
+	MOVL         $0xff8000ff, BX
+	VMOVD        BX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         narrowArgs_level+0(AX), BX
+	MOVQ         $-2, SI
+
+first:
+	VPBROADCASTQ (BX), Y2
+	VPCMPGTD     Y0, Y2, Y2
+	VPBROADCASTQ (BX), Y4
+	VPCMPGTD     Y0, Y4, Y4
+	VPACKSSDW    Y4, Y2, Y2
+	VPERMQ       $0xd8, Y2, Y2
+	VPBROADCASTQ (BX), Y4
+	VPADDD       Y4, Y1, Y4
+	VPSRAD       $0x08, Y4, Y4
+	VPBROADCASTQ (BX), Y5
+	VPADDD       Y5, Y1, Y5
+	VPSRAD       $0x08, Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPERMQ       $0xd8, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VMOVDQU      Y4, (DX)
+	VMOVDQU      Y2, 64(DX)
+	VPBROADCASTQ (BX), Y2
+	VPCMPGTD     Y0, Y2, Y2
+	VPBROADCASTQ (BX), Y4
+	VPCMPGTD     Y0, Y4, Y4
+	VPACKSSDW    Y4, Y2, Y2
+	VPERMQ       $0xd8, Y2, Y2
+	VPBROADCASTQ (BX), Y4
+	VPADDD       Y4, Y1, Y4
+	VPSRAD       $0x08, Y4, Y4
+	VPBROADCASTQ (BX), Y5
+	VPADDD       Y5, Y1, Y5
+	VPSRAD       $0x08, Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPERMQ       $0xd8, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VMOVDQU      Y4, 32(DX)
+	VMOVDQU      Y2, 96(DX)
+	LEAQ         (BX)(CX*4), BX
+	ADDQ         $0x00000080, DX
+	ADDQ         $0x01, SI
+	CMPQ         SI, narrowArgs_rows+0(AX)
+	JLT          first
+	XORL         BX, BX
+
+strip:
+	MOVQ narrowArgs_level+0(AX), SI
+	LEAQ (SI)(BX*4), SI
+	MOVQ $-2, DI
+
+base:
+	VMOVDQU      8(SI), Y2
+	VPCMPGTD     Y0, Y2, Y2
+	VMOVDQU      40(SI), Y4
+	VPCMPGTD     Y0, Y4, Y4
+	VPACKSSDW    Y4, Y2, Y2
+	VPERMQ       $0xd8, Y2, Y2
+	VMOVDQU      8(SI), Y4
+	VPADDD       Y4, Y1, Y4
+	VPSRAD       $0x08, Y4, Y4
+	VMOVDQU      40(SI), Y5
+	VPADDD       Y5, Y1, Y5
+	VPSRAD       $0x08, Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPERMQ       $0xd8, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VMOVDQU      Y4, (DX)
+	VMOVDQU      Y2, 64(DX)
+	VMOVDQU      72(SI), Y2
+	VPCMPGTD     Y0, Y2, Y2
+	VMOVDQU      104(SI), Y4
+	VPCMPGTD     Y0, Y4, Y4
+	VPACKSSDW    Y4, Y2, Y2
+	VPERMQ       $0xd8, Y2, Y2
+	VMOVDQU      72(SI), Y4
+	VPADDD       Y4, Y1, Y4
+	VPSRAD       $0x08, Y4, Y4
+	VMOVDQU      104(SI), Y5
+	VPADDD       Y5, Y1, Y5
+	VPSRAD       $0x08, Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPERMQ       $0xd8, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VMOVDQU      Y4, 32(DX)
+	VMOVDQU      Y2, 96(DX)
+	LEAQ         (SI)(CX*4), SI
+	ADDQ         $0x00000080, DX
+	ADDQ         $0x01, DI
+	CMPQ         DI, narrowArgs_rows+0(AX)
+	JLT          base
+	ADDQ         $0x20, BX
+	CMPQ         BX, CX
+	JLT          strip
 	VEXTRACTI128 $0x01, Y3, X0
 	VPMAXSD      X0, X3, X3
 	VPSHUFD      $0x0e, X3, X0
@@ -1677,228 +1765,285 @@ block:
 // Requires: AVX, AVX2, MMX+
 TEXT ·siftAVX2(SB), NOSPLIT, $0-8
 	MOVQ         a+0(FP), AX
-	MOVQ         narrowArgs_ahead+0(AX), CX
-	MOVQ         narrowArgs_raw+0(AX), DX
-	LEAQ         (DX)(CX*2), DX
-	MOVQ         narrowArgs_pace+0(AX), CX
-	MOVQ         narrowArgs_raw+0(AX), BX
-	MOVQ         narrowArgs_bases+0(AX), SI
-	MOVQ         narrowArgs_whole+0(AX), DI
-	MOVQ         narrowArgs_cols+0(AX), R8
-	MOVQ         narrowArgs_stride+0(AX), R9
-	MOVQ         narrowArgs_rows+0(AX), R10
-	ADDQ         $0x02, R10
-	MOVL         $0x80008000, R11
-	VMOVD        R11, X0
+	MOVL         $0x80008000, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
 	VPBROADCASTD X0, Y0
+	MOVL         $0xffffffff, CX
+	VMOVD        CX, X1
+	VPBROADCASTD X1, Y1
+	VPBROADCASTD X1, Y1
+	MOVQ         narrowArgs_cols+0(AX), CX
+	MOVQ         narrowArgs_stride+0(AX), DX
+	SHRQ         $0x03, DX
+	MOVQ         narrowArgs_carry+0(AX), BX
+	XORL         SI, SI
 
-row:
-	LEAQ 2(BX), R11
-	LEAQ (R11)(R9*2), R12
+primeFrame:
+	MOVQ  narrowArgs_pixels+0(AX), DI
+	IMULQ SI, DI
+	MOVQ  narrowArgs_raw+0(AX), R8
+	LEAQ  (R8)(DI*2), R8
+	MOVQ  narrowArgs_narrowBand+narrowBand_bases+0(AX), DI
+	MOVQ  $-2, R9
 
-subtract:
-	PREFETCHT1   (DX)
-	ADDQ         CX, DX
-	ADDQ         $0x40, DI
-	VPXOR        (R11), Y0, Y1
-	VPSUBSW      (SI), Y1, Y1
-	VPAND        64(SI), Y1, Y1
-	VMOVDQU      Y1, (DI)
-	VPXOR        32(R11), Y0, Y1
-	VPSUBSW      32(SI), Y1, Y1
-	VPAND        96(SI), Y1, Y1
-	VMOVDQU      Y1, 32(DI)
-	ADDQ         $0x00000080, SI
-	ADDQ         $0x40, R11
-	CMPQ         R11, R12
-	JLT          subtract
-	LEAQ         (BX)(R8*2), BX
-	DECQ         R10
-	JNE          row
-	MOVQ         narrowArgs_cuts+0(AX), BX
-	MOVQ         narrowArgs_stride+0(AX), SI
-	MOVQ         narrowArgs_stride+0(AX), DI
-	XORL         R8, R8
-	SHLQ         $0x01, SI
-	SHRQ         $0x03, DI
-	MOVL         $0xffffffff, R9
-	VMOVD        R9, X0
-	VPBROADCASTD X0, Y0
-	VPBROADCASTD X0, Y0
+primeRow:
+	VPBROADCASTD (R8), Y2
+	VPXOR        Y2, Y0, Y2
+	VPAND        64(DI), Y2, Y2
+	VPSUBSW      (DI), Y2, Y2
+	VMOVDQU      Y2, (BX)
+	LEAQ         (R8)(CX*2), R8
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x40, BX
+	ADDQ         $0x01, R9
+	CMPQ         R9, narrowArgs_rows+0(AX)
+	JLT          primeRow
+	ADDQ         $0x01, SI
+	CMPQ         SI, narrowArgs_frames+0(AX)
+	JLT          primeFrame
+	XORL         BX, BX
 
 strip:
-	MOVQ    narrowArgs_whole+0(AX), R9
-	LEAQ    (R9)(R8*2), R9
-	MOVQ    narrowArgs_rows+0(AX), R11
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    narrowArgs_marks+0(AX), R10
-	VMOVDQU 62(R9), Y2
-	VMOVDQU 64(R9), Y4
-	VMOVDQU 66(R9), Y3
-	VPMAXSW Y2, Y4, Y1
-	VPADDSW Y2, Y4, Y2
-	VPMAXSW Y3, Y1, Y1
-	VPADDSW Y3, Y2, Y2
-	VMOVDQU 94(R9), Y4
-	VMOVDQU 96(R9), Y6
-	VMOVDQU 98(R9), Y5
-	VPMAXSW Y4, Y6, Y3
-	VPADDSW Y4, Y6, Y4
-	VPMAXSW Y5, Y3, Y3
-	VPADDSW Y5, Y4, Y4
-	ADDQ    SI, R9
-	VMOVDQU 62(R9), Y6
-	VMOVDQU 64(R9), Y8
-	VMOVDQU 66(R9), Y7
-	VPMAXSW Y6, Y8, Y5
-	VPADDSW Y6, Y8, Y6
-	VPMAXSW Y7, Y5, Y5
-	VPADDSW Y7, Y6, Y6
-	VMOVDQU 94(R9), Y8
-	VMOVDQU 96(R9), Y10
-	VMOVDQU 98(R9), Y9
-	VPMAXSW Y8, Y10, Y7
-	VPADDSW Y8, Y10, Y8
-	VPMAXSW Y9, Y7, Y7
-	VPADDSW Y9, Y8, Y8
+	MOVQ narrowArgs_carry+0(AX), SI
+	XORL DI, DI
+
+frame:
+	MOVQ       narrowArgs_rows+0(AX), R8
+	IMULQ      BX, R8
+	IMUL3Q     $0x00000100, R8, R9
+	ADDQ       narrowArgs_narrowBand+narrowBand_cuts+0(AX), R9
+	LEAQ       (R8)(BX*2), R8
+	SHLQ       $0x06, R8
+	MOVQ       narrowArgs_pixels+0(AX), R10
+	IMULQ      DI, R10
+	MOVQ       narrowArgs_raw+0(AX), R11
+	LEAQ       (R11)(R10*2), R11
+	MOVQ       narrowArgs_ahead+0(AX), R10
+	LEAQ       (R11)(R10*2), R10
+	ADDQ       R8, R10
+	MOVQ       narrowArgs_rows+0(AX), R12
+	IMUL3Q     $0x00000080, R12, R12
+	LEAQ       256(R12)(R8*2), R12
+	ADDQ       narrowArgs_narrowBand+narrowBand_bases+0(AX), R12
+	IMUL3Q     $0x00000020, BX, R8
+	LEAQ       4(R11)(R8*2), R11
+	MOVQ       narrowArgs_words+0(AX), R8
+	IMULQ      DI, R8
+	MOVQ       narrowArgs_marks+0(AX), R13
+	LEAQ       (R13)(R8*8), R13
+	LEAQ       (R13)(BX*4), R13
+	PREFETCHT1 (R10)
+	VPXOR      (R11), Y0, Y4
+	VPAND      64(R12), Y4, Y4
+	VPSUBSW    (R12), Y4, Y4
+	VPERM2I128 $0x03, (SI), Y4, Y3
+	VPALIGNR   $0x0e, Y3, Y4, Y5
+	VPALIGNR   $0x0c, Y3, Y4, Y3
+	VPMAXSW    Y3, Y5, Y2
+	VPADDSW    Y3, Y5, Y3
+	VPMAXSW    Y4, Y2, Y2
+	VPADDSW    Y4, Y3, Y3
+	VPXOR      32(R11), Y0, Y5
+	VPAND      96(R12), Y5, Y5
+	VPSUBSW    32(R12), Y5, Y5
+	VPERM2I128 $0x03, Y4, Y5, Y6
+	VPALIGNR   $0x0e, Y6, Y5, Y7
+	VPALIGNR   $0x0c, Y6, Y5, Y6
+	VPMAXSW    Y6, Y7, Y4
+	VPADDSW    Y6, Y7, Y6
+	VPMAXSW    Y5, Y4, Y4
+	VPADDSW    Y5, Y6, Y6
+	VMOVDQU    Y5, (SI)
+	LEAQ       (R11)(CX*2), R11
+	PREFETCHT1 64(R10)
+	VPXOR      (R11), Y0, Y8
+	VPAND      192(R12), Y8, Y8
+	VPSUBSW    128(R12), Y8, Y8
+	VPERM2I128 $0x03, 64(SI), Y8, Y7
+	VPALIGNR   $0x0e, Y7, Y8, Y9
+	VPALIGNR   $0x0c, Y7, Y8, Y7
+	VPMAXSW    Y7, Y9, Y5
+	VPADDSW    Y7, Y9, Y7
+	VPMAXSW    Y8, Y5, Y5
+	VPADDSW    Y8, Y7, Y7
+	VMOVDQU    Y9, narrowArgs_middle+0(AX)
+	VPXOR      32(R11), Y0, Y9
+	VPAND      224(R12), Y9, Y9
+	VPSUBSW    160(R12), Y9, Y9
+	VPERM2I128 $0x03, Y8, Y9, Y10
+	VPALIGNR   $0x0e, Y10, Y9, Y11
+	VPALIGNR   $0x0c, Y10, Y9, Y10
+	VPMAXSW    Y10, Y11, Y8
+	VPADDSW    Y10, Y11, Y10
+	VPMAXSW    Y9, Y8, Y8
+	VPADDSW    Y9, Y10, Y10
+	VMOVDQU    Y9, 64(SI)
+	VMOVDQU    Y11, narrowArgs_middle+32(AX)
+	LEAQ       (R11)(CX*2), R11
+	ADDQ       $0x00000100, R12
+	ADDQ       $0x00000080, SI
+	ADDQ       $0x00000080, R10
+	MOVQ       narrowArgs_rows+0(AX), R8
 
 down:
-	PREFETCHT1 (DX)
-	ADDQ       CX, DX
-	VPMAXSW    Y1, Y5, Y9
-	VPADDSW    Y2, Y6, Y10
-	VMOVDQU    62(R9)(SI*1), Y2
-	VMOVDQU    64(R9)(SI*1), Y12
-	VMOVDQU    66(R9)(SI*1), Y11
-	VPMAXSW    Y2, Y12, Y1
-	VPADDSW    Y2, Y12, Y2
-	VPMAXSW    Y11, Y1, Y1
-	VPADDSW    Y11, Y2, Y2
-	VPMAXSW    Y1, Y9, Y9
-	VPADDSW    Y2, Y10, Y10
-	VMOVDQU    64(R9), Y11
-	VPXOR      Y0, Y11, Y12
-	VPMAXSW    Y12, Y9, Y9
-	VMOVDQU    (BX), Y12
-	VPCMPGTW   Y9, Y12, Y13
-	VPCMPGTW   64(BX), Y10, Y10
-	VPANDN     Y13, Y10, Y10
-	VPAND      Y11, Y10, Y13
-	VPADDW     128(BX), Y13, Y13
-	VMOVDQU    Y13, 128(BX)
-	VPADDW     192(BX), Y10, Y13
-	VMOVDQU    Y13, 192(BX)
-	VPCMPEQW   Y9, Y12, Y12
-	VPCMPEQW   Y9, Y11, Y9
-	VPANDN     Y9, Y10, Y9
-	VPOR       Y12, Y9, Y9
-	VPMAXSW    Y3, Y7, Y10
-	VPADDSW    Y4, Y8, Y11
-	VMOVDQU    94(R9)(SI*1), Y4
-	VMOVDQU    96(R9)(SI*1), Y13
-	VMOVDQU    98(R9)(SI*1), Y12
-	VPMAXSW    Y4, Y13, Y3
-	VPADDSW    Y4, Y13, Y4
-	VPMAXSW    Y12, Y3, Y3
-	VPADDSW    Y12, Y4, Y4
-	VPMAXSW    Y3, Y10, Y10
-	VPADDSW    Y4, Y11, Y11
-	VMOVDQU    96(R9), Y12
-	VPXOR      Y0, Y12, Y13
-	VPMAXSW    Y13, Y10, Y10
-	VMOVDQU    32(BX), Y13
-	VPCMPGTW   Y10, Y13, Y14
-	VPCMPGTW   96(BX), Y11, Y11
-	VPANDN     Y14, Y11, Y11
-	VPAND      Y12, Y11, Y14
-	VPADDW     160(BX), Y14, Y14
-	VMOVDQU    Y14, 160(BX)
-	VPADDW     224(BX), Y11, Y14
-	VMOVDQU    Y14, 224(BX)
-	VPCMPEQW   Y10, Y13, Y13
-	VPCMPEQW   Y10, Y12, Y10
-	VPANDN     Y10, Y11, Y10
-	VPOR       Y13, Y10, Y10
-	VPACKSSWB  Y10, Y9, Y9
-	VPERMQ     $0xd8, Y9, Y9
-	VPMOVMSKB  Y9, R12
-	MOVL       R12, (R10)
-	ADDQ       SI, R9
-	ADDQ       DI, R10
-	ADDQ       $0x00000100, BX
-	DECQ       R11
-	JEQ        bottom
-	PREFETCHT1 (DX)
-	ADDQ       CX, DX
-	VPMAXSW    Y5, Y1, Y9
-	VPADDSW    Y6, Y2, Y10
-	VMOVDQU    62(R9)(SI*1), Y6
-	VMOVDQU    64(R9)(SI*1), Y12
-	VMOVDQU    66(R9)(SI*1), Y11
-	VPMAXSW    Y6, Y12, Y5
+	PREFETCHT1 (R10)
+	VPMAXSW    Y2, Y5, Y9
+	VPADDSW    Y3, Y7, Y11
+	VPXOR      (R11), Y0, Y12
+	VPAND      64(R12), Y12, Y12
+	VPSUBSW    (R12), Y12, Y12
+	VPERM2I128 $0x03, (SI), Y12, Y3
+	VPALIGNR   $0x0e, Y3, Y12, Y13
+	VPALIGNR   $0x0c, Y3, Y12, Y3
+	VPMAXSW    Y3, Y13, Y2
+	VPADDSW    Y3, Y13, Y3
+	VPMAXSW    Y12, Y2, Y2
+	VPADDSW    Y12, Y3, Y3
+	VPMAXSW    Y2, Y9, Y9
+	VPADDSW    Y3, Y11, Y11
+	VMOVDQU    narrowArgs_middle+0(AX), Y14
+	VMOVDQU    Y13, narrowArgs_middle+0(AX)
+	VPXOR      Y1, Y14, Y13
+	VPMAXSW    Y13, Y9, Y9
+	VMOVDQU    (R9), Y13
+	VPCMPGTW   Y9, Y13, Y15
+	VPCMPGTW   64(R9), Y11, Y11
+	VPANDN     Y15, Y11, Y11
+	VPAND      Y14, Y11, Y15
+	VPADDW     128(R9), Y15, Y15
+	VMOVDQU    Y15, 128(R9)
+	VPADDW     192(R9), Y11, Y15
+	VMOVDQU    Y15, 192(R9)
+	VPCMPEQW   Y9, Y13, Y13
+	VPCMPEQW   Y9, Y14, Y9
+	VPANDN     Y9, Y11, Y9
+	VPOR       Y13, Y9, Y9
+	VPMAXSW    Y4, Y8, Y11
+	VPADDSW    Y6, Y10, Y13
+	VPXOR      32(R11), Y0, Y14
+	VPAND      96(R12), Y14, Y14
+	VPSUBSW    32(R12), Y14, Y14
+	VPERM2I128 $0x03, Y12, Y14, Y6
+	VPALIGNR   $0x0e, Y6, Y14, Y12
+	VPALIGNR   $0x0c, Y6, Y14, Y6
+	VPMAXSW    Y6, Y12, Y4
 	VPADDSW    Y6, Y12, Y6
-	VPMAXSW    Y11, Y5, Y5
-	VPADDSW    Y11, Y6, Y6
-	VPMAXSW    Y5, Y9, Y9
-	VPADDSW    Y6, Y10, Y10
-	VMOVDQU    64(R9), Y11
-	VPXOR      Y0, Y11, Y12
-	VPMAXSW    Y12, Y9, Y9
-	VMOVDQU    (BX), Y12
-	VPCMPGTW   Y9, Y12, Y13
-	VPCMPGTW   64(BX), Y10, Y10
-	VPANDN     Y13, Y10, Y10
-	VPAND      Y11, Y10, Y13
-	VPADDW     128(BX), Y13, Y13
-	VMOVDQU    Y13, 128(BX)
-	VPADDW     192(BX), Y10, Y13
-	VMOVDQU    Y13, 192(BX)
-	VPCMPEQW   Y9, Y12, Y12
-	VPCMPEQW   Y9, Y11, Y9
-	VPANDN     Y9, Y10, Y9
-	VPOR       Y12, Y9, Y9
-	VPMAXSW    Y7, Y3, Y10
-	VPADDSW    Y8, Y4, Y11
-	VMOVDQU    94(R9)(SI*1), Y8
-	VMOVDQU    96(R9)(SI*1), Y13
-	VMOVDQU    98(R9)(SI*1), Y12
-	VPMAXSW    Y8, Y13, Y7
-	VPADDSW    Y8, Y13, Y8
-	VPMAXSW    Y12, Y7, Y7
-	VPADDSW    Y12, Y8, Y8
-	VPMAXSW    Y7, Y10, Y10
-	VPADDSW    Y8, Y11, Y11
-	VMOVDQU    96(R9), Y12
-	VPXOR      Y0, Y12, Y13
-	VPMAXSW    Y13, Y10, Y10
-	VMOVDQU    32(BX), Y13
-	VPCMPGTW   Y10, Y13, Y14
-	VPCMPGTW   96(BX), Y11, Y11
-	VPANDN     Y14, Y11, Y11
-	VPAND      Y12, Y11, Y14
-	VPADDW     160(BX), Y14, Y14
-	VMOVDQU    Y14, 160(BX)
-	VPADDW     224(BX), Y11, Y14
-	VMOVDQU    Y14, 224(BX)
-	VPCMPEQW   Y10, Y13, Y13
-	VPCMPEQW   Y10, Y12, Y10
-	VPANDN     Y10, Y11, Y10
-	VPOR       Y13, Y10, Y10
-	VPACKSSWB  Y10, Y9, Y9
+	VPMAXSW    Y14, Y4, Y4
+	VPADDSW    Y14, Y6, Y6
+	VMOVDQU    Y14, (SI)
+	VPMAXSW    Y4, Y11, Y11
+	VPADDSW    Y6, Y13, Y13
+	VMOVDQU    narrowArgs_middle+32(AX), Y14
+	VMOVDQU    Y12, narrowArgs_middle+32(AX)
+	VPXOR      Y1, Y14, Y12
+	VPMAXSW    Y12, Y11, Y11
+	VMOVDQU    32(R9), Y12
+	VPCMPGTW   Y11, Y12, Y15
+	VPCMPGTW   96(R9), Y13, Y13
+	VPANDN     Y15, Y13, Y13
+	VPAND      Y14, Y13, Y15
+	VPADDW     160(R9), Y15, Y15
+	VMOVDQU    Y15, 160(R9)
+	VPADDW     224(R9), Y13, Y15
+	VMOVDQU    Y15, 224(R9)
+	VPCMPEQW   Y11, Y12, Y12
+	VPCMPEQW   Y11, Y14, Y11
+	VPANDN     Y11, Y13, Y11
+	VPOR       Y12, Y11, Y11
+	LEAQ       (R11)(CX*2), R11
+	VPACKSSWB  Y11, Y9, Y9
 	VPERMQ     $0xd8, Y9, Y9
-	VPMOVMSKB  Y9, R12
-	MOVL       R12, (R10)
-	ADDQ       SI, R9
-	ADDQ       DI, R10
-	ADDQ       $0x00000100, BX
-	DECQ       R11
+	VPMOVMSKB  Y9, R14
+	MOVL       R14, (R13)
+	ADDQ       DX, R13
+	DECQ       R8
+	JEQ        odd
+	PREFETCHT1 64(R10)
+	VPMAXSW    Y5, Y2, Y9
+	VPADDSW    Y7, Y3, Y11
+	VPXOR      (R11), Y0, Y12
+	VPAND      192(R12), Y12, Y12
+	VPSUBSW    128(R12), Y12, Y12
+	VPERM2I128 $0x03, 64(SI), Y12, Y7
+	VPALIGNR   $0x0e, Y7, Y12, Y13
+	VPALIGNR   $0x0c, Y7, Y12, Y7
+	VPMAXSW    Y7, Y13, Y5
+	VPADDSW    Y7, Y13, Y7
+	VPMAXSW    Y12, Y5, Y5
+	VPADDSW    Y12, Y7, Y7
+	VPMAXSW    Y5, Y9, Y9
+	VPADDSW    Y7, Y11, Y11
+	VMOVDQU    narrowArgs_middle+0(AX), Y14
+	VMOVDQU    Y13, narrowArgs_middle+0(AX)
+	VPXOR      Y1, Y14, Y13
+	VPMAXSW    Y13, Y9, Y9
+	VMOVDQU    256(R9), Y13
+	VPCMPGTW   Y9, Y13, Y15
+	VPCMPGTW   320(R9), Y11, Y11
+	VPANDN     Y15, Y11, Y11
+	VPAND      Y14, Y11, Y15
+	VPADDW     384(R9), Y15, Y15
+	VMOVDQU    Y15, 384(R9)
+	VPADDW     448(R9), Y11, Y15
+	VMOVDQU    Y15, 448(R9)
+	VPCMPEQW   Y9, Y13, Y13
+	VPCMPEQW   Y9, Y14, Y9
+	VPANDN     Y9, Y11, Y9
+	VPOR       Y13, Y9, Y9
+	VPMAXSW    Y8, Y4, Y11
+	VPADDSW    Y10, Y6, Y13
+	VPXOR      32(R11), Y0, Y14
+	VPAND      224(R12), Y14, Y14
+	VPSUBSW    160(R12), Y14, Y14
+	VPERM2I128 $0x03, Y12, Y14, Y10
+	VPALIGNR   $0x0e, Y10, Y14, Y12
+	VPALIGNR   $0x0c, Y10, Y14, Y10
+	VPMAXSW    Y10, Y12, Y8
+	VPADDSW    Y10, Y12, Y10
+	VPMAXSW    Y14, Y8, Y8
+	VPADDSW    Y14, Y10, Y10
+	VMOVDQU    Y14, 64(SI)
+	VPMAXSW    Y8, Y11, Y11
+	VPADDSW    Y10, Y13, Y13
+	VMOVDQU    narrowArgs_middle+32(AX), Y14
+	VMOVDQU    Y12, narrowArgs_middle+32(AX)
+	VPXOR      Y1, Y14, Y12
+	VPMAXSW    Y12, Y11, Y11
+	VMOVDQU    288(R9), Y12
+	VPCMPGTW   Y11, Y12, Y15
+	VPCMPGTW   352(R9), Y13, Y13
+	VPANDN     Y15, Y13, Y13
+	VPAND      Y14, Y13, Y15
+	VPADDW     416(R9), Y15, Y15
+	VMOVDQU    Y15, 416(R9)
+	VPADDW     480(R9), Y13, Y15
+	VMOVDQU    Y15, 480(R9)
+	VPCMPEQW   Y11, Y12, Y12
+	VPCMPEQW   Y11, Y14, Y11
+	VPANDN     Y11, Y13, Y11
+	VPOR       Y12, Y11, Y11
+	LEAQ       (R11)(CX*2), R11
+	VPACKSSWB  Y11, Y9, Y9
+	VPERMQ     $0xd8, Y9, Y9
+	VPMOVMSKB  Y9, R14
+	MOVL       R14, (R13)
+	ADDQ       DX, R13
+	ADDQ       $0x00000100, R12
+	ADDQ       $0x00000080, SI
+	ADDQ       $0x00000080, R10
+	ADDQ       $0x00000200, R9
+	DECQ       R8
 	JNE        down
+	SUBQ       $0x40, SI
 
-bottom:
-	ADDQ $0x20, R8
-	CMPQ R8, narrowArgs_stride+0(AX)
+odd:
+	ADDQ $0x40, SI
+	ADDQ $0x01, DI
+	CMPQ DI, narrowArgs_frames+0(AX)
+	JLT  frame
+	ADDQ $0x01, BX
+	CMPQ BX, narrowArgs_strips+0(AX)
 	JLT  strip
 	VZEROUPPER
 	RET
@@ -1907,150 +2052,200 @@ bottom:
 // Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
 TEXT ·siftAVX512(SB), NOSPLIT, $0-8
 	MOVQ         a+0(FP), AX
-	MOVQ         narrowArgs_ahead+0(AX), CX
-	MOVQ         narrowArgs_raw+0(AX), DX
-	LEAQ         (DX)(CX*2), DX
-	MOVQ         narrowArgs_pace+0(AX), CX
-	MOVQ         narrowArgs_raw+0(AX), BX
-	MOVQ         narrowArgs_bases+0(AX), SI
-	MOVQ         narrowArgs_whole+0(AX), DI
-	MOVQ         narrowArgs_cols+0(AX), R8
-	MOVQ         narrowArgs_stride+0(AX), R9
-	MOVQ         narrowArgs_rows+0(AX), R10
-	ADDQ         $0x02, R10
-	MOVL         $0x80008000, R11
-	VMOVD        R11, X0
+	MOVL         $0x80008000, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
 	VPBROADCASTD X0, Z0
+	MOVL         $0xffffffff, CX
+	VMOVD        CX, X1
+	VPBROADCASTD X1, Y1
+	VPBROADCASTD X1, Z1
+	MOVQ         narrowArgs_cols+0(AX), CX
+	MOVQ         narrowArgs_stride+0(AX), DX
+	SHRQ         $0x03, DX
+	MOVQ         narrowArgs_carry+0(AX), BX
+	XORL         SI, SI
 
-row:
-	LEAQ 2(BX), R11
-	LEAQ (R11)(R9*2), R12
+primeFrame:
+	MOVQ  narrowArgs_pixels+0(AX), DI
+	IMULQ SI, DI
+	MOVQ  narrowArgs_raw+0(AX), R8
+	LEAQ  (R8)(DI*2), R8
+	MOVQ  narrowArgs_narrowBand+narrowBand_bases+0(AX), DI
+	MOVQ  $-2, R9
 
-subtract:
-	PREFETCHT1   (DX)
-	ADDQ         CX, DX
-	ADDQ         $0x40, DI
-	VPXORQ       (R11), Z0, Z1
-	VPSUBSW      (SI), Z1, Z1
-	VPANDQ       64(SI), Z1, Z1
-	VMOVDQU64    Z1, (DI)
-	ADDQ         $0x00000080, SI
-	ADDQ         $0x40, R11
-	CMPQ         R11, R12
-	JLT          subtract
-	LEAQ         (BX)(R8*2), BX
-	DECQ         R10
-	JNE          row
-	MOVQ         narrowArgs_cuts+0(AX), BX
-	MOVQ         narrowArgs_stride+0(AX), SI
-	MOVQ         narrowArgs_stride+0(AX), DI
-	XORL         R8, R8
-	SHLQ         $0x01, SI
-	SHRQ         $0x03, DI
-	MOVL         $0xffffffff, R9
-	VMOVD        R9, X0
-	VPBROADCASTD X0, Y0
-	VPBROADCASTD X0, Z0
+primeRow:
+	VPBROADCASTD (R8), Z2
+	VMOVDQU64    Z2, Z2
+	VPTERNLOGQ   $0x28, 64(DI), Z0, Z2
+	VPSUBSW      (DI), Z2, Z2
+	VMOVDQU64    Z2, (BX)
+	LEAQ         (R8)(CX*2), R8
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x40, BX
+	ADDQ         $0x01, R9
+	CMPQ         R9, narrowArgs_rows+0(AX)
+	JLT          primeRow
+	ADDQ         $0x01, SI
+	CMPQ         SI, narrowArgs_frames+0(AX)
+	JLT          primeFrame
+	XORL         BX, BX
 
 strip:
-	MOVQ      narrowArgs_whole+0(AX), R9
-	LEAQ      (R9)(R8*2), R9
-	MOVQ      narrowArgs_rows+0(AX), R11
-	MOVQ      R8, R10
-	SHRQ      $0x03, R10
-	ADDQ      narrowArgs_marks+0(AX), R10
-	VMOVDQU64 62(R9), Z2
-	VMOVDQU64 64(R9), Z4
-	VMOVDQU64 66(R9), Z3
-	VPMAXSW   Z2, Z4, Z1
-	VPADDSW   Z2, Z4, Z2
-	VPMAXSW   Z3, Z1, Z1
-	VPADDSW   Z3, Z2, Z2
-	ADDQ      SI, R9
-	VMOVDQU64 62(R9), Z4
-	VMOVDQU64 64(R9), Z6
-	VMOVDQU64 66(R9), Z5
-	VPMAXSW   Z4, Z6, Z3
-	VPADDSW   Z4, Z6, Z4
-	VPMAXSW   Z5, Z3, Z3
-	VPADDSW   Z5, Z4, Z4
+	MOVQ narrowArgs_carry+0(AX), SI
+	XORL DI, DI
+
+frame:
+	MOVQ       narrowArgs_rows+0(AX), R8
+	IMULQ      BX, R8
+	IMUL3Q     $0x00000100, R8, R9
+	ADDQ       narrowArgs_narrowBand+narrowBand_cuts+0(AX), R9
+	LEAQ       (R8)(BX*2), R8
+	SHLQ       $0x06, R8
+	MOVQ       narrowArgs_pixels+0(AX), R10
+	IMULQ      DI, R10
+	MOVQ       narrowArgs_raw+0(AX), R11
+	LEAQ       (R11)(R10*2), R11
+	MOVQ       narrowArgs_ahead+0(AX), R10
+	LEAQ       (R11)(R10*2), R10
+	ADDQ       R8, R10
+	MOVQ       narrowArgs_rows+0(AX), R12
+	IMUL3Q     $0x00000080, R12, R12
+	LEAQ       256(R12)(R8*2), R12
+	ADDQ       narrowArgs_narrowBand+narrowBand_bases+0(AX), R12
+	IMUL3Q     $0x00000020, BX, R8
+	LEAQ       4(R11)(R8*2), R11
+	MOVQ       narrowArgs_words+0(AX), R8
+	IMULQ      DI, R8
+	MOVQ       narrowArgs_marks+0(AX), R13
+	LEAQ       (R13)(R8*8), R13
+	LEAQ       (R13)(BX*4), R13
+	PREFETCHT1 (R10)
+	PREFETCHT0 127(R11)
+	VMOVDQU64  (R11), Z4
+	VPTERNLOGQ $0x28, 64(R12), Z0, Z4
+	VPSUBSW    (R12), Z4, Z4
+	VALIGND    $0x0c, (SI), Z4, Z3
+	VPALIGNR   $0x0e, Z3, Z4, Z5
+	VPALIGNR   $0x0c, Z3, Z4, Z3
+	VPMAXSW    Z3, Z5, Z2
+	VPADDSW    Z3, Z5, Z3
+	VPMAXSW    Z4, Z2, Z2
+	VPADDSW    Z4, Z3, Z3
+	VMOVDQU64  Z4, (SI)
+	LEAQ       (R11)(CX*2), R11
+	PREFETCHT1 64(R10)
+	PREFETCHT0 127(R11)
+	VMOVDQU64  (R11), Z6
+	VPTERNLOGQ $0x28, 192(R12), Z0, Z6
+	VPSUBSW    128(R12), Z6, Z6
+	VALIGND    $0x0c, 64(SI), Z6, Z5
+	VPALIGNR   $0x0e, Z5, Z6, Z7
+	VPALIGNR   $0x0c, Z5, Z6, Z5
+	VPMAXSW    Z5, Z7, Z4
+	VPADDSW    Z5, Z7, Z5
+	VPMAXSW    Z6, Z4, Z4
+	VPADDSW    Z6, Z5, Z5
+	VMOVDQU64  Z6, 64(SI)
+	VMOVDQU64  Z7, Z6
+	LEAQ       (R11)(CX*2), R11
+	ADDQ       $0x00000100, R12
+	ADDQ       $0x00000080, SI
+	ADDQ       $0x00000080, R10
+	MOVQ       narrowArgs_rows+0(AX), R8
 
 down:
-	PREFETCHT1 (DX)
-	ADDQ       CX, DX
-	VPMAXSW    Z1, Z3, Z5
-	VPADDSW    Z2, Z4, Z6
-	VMOVDQU64  62(R9)(SI*1), Z2
-	VMOVDQU64  64(R9)(SI*1), Z8
-	VMOVDQU64  66(R9)(SI*1), Z7
-	VPMAXSW    Z2, Z8, Z1
-	VPADDSW    Z2, Z8, Z2
-	VPMAXSW    Z7, Z1, Z1
-	VPADDSW    Z7, Z2, Z2
-	VPMAXSW    Z1, Z5, Z5
-	VPADDSW    Z2, Z6, Z6
-	VMOVDQU64  64(R9), Z7
-	VPXORQ     Z0, Z7, Z8
-	VPMAXSW    Z8, Z5, Z5
-	VMOVDQU64  (BX), Z8
-	VPCMPGTW   Z5, Z8, K1
-	VPCMPW     $0x02, 64(BX), Z6, K1, K1
-	VMOVDQU64  128(BX), Z6
-	VMOVDQU64  192(BX), Z9
-	VPADDW     Z7, Z6, K1, Z6
-	VPADDW     Z0, Z9, K1, Z9
-	VMOVDQU64  Z6, 128(BX)
-	VMOVDQU64  Z9, 192(BX)
-	VPCMPEQW   Z5, Z8, K2
-	VPCMPEQW   Z5, Z7, K3
+	PREFETCHT1 (R10)
+	PREFETCHT0 127(R11)
+	VPMAXSW    Z2, Z4, Z7
+	VPADDSW    Z3, Z5, Z8
+	VMOVDQU64  (R11), Z9
+	VPTERNLOGQ $0x28, 64(R12), Z0, Z9
+	VPSUBSW    (R12), Z9, Z9
+	VALIGND    $0x0c, (SI), Z9, Z3
+	VPALIGNR   $0x0e, Z3, Z9, Z10
+	VPALIGNR   $0x0c, Z3, Z9, Z3
+	VPMAXSW    Z3, Z10, Z2
+	VPADDSW    Z3, Z10, Z3
+	VPMAXSW    Z9, Z2, Z2
+	VPADDSW    Z9, Z3, Z3
+	VMOVDQU64  Z9, (SI)
+	VPMAXSW    Z2, Z7, Z7
+	VPADDSW    Z3, Z8, Z8
+	VMOVDQU64  Z6, Z9
+	VMOVDQU64  Z10, Z6
+	VPXORQ     Z1, Z9, Z10
+	VPMAXSW    Z10, Z7, Z7
+	VMOVDQU64  (R9), Z10
+	VPCMPGTW   Z7, Z10, K1
+	VPCMPW     $0x02, 64(R9), Z8, K1, K1
+	VMOVDQU64  128(R9), Z8
+	VMOVDQU64  192(R9), Z11
+	VPADDW     Z9, Z8, K1, Z8
+	VPADDW     Z1, Z11, K1, Z11
+	VMOVDQU64  Z8, 128(R9)
+	VMOVDQU64  Z11, 192(R9)
+	VPCMPEQW   Z7, Z10, K2
+	VPCMPEQW   Z7, Z9, K3
 	KANDND     K3, K1, K3
 	KORD       K2, K3, K3
-	KMOVD      K3, (R10)
-	ADDQ       SI, R9
-	ADDQ       DI, R10
-	ADDQ       $0x00000100, BX
-	DECQ       R11
-	JEQ        bottom
-	PREFETCHT1 (DX)
-	ADDQ       CX, DX
-	VPMAXSW    Z3, Z1, Z5
-	VPADDSW    Z4, Z2, Z6
-	VMOVDQU64  62(R9)(SI*1), Z4
-	VMOVDQU64  64(R9)(SI*1), Z8
-	VMOVDQU64  66(R9)(SI*1), Z7
-	VPMAXSW    Z4, Z8, Z3
-	VPADDSW    Z4, Z8, Z4
-	VPMAXSW    Z7, Z3, Z3
-	VPADDSW    Z7, Z4, Z4
-	VPMAXSW    Z3, Z5, Z5
-	VPADDSW    Z4, Z6, Z6
-	VMOVDQU64  64(R9), Z7
-	VPXORQ     Z0, Z7, Z8
-	VPMAXSW    Z8, Z5, Z5
-	VMOVDQU64  (BX), Z8
-	VPCMPGTW   Z5, Z8, K1
-	VPCMPW     $0x02, 64(BX), Z6, K1, K1
-	VMOVDQU64  128(BX), Z6
-	VMOVDQU64  192(BX), Z9
-	VPADDW     Z7, Z6, K1, Z6
-	VPADDW     Z0, Z9, K1, Z9
-	VMOVDQU64  Z6, 128(BX)
-	VMOVDQU64  Z9, 192(BX)
-	VPCMPEQW   Z5, Z8, K2
-	VPCMPEQW   Z5, Z7, K3
+	LEAQ       (R11)(CX*2), R11
+	KMOVD      K3, (R13)
+	ADDQ       DX, R13
+	DECQ       R8
+	JEQ        odd
+	PREFETCHT1 64(R10)
+	PREFETCHT0 127(R11)
+	VPMAXSW    Z4, Z2, Z7
+	VPADDSW    Z5, Z3, Z8
+	VMOVDQU64  (R11), Z9
+	VPTERNLOGQ $0x28, 192(R12), Z0, Z9
+	VPSUBSW    128(R12), Z9, Z9
+	VALIGND    $0x0c, 64(SI), Z9, Z5
+	VPALIGNR   $0x0e, Z5, Z9, Z10
+	VPALIGNR   $0x0c, Z5, Z9, Z5
+	VPMAXSW    Z5, Z10, Z4
+	VPADDSW    Z5, Z10, Z5
+	VPMAXSW    Z9, Z4, Z4
+	VPADDSW    Z9, Z5, Z5
+	VMOVDQU64  Z9, 64(SI)
+	VPMAXSW    Z4, Z7, Z7
+	VPADDSW    Z5, Z8, Z8
+	VMOVDQU64  Z6, Z9
+	VMOVDQU64  Z10, Z6
+	VPXORQ     Z1, Z9, Z10
+	VPMAXSW    Z10, Z7, Z7
+	VMOVDQU64  256(R9), Z10
+	VPCMPGTW   Z7, Z10, K1
+	VPCMPW     $0x02, 320(R9), Z8, K1, K1
+	VMOVDQU64  384(R9), Z8
+	VMOVDQU64  448(R9), Z11
+	VPADDW     Z9, Z8, K1, Z8
+	VPADDW     Z1, Z11, K1, Z11
+	VMOVDQU64  Z8, 384(R9)
+	VMOVDQU64  Z11, 448(R9)
+	VPCMPEQW   Z7, Z10, K2
+	VPCMPEQW   Z7, Z9, K3
 	KANDND     K3, K1, K3
 	KORD       K2, K3, K3
-	KMOVD      K3, (R10)
-	ADDQ       SI, R9
-	ADDQ       DI, R10
-	ADDQ       $0x00000100, BX
-	DECQ       R11
+	LEAQ       (R11)(CX*2), R11
+	KMOVD      K3, (R13)
+	ADDQ       DX, R13
+	ADDQ       $0x00000100, R12
+	ADDQ       $0x00000080, SI
+	ADDQ       $0x00000080, R10
+	ADDQ       $0x00000200, R9
+	DECQ       R8
 	JNE        down
+	SUBQ       $0x40, SI
 
-bottom:
-	ADDQ $0x20, R8
-	CMPQ R8, narrowArgs_stride+0(AX)
+odd:
+	ADDQ $0x40, SI
+	ADDQ $0x01, DI
+	CMPQ DI, narrowArgs_frames+0(AX)
+	JLT  frame
+	ADDQ $0x01, BX
+	CMPQ BX, narrowArgs_strips+0(AX)
 	JLT  strip
 	VZEROUPPER
 	RET
@@ -2058,38 +2253,32 @@ bottom:
 // func switchedAVX2(a *struct{}) (n int)
 // Requires: AVX, AVX2, POPCNT
 TEXT ·switchedAVX2(SB), NOSPLIT, $0-16
-	MOVQ         a+0(FP), AX
-	MOVQ         narrowArgs_raw+0(AX), CX
-	MOVQ         narrowArgs_cols+0(AX), DX
-	MOVQ         narrowArgs_stride+0(AX), BX
-	MOVQ         narrowArgs_rows+0(AX), SI
-	MOVQ         narrowArgs_bases+0(AX), AX
-	LEAQ         (AX)(BX*4), AX
-	XORL         DI, DI
-	MOVL         $0xc000c000, R8
-	VMOVD        R8, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x00000000, R8
-	VMOVD        R8, X1
-	VPBROADCASTD X1, Y1
+	MOVQ a+0(FP), AX
+	MOVQ narrowArgs_raw+0(AX), CX
+	MOVQ narrowArgs_cols+0(AX), DX
+	MOVQ narrowArgs_stride+0(AX), BX
+	MOVQ narrowArgs_rows+0(AX), SI
+	MOVQ narrowArgs_narrowBand+narrowBand_live+0(AX), AX
+	XORL DI, DI
 
 row:
 	LEAQ (CX)(DX*2), CX
 	XORL R8, R8
 
 block:
-	VPAND     2(CX)(R8*2), Y0, Y2
-	VPAND     64(AX), Y2, Y2
-	VPCMPEQW  Y1, Y2, Y2
-	VPAND     34(CX)(R8*2), Y0, Y3
-	VPAND     96(AX), Y3, Y3
-	VPCMPEQW  Y1, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPMOVMSKB Y2, R9
-	NOTL      R9
+	VMOVDQU   2(CX)(R8*2), Y0
+	VPADDW    Y0, Y0, Y1
+	VPOR      Y0, Y1, Y0
+	VMOVDQU   34(CX)(R8*2), Y1
+	VPADDW    Y1, Y1, Y2
+	VPOR      Y1, Y2, Y1
+	VPACKSSWB Y1, Y0, Y0
+	VPERMQ    $0xd8, Y0, Y0
+	VPMOVMSKB Y0, R9
+	ANDL      (AX), R9
 	POPCNTL   R9, R9
 	ADDQ      R9, DI
-	ADDQ      $0x00000080, AX
+	ADDQ      $0x04, AX
 	ADDQ      $0x20, R8
 	CMPQ      R8, BX
 	JLT       block
@@ -2100,143 +2289,198 @@ block:
 	RET
 
 // func confirmAVX2(a *struct{}) (centres int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·confirmAVX2(SB), NOSPLIT, $0-16
 	MOVQ         a+0(FP), AX
 	MOVQ         narrowArgs_cols+0(AX), CX
 	MOVQ         narrowArgs_stride+0(AX), DX
 	MOVQ         narrowArgs_windows+0(AX), BX
-	MOVL         $0x80000000, SI
+	MOVL         $0xfe000000, SI
 	VMOVD        SI, X0
 	VPBROADCASTD X0, Y0
-	XORL         SI, SI
+	MOVQ         $0x8003028080010080, SI
+	VPINSRQ      $0x00, SI, X0, X1
+	MOVQ         $0x8007068080050480, SI
+	VPINSRQ      $0x01, SI, X1, X1
+	MOVQ         narrowArgs_listed+0(AX), SI
 	XORL         DI, DI
+	MOVQ         narrowArgs_listed+8(AX), R8
+	LEAQ         (SI)(R8*4), R8
 
 candidate:
-	MOVQ      narrowArgs_listed+0(AX), R8
-	MOVL      (R8)(SI*4), R8
-	MOVQ      R8, R10
-	IMULQ     narrowArgs_inverse+0(AX), R10
-	SHRQ      $0x28, R10
-	MOVQ      R10, R11
-	IMULQ     DX, R11
-	MOVQ      R8, R9
-	SUBQ      R11, R9
-	MOVQ      R10, R11
-	IMULQ     CX, R11
-	ADDQ      R9, R11
-	MOVQ      narrowArgs_raw+0(AX), R12
-	LEAQ      (R12)(R11*2), R12
-	MOVQ      narrowArgs_level+0(AX), R11
-	LEAQ      (R11)(R8*4), R11
-	VPMOVZXWD (R12), X1
-	VMOVDQU   (R11), X2
-	VPSLLD    $0x08, X1, X1
-	VPSUBD    X2, X1, X1
-	VPCMPEQD  X0, X2, X2
-	VPANDN    X1, X2, X1
-	VMOVDQU   X1, 4(BX)
-	VPMOVZXWD (R12)(CX*2), X2
-	VMOVDQU   (R11)(DX*4), X3
-	VPSLLD    $0x08, X2, X2
-	VPSUBD    X3, X2, X2
-	VPCMPEQD  X0, X3, X3
-	VPANDN    X2, X3, X2
-	VMOVDQU   X2, 16(BX)
-	VPMOVZXWD (R12)(CX*4), X3
-	VMOVDQU   (R11)(DX*8), X4
-	VPSLLD    $0x08, X3, X3
-	VPSUBD    X4, X3, X3
-	VPCMPEQD  X0, X4, X4
-	VPANDN    X3, X4, X3
-	VMOVDQU   X3, 28(BX)
-	VPMAXSD   X1, X2, X4
-	VPMAXSD   X3, X4, X4
-	VPSHUFD   $0x01, X4, X5
-	VPSHUFD   $0x02, X4, X6
-	VPMAXSD   X5, X4, X4
-	VPMAXSD   X6, X4, X4
-	VMOVD     X4, R11
-	VPADDD    X1, X2, X1
-	VPADDD    X3, X1, X1
-	VPSHUFD   $0x01, X1, X3
-	VPSHUFD   $0x02, X1, X4
-	VPADDD    X3, X1, X1
-	VPADDD    X4, X1, X1
-	VMOVD     X1, R12
-	VPEXTRD   $0x01, X2, R13
-	MOVQ      narrowArgs_t+0(AX), R14
-	CMPL      R11, (R14)(R8*4)
-	JLE       low
+	PREFETCHT1   2048(BX)
+	MOVL         (SI), R9
+	MOVQ         R9, R10
+	IMULQ        narrowArgs_inverse+0(AX), R10
+	SHRQ         $0x28, R10
+	MOVQ         narrowArgs_rawSkip+0(AX), R11
+	IMULQ        R10, R11
+	ADDQ         R9, R11
+	MOVQ         narrowArgs_raw+0(AX), R12
+	LEAQ         (R12)(R11*2), R12
+	MOVQ         narrowArgs_level+0(AX), R11
+	LEAQ         (R11)(R9*4), R11
+	VMOVQ        (R12), X2
+	VPSHUFB      X1, X2, X2
+	VPSUBD       (R11), X2, X2
+	VMOVDQU      X2, 4(BX)
+	VMOVQ        (R12)(CX*2), X3
+	VPSHUFB      X1, X3, X3
+	VPSUBD       (R11)(DX*4), X3, X3
+	VMOVDQU      X3, 16(BX)
+	VMOVQ        (R12)(CX*4), X4
+	VPSHUFB      X1, X4, X4
+	VPSUBD       (R11)(DX*8), X4, X4
+	VMOVDQU      X4, 28(BX)
+	VPMAXSD      X2, X3, X7
+	VPMAXSD      X4, X7, X7
+	VPSHUFD      $0x55, X3, X5
+	MOVQ         narrowArgs_t+0(AX), R11
+	VPBROADCASTD (R11)(R9*4), X6
+	VPCMPGTD     X6, X5, X6
+	VPCMPGTD     X5, X7, X7
+	VPANDN       X6, X7, X6
+	VMOVMSKPS    X6, R11
+	NOTL         R11
+	TESTL        $0x00000007, R11
+	JNE          doubt
 
-lit:
-	CMPL R13, R11
-	JNE  unmark
-	ADDQ narrowArgs_top+0(AX), R10
-	SHLL $0x10, R10
-	ORL  R9, R10
-	MOVL R10, (BX)
-	ADDQ narrowArgs_step+0(AX), BX
-	MOVQ narrowArgs_hits+0(AX), R9
-	INCQ (R9)(R8*8)
-	MOVQ narrowArgs_totals+0(AX), R8
-	MOVL R12, (R8)(DI*4)
-	INCQ DI
+centre:
+	IMULQ narrowArgs_placeSkip+0(AX), R10
+	ADDQ  narrowArgs_place+0(AX), R10
+	ADDQ  R9, R10
+	MOVL  R10, (BX)
+	ADDQ  narrowArgs_step+0(AX), BX
+	MOVQ  narrowArgs_narrowBand+narrowBand_newHits+0(AX), R10
+	INCW  (R10)(R9*2)
+	INCQ  DI
+	CMPQ  narrowArgs_totals+8(AX), $0x00
+	JNE   total
 
 next:
-	ADDQ $0x01, SI
-	CMPQ SI, narrowArgs_listed+8(AX)
+	ADDQ $0x04, SI
+	CMPQ SI, R8
 	JLT  candidate
 	MOVQ DI, centres+8(FP)
 	VZEROUPPER
 	RET
 
-low:
-	MOVQ   narrowArgs_u+0(AX), R14
-	CMPL   R12, (R14)(R8*4)
-	JGT    lit
-	MOVQ   narrowArgs_t+0(AX), R11
-	MOVL   (R11)(R8*4), R11
-	NEGL   R11
-	CMPL   R13, R11
+total:
+	VPCMPGTD X0, X2, X5
+	VPAND    X2, X5, X5
+	VPCMPGTD X0, X3, X2
+	VPAND    X3, X2, X2
+	VPCMPGTD X0, X4, X3
+	VPAND    X4, X3, X3
+	VPADDD   X5, X2, X2
+	VPADDD   X3, X2, X2
+	VPSHUFD  $0x01, X2, X3
+	VPSHUFD  $0x02, X2, X4
+	VPADDD   X3, X2, X2
+	VPADDD   X4, X2, X2
+	VMOVD    X2, R9
+	MOVQ     narrowArgs_totals+0(AX), R10
+	MOVL     R9, -4(R10)(DI*4)
+	JMP      next
+
+doubt:
+	VPEXTRD  $0x01, X3, R11
+	VPMAXSD  X2, X3, X5
+	VPMAXSD  X4, X5, X5
+	VPSHUFD  $0x01, X5, X6
+	VPSHUFD  $0x02, X5, X7
+	VPMAXSD  X6, X5, X5
+	VPMAXSD  X7, X5, X5
+	VMOVD    X5, R12
+	MOVQ     narrowArgs_t+0(AX), R13
+	CMPL     R12, (R13)(R9*4)
+	JGT      lit
+	VPCMPGTD X0, X2, X5
+	VPAND    X2, X5, X5
+	VPCMPGTD X0, X3, X6
+	VPAND    X3, X6, X6
+	VPCMPGTD X0, X4, X7
+	VPAND    X4, X7, X7
+	VPADDD   X5, X6, X5
+	VPADDD   X7, X5, X5
+	VPSHUFD  $0x01, X5, X6
+	VPSHUFD  $0x02, X5, X7
+	VPADDD   X6, X5, X5
+	VPADDD   X7, X5, X5
+	VMOVD    X5, R13
+	MOVQ     narrowArgs_u+0(AX), R14
+	CMPL     R13, (R14)(R9*4)
+	JLE      unlit
+
+lit:
+	CMPL R11, R12
+	JEQ  centre
+	JMP  unmark
+
+unlit:
+	MOVQ   narrowArgs_t+0(AX), R12
+	MOVL   (R12)(R9*4), R12
+	NEGL   R12
+	CMPL   R11, R12
 	JLT    unmark
-	MOVQ   R9, R11
-	SHRQ   $0x05, R11
-	IMULQ  narrowArgs_rows+0(AX), R11
-	ADDQ   R10, R11
-	IMUL3Q $0x00000100, R11, R11
-	ADDQ   narrowArgs_cuts+0(AX), R11
-	ANDQ   $0x1f, R9
-	SARL   $0x08, R13
-	ADDW   R13, 128(R11)(R9*2)
-	DECW   192(R11)(R9*2)
+	MOVQ   R10, R12
+	IMULQ  DX, R12
+	NEGQ   R12
+	ADDQ   R9, R12
+	SHRQ   $0x05, R12
+	IMULQ  narrowArgs_rows+0(AX), R12
+	ADDQ   R10, R12
+	IMUL3Q $0x00000100, R12, R12
+	ADDQ   narrowArgs_narrowBand+narrowBand_cuts+0(AX), R12
+	MOVQ   R9, R10
+	ANDQ   $0x1f, R10
+	SARL   $0x08, R11
+	ADDW   R11, 128(R12)(R10*2)
+	DECW   192(R12)(R10*2)
 
 unmark:
-	MOVQ R8, R9
-	SHRQ $0x05, R9
-	MOVQ narrowArgs_marks+0(AX), R10
-	LEAQ (R10)(R9*4), R10
-	MOVL (R10), R9
-	BTRL R8, R9
-	MOVL R9, (R10)
+	MOVQ R9, R10
+	SHRQ $0x05, R10
+	MOVQ narrowArgs_marks+0(AX), R11
+	LEAQ (R11)(R10*4), R11
+	MOVL (R11), R10
+	BTRL R9, R10
+	MOVL R10, (R11)
 	JMP  next
+
+// func prefetchAVX2(words []uint16)
+// Requires: MMX+
+TEXT ·prefetchAVX2(SB), NOSPLIT, $0-24
+	MOVQ words_base+0(FP), AX
+	MOVQ words_len+8(FP), CX
+	XORL DX, DX
+
+line:
+	PREFETCHT1 (AX)(DX*2)
+	ADDQ       $0x20, DX
+	CMPQ       DX, CX
+	JLT        line
+	RET
 
 // func drainNarrowAVX2(a *struct{})
 // Requires: AVX, AVX2
 TEXT ·drainNarrowAVX2(SB), NOSPLIT, $0-8
 	MOVQ         a+0(FP), AX
 	MOVQ         narrowArgs_stride+0(AX), CX
-	MOVQ         narrowArgs_bases+0(AX), DX
+	MOVQ         narrowArgs_level+0(AX), DX
 	LEAQ         (DX)(CX*4), DX
 	MOVQ         narrowArgs_count+0(AX), CX
 	MOVQ         narrowArgs_sum+0(AX), BX
-	MOVQ         narrowArgs_quiet+0(AX), SI
-	MOVL         $0x00000000, DI
+	MOVQ         narrowArgs_narrowBand+narrowBand_newQuiet+0(AX), SI
+	MOVL         $0x80000000, DI
 	VMOVD        DI, X0
 	VPBROADCASTD X0, Y0
-	MOVL         $0x00008000, DI
+	MOVL         $0x00000000, DI
 	VMOVD        DI, X1
 	VPBROADCASTD X1, Y1
+	MOVL         $0x000000ff, DI
+	VMOVD        DI, X2
+	VPBROADCASTD X2, Y2
 	XORL         DI, DI
 	XORL         R8, R8
 	MOVQ         narrowArgs_rows+0(AX), R9
@@ -2245,106 +2489,116 @@ TEXT ·drainNarrowAVX2(SB), NOSPLIT, $0-8
 row:
 	MOVQ   narrowArgs_stride+0(AX), R11
 	IMUL3Q $0x00000100, R8, R10
-	ADDQ   narrowArgs_cuts+0(AX), R10
+	ADDQ   narrowArgs_narrowBand+narrowBand_cuts+0(AX), R10
 	ADDQ   DI, R11
 
 block:
-	VPMOVSXWD    64(DX), Y2
-	VPMOVSXWD    192(R10), Y3
-	VPSUBD       Y3, Y0, Y3
-	VPAND        Y2, Y3, Y3
-	VPMOVSXWD    128(R10), Y4
-	VPAND        Y2, Y4, Y2
-	VPMOVSXWD    (DX), Y4
-	VPADDD       Y1, Y4, Y4
-	VPMULLD      Y3, Y4, Y4
-	VPADDD       Y2, Y4, Y2
-	VPADDD       (CX)(DI*4), Y3, Y4
-	VMOVDQU      Y4, (CX)(DI*4)
-	VPADDD       (BX)(DI*4), Y2, Y2
-	VMOVDQU      Y2, (BX)(DI*4)
-	VEXTRACTI128 $0x01, Y3, X2
-	VPMOVZXDQ    X3, Y3
-	VPADDQ       (SI)(DI*8), Y3, Y3
-	VMOVDQU      Y3, (SI)(DI*8)
-	VPMOVZXDQ    X2, Y2
-	VPADDQ       32(SI)(DI*8), Y2, Y2
-	VMOVDQU      Y2, 32(SI)(DI*8)
-	VPMOVSXWD    80(DX), Y2
-	VPMOVSXWD    208(R10), Y3
-	VPSUBD       Y3, Y0, Y3
-	VPAND        Y2, Y3, Y3
-	VPMOVSXWD    144(R10), Y4
-	VPAND        Y2, Y4, Y2
-	VPMOVSXWD    16(DX), Y4
-	VPADDD       Y1, Y4, Y4
-	VPMULLD      Y3, Y4, Y4
-	VPADDD       Y2, Y4, Y2
-	VPADDD       32(CX)(DI*4), Y3, Y4
-	VMOVDQU      Y4, 32(CX)(DI*4)
-	VPADDD       32(BX)(DI*4), Y2, Y2
-	VMOVDQU      Y2, 32(BX)(DI*4)
-	VEXTRACTI128 $0x01, Y3, X2
-	VPMOVZXDQ    X3, Y3
-	VPADDQ       64(SI)(DI*8), Y3, Y3
-	VMOVDQU      Y3, 64(SI)(DI*8)
-	VPMOVZXDQ    X2, Y2
-	VPADDQ       96(SI)(DI*8), Y2, Y2
-	VMOVDQU      Y2, 96(SI)(DI*8)
-	VPMOVSXWD    96(DX), Y2
-	VPMOVSXWD    224(R10), Y3
-	VPSUBD       Y3, Y0, Y3
-	VPAND        Y2, Y3, Y3
-	VPMOVSXWD    160(R10), Y4
-	VPAND        Y2, Y4, Y2
-	VPMOVSXWD    32(DX), Y4
-	VPADDD       Y1, Y4, Y4
-	VPMULLD      Y3, Y4, Y4
-	VPADDD       Y2, Y4, Y2
-	VPADDD       64(CX)(DI*4), Y3, Y4
-	VMOVDQU      Y4, 64(CX)(DI*4)
-	VPADDD       64(BX)(DI*4), Y2, Y2
-	VMOVDQU      Y2, 64(BX)(DI*4)
-	VEXTRACTI128 $0x01, Y3, X2
-	VPMOVZXDQ    X3, Y3
-	VPADDQ       128(SI)(DI*8), Y3, Y3
-	VMOVDQU      Y3, 128(SI)(DI*8)
-	VPMOVZXDQ    X2, Y2
-	VPADDQ       160(SI)(DI*8), Y2, Y2
-	VMOVDQU      Y2, 160(SI)(DI*8)
-	VPMOVSXWD    112(DX), Y2
-	VPMOVSXWD    240(R10), Y3
-	VPSUBD       Y3, Y0, Y3
-	VPAND        Y2, Y3, Y3
-	VPMOVSXWD    176(R10), Y4
-	VPAND        Y2, Y4, Y2
-	VPMOVSXWD    48(DX), Y4
-	VPADDD       Y1, Y4, Y4
-	VPMULLD      Y3, Y4, Y4
-	VPADDD       Y2, Y4, Y2
-	VPADDD       96(CX)(DI*4), Y3, Y4
-	VMOVDQU      Y4, 96(CX)(DI*4)
-	VPADDD       96(BX)(DI*4), Y2, Y2
-	VMOVDQU      Y2, 96(BX)(DI*4)
-	VEXTRACTI128 $0x01, Y3, X2
-	VPMOVZXDQ    X3, Y3
-	VPADDQ       192(SI)(DI*8), Y3, Y3
-	VMOVDQU      Y3, 192(SI)(DI*8)
-	VPMOVZXDQ    X2, Y2
-	VPADDQ       224(SI)(DI*8), Y2, Y2
-	VMOVDQU      Y2, 224(SI)(DI*8)
-	VMOVDQU      Y0, 128(R10)
-	VMOVDQU      Y0, 160(R10)
-	VMOVDQU      Y0, 192(R10)
-	VMOVDQU      Y0, 224(R10)
-	ADDQ         $0x00000080, DX
-	ADDQ         R9, R10
-	ADDQ         $0x20, DI
-	CMPQ         DI, R11
-	JLT          block
-	ADDQ         $0x01, R8
-	CMPQ         R8, narrowArgs_rows+0(AX)
-	JLT          row
+	VMOVDQU   4(DX)(DI*4), Y3
+	VPCMPGTD  Y0, Y3, Y4
+	VPMOVSXWD 192(R10), Y5
+	VPSUBD    Y5, Y1, Y5
+	VPAND     Y4, Y5, Y5
+	VPMOVSXWD 128(R10), Y6
+	VPAND     Y4, Y6, Y4
+	VPADDD    Y2, Y3, Y3
+	VPSRAD    $0x08, Y3, Y3
+	VPMULLD   Y5, Y3, Y3
+	VPADDD    Y4, Y3, Y3
+	VPADDD    (CX)(DI*4), Y5, Y4
+	VMOVDQU   Y4, (CX)(DI*4)
+	VPADDD    (BX)(DI*4), Y3, Y3
+	VMOVDQU   Y3, (BX)(DI*4)
+	VMOVDQU   36(DX)(DI*4), Y3
+	VPCMPGTD  Y0, Y3, Y4
+	VPMOVSXWD 208(R10), Y6
+	VPSUBD    Y6, Y1, Y6
+	VPAND     Y4, Y6, Y6
+	VPMOVSXWD 144(R10), Y7
+	VPAND     Y4, Y7, Y4
+	VPADDD    Y2, Y3, Y3
+	VPSRAD    $0x08, Y3, Y3
+	VPMULLD   Y6, Y3, Y3
+	VPADDD    Y4, Y3, Y3
+	VPADDD    32(CX)(DI*4), Y6, Y4
+	VMOVDQU   Y4, 32(CX)(DI*4)
+	VPADDD    32(BX)(DI*4), Y3, Y3
+	VMOVDQU   Y3, 32(BX)(DI*4)
+	VMOVDQU   68(DX)(DI*4), Y3
+	VPCMPGTD  Y0, Y3, Y4
+	VPMOVSXWD 224(R10), Y7
+	VPSUBD    Y7, Y1, Y7
+	VPAND     Y4, Y7, Y7
+	VPMOVSXWD 160(R10), Y8
+	VPAND     Y4, Y8, Y4
+	VPADDD    Y2, Y3, Y3
+	VPSRAD    $0x08, Y3, Y3
+	VPMULLD   Y7, Y3, Y3
+	VPADDD    Y4, Y3, Y3
+	VPADDD    64(CX)(DI*4), Y7, Y4
+	VMOVDQU   Y4, 64(CX)(DI*4)
+	VPADDD    64(BX)(DI*4), Y3, Y3
+	VMOVDQU   Y3, 64(BX)(DI*4)
+	VMOVDQU   100(DX)(DI*4), Y3
+	VPCMPGTD  Y0, Y3, Y4
+	VPMOVSXWD 240(R10), Y8
+	VPSUBD    Y8, Y1, Y8
+	VPAND     Y4, Y8, Y8
+	VPMOVSXWD 176(R10), Y9
+	VPAND     Y4, Y9, Y4
+	VPADDD    Y2, Y3, Y3
+	VPSRAD    $0x08, Y3, Y3
+	VPMULLD   Y8, Y3, Y3
+	VPADDD    Y4, Y3, Y3
+	VPADDD    96(CX)(DI*4), Y8, Y4
+	VMOVDQU   Y4, 96(CX)(DI*4)
+	VPADDD    96(BX)(DI*4), Y3, Y3
+	VMOVDQU   Y3, 96(BX)(DI*4)
+	VPACKSSDW Y6, Y5, Y3
+	VPERMQ    $0xd8, Y3, Y3
+	VPADDW    (SI)(DI*2), Y3, Y3
+	VMOVDQU   Y3, (SI)(DI*2)
+	VMOVDQU   Y1, 128(R10)
+	VMOVDQU   Y1, 192(R10)
+	VPACKSSDW Y8, Y7, Y3
+	VPERMQ    $0xd8, Y3, Y3
+	VPADDW    32(SI)(DI*2), Y3, Y3
+	VMOVDQU   Y3, 32(SI)(DI*2)
+	VMOVDQU   Y1, 160(R10)
+	VMOVDQU   Y1, 224(R10)
+	ADDQ      R9, R10
+	ADDQ      $0x20, DI
+	CMPQ      DI, R11
+	JLT       block
+	ADDQ      $0x01, R8
+	CMPQ      R8, narrowArgs_rows+0(AX)
+	JLT       row
+	VZEROUPPER
+	RET
+
+// func widenAVX2(dst []uint64, src []uint16)
+// Requires: AVX, AVX2
+TEXT ·widenAVX2(SB), NOSPLIT, $0-48
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         src_len+32(FP), DX
+	XORL         BX, BX
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X0
+	VPBROADCASTD X0, Y0
+
+pixels:
+	VPMOVZXWD    (CX)(BX*2), Y1
+	VMOVDQU      X0, (CX)(BX*2)
+	VEXTRACTI128 $0x01, Y1, X2
+	VPMOVZXDQ    X1, Y1
+	VPADDQ       (AX)(BX*8), Y1, Y1
+	VMOVDQU      Y1, (AX)(BX*8)
+	VPMOVZXDQ    X2, Y1
+	VPADDQ       32(AX)(BX*8), Y1, Y1
+	VMOVDQU      Y1, 32(AX)(BX*8)
+	ADDQ         $0x08, BX
+	CMPQ         BX, DX
+	JLT          pixels
 	VZEROUPPER
 	RET
 

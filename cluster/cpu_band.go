@@ -15,12 +15,10 @@ type cpuBand struct {
 	probes      []cpuProbe
 	padding     []int32 // the padding detector's probes
 
-	// These are nil if the engine has no narrow search.
-	bases []baseBlock
-	cuts  []cutBlock
+	narrowBand // empty if the engine has no narrow search
 
 	narrow  bool // the narrow search suits its cuts
-	room    int  // frames that its short sums can hold; 0 if the levels or the cuts are new
+	room    int  // frames that its short sums can hold; 0 if its search is yet to be chosen
 	pending int  // frames in those sums
 }
 
@@ -53,18 +51,33 @@ func (j *cpuJob) searchBand(worker, band int, step *cpuStep) {
 	if b.room == 0 {
 		e.prepare(w, b)
 	}
-	for i := step.From; i < step.To; i++ {
-		j.parts[band*len(j.frames)+i] = j.searchFrame(worker, band, i)
-		b.pending++
-		if b.pending == b.room {
+	w.prefetched, w.doubts = 0, 0
+	for i := step.From; i < step.To; {
+		n := 1
+		if b.narrow {
+			n = j.sift(w, b, i, min(step.To-i, b.room-b.pending))
+		}
+		for k := range n {
+			j.parts[band*len(j.frames)+i+k] = j.searchFrame(worker, band, i+k, k)
+		}
+		i += n
+		b.pending += n
+		// Where pixels have no noise they are all at their cut, and would all need the exact test.
+		slow := b.narrow && w.doubts > e.mostDoubts
+		if b.pending == b.room || slow {
 			e.drain(w, b)
+		}
+		if slow {
+			b.narrow, b.room = false, cpuPackedFrames
 		}
 	}
 	if step.Closes || step.Lap {
 		e.drain(w, b)
 	}
 	if step.Lap {
+		e.widen(b)
 		copy(step.lap[b.from:b.to], w.epoch.quiet)
+		b.room = 0 // so that it is chosen again, even if no epoch ever ends
 	}
 	if !step.Closes {
 		return
@@ -98,9 +111,11 @@ func (e *cpuEngine) aim(w *cpuWorker, b *cpuBand, level, next *levelPlane) {
 	m.t, m.u, m.packed, m.squares = s.t, s.u, s.packed, s.squares
 
 	n := &w.narrow
-	n.rows, n.cols, n.stride, n.top = b.rows, e.cols, e.stride, b.top
-	n.level, n.bases, n.cuts = e.corner(level, b), b.bases, b.cuts
-	n.t, n.u, n.count, n.sum, n.quiet, n.hits = s.t, s.u, s.count, s.sum, s.quiet, e.hits[from:to]
+	n.rows, n.cols, n.stride = b.rows, e.cols, e.stride
+	n.rawSkip, n.place, n.placeSkip = e.cols-e.stride, b.top<<16, 1<<16-e.stride
+	n.strips, n.pixels, n.words = e.stride/blockPixels, e.pixels(), b.words
+	n.level, n.narrowBand = e.corner(level, b), b.narrowBand
+	n.t, n.u, n.count, n.sum = s.t, s.u, s.count, s.sum
 }
 
 // corner returns the levels from the corner of the window of a band's first pixel.
@@ -131,14 +146,23 @@ func (e *cpuEngine) drain(w *cpuWorker, b *cpuBand) {
 	b.pending = 0
 }
 
-// searchFrame does all that needs one band of frame i, while it is in the cache.
-func (j *cpuJob) searchFrame(worker, band, i int) (s summary) {
+// widen brings a band's part of the hit map and of the quiet counts up to its last drain.
+func (e *cpuEngine) widen(b *cpuBand) {
+	if e.narrow != nil {
+		e.narrow.widen(e.hits[b.from:b.to], b.newHits)
+		e.narrow.widen(e.quiet[b.from:b.to], b.newQuiet)
+	}
+}
+
+// searchFrame does all that needs one band of frame i, while it is in the cache. In a narrow
+// band, k frames came before it in the last sift.
+func (j *cpuJob) searchFrame(worker, band, i, k int) (s summary) {
 	e, w := j.e, &j.workers[worker]
 	b := &e.bands[band]
 	j.saved[band].starts[i] = notSaved
 	var totals []int32
 	if b.narrow {
-		totals = j.searchNarrow(w, band, i, &s)
+		totals = j.confirm(w, band, i, k, &s)
 	} else {
 		totals = j.searchWide(w, b, i, &s)
 	}
@@ -189,16 +213,38 @@ func (j *cpuJob) searchWide(w *cpuWorker, b *cpuBand, i int, s *summary) (totals
 	return a.totals[:len(centres)]
 }
 
-// searchNarrow searches in 16-bit lanes, and returns the centres' totals. It saves their windows if
-// there is room. Otherwise it leaves their bits, as searchWide does.
-func (j *cpuJob) searchNarrow(w *cpuWorker, band, i int, s *summary) (totals []int32) {
+// sift begins the narrow search of frames from i on, and returns how many it took, up to most.
+func (j *cpuJob) sift(w *cpuWorker, b *cpuBand, i, most int) int {
+	e, a := j.e, &w.narrow
+	from, reach := j.extent(b, i)
+	if from < 0 || from+reach > len(j.data) {
+		a.frames = 1 // at the ends of the batch, where the pixels are a copy
+		w.sifted, _ = j.pixels(w, b, i)
+	} else {
+		a.frames = min(most, siftFrames, 1+(len(j.data)-from-reach)/e.pixels())
+		w.sifted = j.data[from:]
+		for k := max(w.prefetched-i, 0); k < a.frames; k++ {
+			e.narrow.prefetch(w.sifted[k*e.pixels():][:reach])
+		}
+	}
+	a.ahead = 0
+	if len(w.sifted) > reach && a.frames < most {
+		a.ahead, w.prefetched = a.frames*e.pixels(), i+2*a.frames
+	}
+	a.raw, a.marks = w.sifted, w.marks[:a.frames*b.words]
+	for k := range a.frames {
+		a.marks[(k+1)*b.words-1] = 0 // the band may end within it
+	}
+	e.narrow.sift(a)
+	return a.frames
+}
+
+// confirm ends the narrow search of a frame, and returns the centres' totals. It saves their windows
+// if there is room. Otherwise it leaves their bits, as searchWide does.
+func (j *cpuJob) confirm(w *cpuWorker, band, i, k int, s *summary) (totals []int32) {
 	e, a := j.e, &w.narrow
 	b, saved := &e.bands[band], &j.saved[band]
-	a.raw, a.ahead = j.pixels(w, b, i)
-	a.pace = 1 + 2*len(a.raw)/(len(b.bases)+len(b.cuts)) // so as to cover the next frame's band
-	a.marks = w.marks[:b.words]
-	a.marks[b.words-1] = 0 // the band may end within it
-	e.narrow.sift(a)
+	a.raw, a.marks = w.sifted[k*e.pixels():], w.marks[k*b.words:][:b.words]
 	if e.GainBits {
 		s.switched = int32(e.narrow.switched(a))
 	}
@@ -213,12 +259,12 @@ func (j *cpuJob) searchNarrow(w *cpuWorker, band, i int, s *summary) (totals []i
 		a.windows, a.step = w.window[:], 0
 	}
 	n := e.narrow.confirm(a)
-	s.clusters = int32(n)
+	s.clusters, w.doubts = int32(n), len(a.listed)-n
 	if fits {
 		saved.starts[i] = int32(saved.used)
 		saved.used += n * windowWords
 	} else if e.Records != Nowhere {
 		copy(j.bits(b, i), a.marks)
 	}
-	return a.totals[:n]
+	return a.totals[:min(n, len(a.totals))]
 }

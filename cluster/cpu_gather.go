@@ -28,12 +28,14 @@ type savedWindows struct {
 // newSaved returns the room for each band of that many frames.
 func (e *cpuEngine) newSaved(mem *cpuMemory, frames int) []savedWindows {
 	saved := make([]savedWindows, len(e.bands))
-	for band := range saved {
+	var room int // for each band
+	if e.narrow != nil && e.Records != Nowhere {
+		room = windowWords * min(frames*e.tallest*e.cols/savedShare, savedLimit/len(saved))
+	}
+	windows := zeroed[int32](mem, len(saved)*room) // in one piece, which can have huge pages
+	for band := 0; band < len(saved) && mem.err == nil; band++ {
+		saved[band].windows = windows[band*room:][:room]
 		saved[band].starts = zeroed[int32](mem, frames)
-		if e.narrow != nil && e.Records != Nowhere {
-			n := min(frames*e.tallest*e.cols/savedShare, savedLimit/len(e.bands))
-			saved[band].windows = zeroed[int32](mem, n*windowWords)
-		}
 	}
 	return saved
 }
@@ -43,7 +45,8 @@ func (j *cpuJob) gather(from, to int, dst *device.Buffer) error {
 	bands, record := len(e.bands), e.format.RecordSize()
 	origin, tasks := j.starts[from*bands], stage.Ceil(to-from, cpuGatherFrames)*bands
 	do := func(worker, task int) {
-		w, band, first := &j.workers[worker], task%bands, from+task/bands*cpuGatherFrames
+		band := bands - 1 - task%bands // the windows of the last ones are still in the cache
+		w, first := &j.workers[worker], from+task/bands*cpuGatherFrames
 		for i := first; i < min(first+cpuGatherFrames, to); i++ {
 			if start, end := j.starts[i*bands+band], j.starts[i*bands+band+1]; start < end {
 				j.gatherFrame(w, band, i, out[(start-origin)*record:(end-origin)*record])
@@ -65,7 +68,11 @@ func (j *cpuJob) gatherFrame(w *cpuWorker, band, i int, dst []byte) {
 	e, a := j.e, &w.gather
 	if saved := &j.saved[band]; saved.starts[i] != notSaved {
 		words := int(j.parts[band*len(j.frames)+i].clusters) * windowWords
-		w.saturated += e.narrow.convert(dst, saved.windows[saved.starts[i]:][:words])
+		at, ahead := i*len(e.bands)+band, 0
+		if i+1 < len(j.frames) { // to the band's records in the next frame
+			ahead = (j.starts[at+len(e.bands)] - j.starts[at]) * e.format.RecordSize()
+		}
+		w.saturated += e.narrow.convert(dst, saved.windows[saved.starts[i]:][:words], ahead)
 		return
 	}
 	b := &e.bands[band]

@@ -31,16 +31,19 @@ type cpuJob struct {
 
 // cpuWorker is one thread's scratch memory.
 type cpuWorker struct {
-	mark      markArgs
-	narrow    narrowArgs
-	gather    gatherArgs
-	epoch     epochArgs
-	list      []uint32
-	edge      []uint16
-	marks     []uint64
-	window    [windowWords + 1]int32 // for those that are not saved
-	saturated int
-	_         [cpuLine]byte // keeps the next worker off this cache line
+	mark       markArgs
+	narrow     narrowArgs
+	gather     gatherArgs
+	epoch      epochArgs
+	list       []uint32
+	edge       []uint16
+	sifted     []uint16               // the frames of the last sift
+	marks      []uint64               // of the same
+	prefetched int                    // the frames before this one have been asked for
+	doubts     int                    // marks of the last frame that were no centres
+	window     [windowWords + 1]int32 // for those that are not saved
+	saturated  int
+	_          [cpuLine]byte // keeps the next worker off this cache line
 }
 
 func (e *cpuEngine) newJob() (job, error) {
@@ -57,9 +60,12 @@ func (e *cpuEngine) newJob() (job, error) {
 		inverse := stage.Ceil(1<<40, e.stride)
 		w.gather = gatherArgs{size: e.Size, cols: e.cols, stride: e.stride, dtype: e.DType, inverse: inverse}
 		if e.narrow != nil {
-			w.narrow.inverse, w.narrow.totals = inverse, w.mark.totals
-			w.narrow.whole = zeroed[int16](&mem, (e.tallest+2)*e.stride+2*blockPixels)
-			w.marks = zeroed[uint64](&mem, stage.Ceil(e.tallest*e.stride, 64))
+			w.narrow.inverse = inverse
+			if e.Spectrum {
+				w.narrow.totals = w.mark.totals
+			}
+			w.narrow.carry = zeroed[[blockPixels]int16](&mem, siftFrames*(e.tallest+2))
+			w.marks = zeroed[uint64](&mem, siftFrames*stage.Ceil(e.tallest*e.stride, 64))
 		}
 		w.list = zeroed[uint32](&mem, e.tallest*e.stride+listSlack)
 		w.edge = zeroed[uint16](&mem, e.reach(e.tallest))
@@ -99,11 +105,17 @@ func (j *cpuJob) reserve(frames, spans int) error {
 	return mem.err
 }
 
+// extent returns where in the batch the kernels start to read a band of frame i, and how far.
+func (j *cpuJob) extent(b *cpuBand, i int) (from, n int) {
+	e := j.e
+	return i*e.pixels() + (b.top-e.Size/2)*e.cols - e.Size/2, e.reach(b.rows)
+}
+
 // pixels returns what the kernels read for a band of frame i, from the corner of its first pixel's window. Whatever
 // lies outside the frame is ignored, so it only has to be there: at the ends of the batch the rest is copied.
 func (j *cpuJob) pixels(w *cpuWorker, b *cpuBand, i int) (pixels []uint16, ahead int) {
 	e := j.e
-	from, n := i*e.pixels()+(b.top-e.Size/2)*e.cols-e.Size/2, e.reach(b.rows)
+	from, n := j.extent(b, i)
 	if from < 0 || from+n > len(j.data) {
 		copy(w.edge[max(-from, 0):n], j.data[max(from, 0):])
 		return w.edge[:n], 0

@@ -16,16 +16,27 @@ func newNarrowArgs(a *cpuArena) *narrowArgs {
 	stride := stage.Ceil(cols+1, blockPixels) * blockPixels
 	n, cut := rows*stride, a.below(2, 1<<10, 1<<16, (narrowLimit+1)<<8)
 	m := &narrowArgs{
-		rows: rows, cols: cols, stride: stride, top: a.IntN(32000), inverse: stage.Ceil(1<<40, stride),
+		rows: rows, cols: cols, stride: stride, inverse: stage.Ceil(1<<40, stride),
 		t: cpuSlice(a, n, cut), u: cpuSlice(a, n, a.below(2, 1<<12, 1<<22, math.MaxInt32)),
 		count: cpuSlice(a, n, a.Int32), sum: cpuSlice(a, n, a.Int32),
-		quiet: cpuSlice(a, n, a.Uint64), hits: cpuSlice(a, n, a.Uint64),
-		bases: cpuSlice[baseBlock](a, (n+2*stride)/blockPixels, nil),
-		cuts:  cpuSlice[cutBlock](a, n/blockPixels, nil),
-		whole: cpuSlice[int16](a, n+2*stride+2*blockPixels, nil),
-		marks: cpuSlice[uint64](a, stage.Ceil(n, 64), nil), totals: cpuSlice[int32](a, n, nil),
+		rawSkip: cols - stride, place: a.IntN(32000) << 16, placeSkip: 1<<16 - stride,
+		strips: stride / blockPixels, totals: cpuSlice[int32](a, n*a.IntN(2), nil),
+		frames: 1 + a.IntN(siftFrames), pixels: a.IntN(2 * n), words: stage.Ceil(n, 64),
 	}
-	m.raw, m.level = a.rawAndLevel((rows+1)*cols+stride+3, n+2*stride+3)
+	m.narrowBand = narrowBand{
+		cuts:    cpuSlice[cutBlock](a, m.strips*rows, nil),
+		bases:   cpuSlice[baseBlock](a, (m.strips+1)*(rows+2), nil),
+		newHits: cpuSlice[uint16](a, n, nil), newQuiet: cpuSlice[uint16](a, n, nil),
+		live: cpuSlice(a, m.strips*rows, a.Uint32),
+	}
+	m.carry = cpuSlice[[blockPixels]int16](a, m.frames*(rows+2), nil)
+	m.marks = cpuSlice[uint64](a, m.frames*m.words, nil)
+	m.raw, m.level = a.rawAndLevel((m.frames-1)*m.pixels+(rows+1)*cols+stride+3, n+2*stride+3)
+	for i, level := range m.level[stride+1:][:n] {
+		if level == cpuIgnored {
+			m.t[i], m.u[i] = math.MaxInt32, math.MaxInt32
+		}
+	}
 	return m
 }
 
@@ -38,9 +49,10 @@ func TestCPUNarrowTwins(t *testing.T) {
 		m := newNarrowArgs(a)
 		largest := narrow.prepare(m)
 		narrow.sift(m)
+		m.carry, m.middle = nil, [blockPixels]int16{} // each uses them in its own way
 		marked := slices.Clone(m.marks)
 		m.listed = make([]uint32, len(m.t))
-		m.listed = m.listed[:listGo(m.listed, m.marks)]
+		m.listed = m.listed[:listGo(m.listed, m.marks[:m.words])]
 		m.windows, m.step = cpuSlice[int32](a, len(m.listed)*windowWords+1, nil), 4*windowWords
 		var centres, saturated int
 		if len(m.listed) > 0 {
@@ -49,10 +61,12 @@ func TestCPUNarrowTwins(t *testing.T) {
 		m.windows = m.windows[:centres*windowWords]
 		records := cpuSlice(a, centres*f.RecordSize(), func() byte { return 0xFF })
 		if centres > 0 {
-			saturated = narrow.convert(records, m.windows)
+			saturated = narrow.convert(records, m.windows, 0)
 		}
 		narrow.drain(m)
-		return []any{largest, marked, centres, records, saturated, narrow.switched(m), m}
+		quiet := cpuSlice(a, len(m.t), a.Uint64)
+		narrow.widen(quiet, m.newQuiet)
+		return []any{quiet, largest, marked, centres, records, saturated, narrow.switched(m), m}
 	})
 }
 
@@ -170,4 +184,23 @@ func TestCPUNarrowWindowsOverflow(t *testing.T) {
 		t.Errorf("only the first frames should be saved: %v", starts)
 	}
 	c.finish()
+}
+
+// Pixels with no noise all need the exact test, so their band changes to 32 bits in mid-epoch.
+func TestCPUNarrowGivesUpOnDeadRows(t *testing.T) {
+	s := newCPUScene(10, 24, 40, cpuUsualPixel)
+	for i := range 5 * 40 {
+		s.mean[i], s.variance[i] = 1000, 0
+	}
+	for _, epoch := range []int{NoTracking, 16} {
+		c := newCPUTrio(t, s, Options{Threads: 4, Epoch: epoch, Spectrum: true})
+		for _, f := range c.finders[1:] {
+			f.engine.(*cpuEngine).mostDoubts = 40
+		}
+		c.search(s.frames(9), s.frames(30))
+		if narrow, wide := c.narrowBands(); narrow != 3*wide {
+			t.Errorf("%d narrow bands and %d wide ones", narrow, wide)
+		}
+		c.finish()
+	}
 }

@@ -11,17 +11,22 @@ import (
 // narrowTwins are the narrow kernels in plain Go. Without vectors they gain nothing, so only tests
 // run them. They also show the race detector what the assembly touches.
 func narrowTwins(dtype frame.DType) *narrowKernels {
-	convert := func(dst []byte, windows []int32) int { return convertGo(dst, windows, dtype) }
-	return &narrowKernels{"go16", prepareGo, siftGo, confirmGo, switchedGo, drainNarrowGo, convert}
+	convert := func(dst []byte, windows []int32, _ int) int { return convertGo(dst, windows, dtype) }
+	return &narrowKernels{
+		"go16", prepareGo, func([]uint16) {}, siftGo, confirmGo, switchedGo, drainNarrowGo,
+		widenGo, convert,
+	}
 }
 
 func held16(x int32) int16 { return int16(min(max(x, math.MinInt16), math.MaxInt16)) }
 
 func addHeld(a, b int16) int16 { return held16(int32(a) + int32(b)) }
 
-// baseOf and cutOf return the block of a pixel, and its lane. The halo's rows are −1 and rows.
+// baseOf and cutOf return the block of a pixel, and its lane. The halo's rows are −1 and rows,
+// and the bases' columns run from −1 to stride.
 func (a *narrowArgs) baseOf(x, y int) (*baseBlock, int) {
-	return &a.bases[((y+1)*a.stride+x)/blockPixels], x % blockPixels
+	x += blockPixels - 1
+	return &a.bases[x/blockPixels*(a.rows+2)+y+1], x % blockPixels
 }
 
 func (a *narrowArgs) cutOf(x, y int) (*cutBlock, int) {
@@ -33,11 +38,12 @@ func (a *narrowArgs) levelAt(x, y int) int32 { return a.level[(y+1)*a.stride+x+1
 
 func prepareGo(a *narrowArgs) (largest int) {
 	for y := -1; y <= a.rows; y++ {
-		for x := range a.stride {
+		for x := 1 - blockPixels; x <= a.stride; x++ {
+			level := a.levelAt(max(x, -(x&1)), y)
 			b, lane := a.baseOf(x, y)
-			b.base[lane], b.live[lane] = held16((a.levelAt(x, y)+255-0x8000<<8)>>8), -1
-			if a.levelAt(x, y) == cpuIgnored {
-				b.live[lane] = 0
+			b.base[lane], b.live[lane] = held16((level+255-0x8000<<8)>>8), -1
+			if level == cpuIgnored {
+				b.base[lane], b.live[lane] = 0, 0
 			}
 		}
 	}
@@ -57,19 +63,24 @@ func prepareGo(a *narrowArgs) (largest int) {
 }
 
 func siftGo(a *narrowArgs) {
-	whole := func(x, y int) *int16 { return &a.whole[blockPixels+(y+1)*a.stride+x] }
-	for y := -1; y <= a.rows; y++ {
-		for x := range a.stride {
-			b, lane := a.baseOf(x, y)
-			*whole(x, y) = held16(int32(a.rawAt(x, y))-0x8000-int32(b.base[lane])) & b.live[lane]
-		}
+	for k := range a.frames {
+		one := *a
+		one.raw, one.marks = a.raw[k*a.pixels:], a.marks[k*a.words:]
+		siftFrameGo(&one)
+	}
+}
+
+func siftFrameGo(a *narrowArgs) {
+	whole := func(x, y int) int16 {
+		b, lane := a.baseOf(x, y)
+		return held16((int32(a.rawAt(x, y))-0x8000)&int32(b.live[lane]) - int32(b.base[lane]))
 	}
 	for i := range a.t {
 		x, y := i%a.stride, i/a.stride
-		d := *whole(x, y)
+		d := whole(x, y)
 		far, total := -d-1, int16(0)
 		for row := y - 1; row <= y+1; row++ {
-			left, middle, right := *whole(x-1, row), *whole(x, row), *whole(x+1, row)
+			left, middle, right := whole(x-1, row), whole(x, row), whole(x+1, row)
 			far = max(far, left, middle, right)
 			total = addHeld(total, addHeld(addHeld(left, middle), right))
 		}
@@ -89,17 +100,20 @@ func siftGo(a *narrowArgs) {
 func confirmGo(a *narrowArgs) (centres int) {
 	for _, i := range a.listed {
 		x, y := int(i)%a.stride, int(i)/a.stride
-		window := [windowWords]int32{int32(x | (a.top+y)<<16)}
+		window := [windowWords]int32{int32(a.place + int(i) + y*a.placeSkip)}
 		peak, total := int32(math.MinInt32), int32(0)
 		for k := range 9 {
-			v := valueAbove(a.rawAt(x+k%3-1, y+k/3-1), a.levelAt(x+k%3-1, y+k/3-1))
-			window[1+k], peak, total = v, max(peak, v), total+v
+			word, level := a.rawAt(x+k%3-1, y+k/3-1), a.levelAt(x+k%3-1, y+k/3-1)
+			window[1+k] = int32(word)*track.Scale - level
+			peak, total = max(peak, valueAbove(word, level)), total+valueAbove(word, level)
 		}
 		v, lit := window[5], peak > a.t[i] || total > a.u[i]
 		if lit && v == peak {
 			copy(a.windows[centres*a.step/4:], window[:])
-			a.hits[i]++
-			a.totals[centres] = total
+			a.newHits[i]++
+			if len(a.totals) > 0 {
+				a.totals[centres] = total
+			}
 			centres++
 			continue
 		}
@@ -114,8 +128,8 @@ func confirmGo(a *narrowArgs) (centres int) {
 
 func switchedGo(a *narrowArgs) (n int) {
 	for i := range a.t {
-		x, y := i%a.stride, i/a.stride
-		if b, lane := a.baseOf(x, y); b.live[lane] != 0 && a.rawAt(x, y)&track.GainBits != 0 {
+		live := a.live[i/blockPixels]>>(i%blockPixels)&1 != 0
+		if live && a.rawAt(i%a.stride, i/a.stride)&track.GainBits != 0 {
 			n++
 		}
 	}
@@ -124,20 +138,30 @@ func switchedGo(a *narrowArgs) (n int) {
 
 func drainNarrowGo(a *narrowArgs) {
 	for i := range a.count {
-		b, lane := a.baseOf(i%a.stride, i/a.stride)
-		c, _ := a.cutOf(i%a.stride, i/a.stride)
-		if k := -int32(c.count[lane]); b.live[lane] != 0 {
+		c, lane := a.cutOf(i%a.stride, i/a.stride)
+		if level := a.levelAt(i%a.stride, i/a.stride); level != cpuIgnored {
+			k := -int32(c.count[lane])
 			a.count[i] += k
-			a.sum[i] += int32(c.sum[lane]) + k*(int32(b.base[lane])+0x8000)
-			a.quiet[i] += uint64(k)
+			a.sum[i] += int32(c.sum[lane]) + k*((level+255)>>8)
+			a.newQuiet[i] += uint16(k)
 		}
 		c.sum[lane], c.count[lane] = 0, 0
 	}
 }
 
+func widenGo(dst []uint64, src []uint16) {
+	for i, n := range src {
+		dst[i] += uint64(n)
+	}
+	clear(src)
+}
+
 func convertGo(dst []byte, windows []int32, dtype frame.DType) (saturated int) {
 	le, out := binary.LittleEndian, dst[:0]
 	for i, v := range windows {
+		if v < leastValue {
+			v = 0
+		}
 		adu := float64(v) / track.Scale
 		switch whole := int32(math.Round(adu)); {
 		case i%windowWords == 0 && dtype == frame.Float64:

@@ -118,7 +118,9 @@ func newCPUTrio(t rapid.TB, s *cpuScene, opt Options) *cpuTrio {
 	}
 	for _, kernels := range sets {
 		f := s.finderWith(t, opt, kernels)
-		f.engine.(*cpuEngine).grain = 1 // small frames get threads too
+		e := f.engine.(*cpuEngine)
+		e.grain = 1                // small frames get threads too
+		e.mostDoubts = math.MaxInt // and the narrow search keeps the hard ones
 		c.finders = append(c.finders, f)
 	}
 	return c

@@ -102,19 +102,21 @@ func (c converter) finish() {
 
 // convert covers a window's 9 values with two vectors that overlap.
 func convert(dtype string) {
-	TEXT("convert"+dtype+"AVX2", NOSPLIT, "func(dst []byte, windows []int32) (large bool)")
+	TEXT("convert"+dtype+"AVX2", NOSPLIT, "func(dst []byte, windows []int32, ahead int) (large bool)")
 	out, in := Load(Param("dst").Base(), GP64()), Load(Param("windows").Base(), GP64())
 	end, c := Load(Param("windows").Len(), GP64()), newConverter(dtype)
 	LEAQ(at(in, end, 4), end)
+	ahead, least := Load(Param("ahead"), GP64()), splat(leastValue)
 	first := int(max(4, c.width))
 	repeat("window", in, windowBytes, end, func() {
-		PREFETCHT0(Mem{Base: in, Disp: 1024})
-		PREFETCHT0(Mem{Base: out, Disp: 1024})
+		PREFETCHT1(Mem{Base: in, Disp: 4096})
+		PREFETCHT1(at(out, ahead, 1))
 		place := GP64()
 		MOVL(Mem{Base: in}, place.As32())
 		MOVQ(place, Mem{Base: out}) // with the padding of a float64 record
 		for i := range 2 {
-			c.store(load(Mem{Base: in, Disp: 4 + 4*i}), Mem{Base: out, Disp: first + i*int(c.width)})
+			v := load(Mem{Base: in, Disp: 4 + 4*i})
+			c.store(do(VPAND, v, do(greater, least, v)), Mem{Base: out, Disp: first + i*int(c.width)})
 		}
 		ADDQ(U8(first+9*int(c.width)), out)
 	})

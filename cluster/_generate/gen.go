@@ -5,9 +5,12 @@ package main
 import (
 	"bytes"
 	"flag"
+	"fmt"
 	"log"
 	"math"
 	"os"
+	"regexp"
+	"slices"
 
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
@@ -33,7 +36,9 @@ func main() {
 	sift(true)
 	switched()
 	confirm()
+	prefetch()
 	drainNarrow()
+	widen()
 	drain()
 	fold(false)
 	fold(true)
@@ -45,10 +50,14 @@ func main() {
 }
 
 // includeOffsets adds the header in which the compiler gives the offsets of struct fields. Avo has no call for it.
+// It also refuses the registers that Avo takes when those of AVX2 run out.
 func includeOffsets(path string) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return err
+	}
+	if high := regexp.MustCompile(`\b[XY](1[6-9]|[23]\d)\b`).Find(text); high != nil {
+		return fmt.Errorf("register %s needs AVX-512: use fewer at once", high)
 	}
 	return os.WriteFile(path, bytes.Replace(text, []byte("#include"), []byte("#include \"go_asm.h\"\n#include"), 1), 0o644)
 }
@@ -62,7 +71,11 @@ type args struct {
 func loadArgs(name string) args { return args{name, Load(Param("a"), GP64())} }
 
 func (a args) field(name string) Mem {
-	return Mem{Symbol: Symbol{Name: a.name + "_" + name}, Base: a.base}
+	offset := a.name + "_" + name
+	if slices.Contains([]string{"cuts", "bases", "newHits", "newQuiet", "live"}, name) { // an embedded struct's
+		offset = a.name + "_narrowBand+narrowBand_" + name
+	}
+	return Mem{Symbol: Symbol{Name: offset}, Base: a.base}
 }
 
 func (a args) length(slice string) Mem { return a.field(slice).Offset(8) }

@@ -35,6 +35,9 @@ type FinderOptions struct {
 	Streams []int    // for the paths view and copy; the others take the last
 	Threads []int    // for the path cpu
 	Paths   []string // none is all that the device has
+	// Independent follows each row of the path cpu that has several threads with one for as many
+	// finders of one thread.
+	Independent bool
 	// The cures of the search. The pedestal is trained without them.
 	CommonMode steady.Shape
 	Relock     bool
@@ -63,16 +66,22 @@ func Finder(ctx context.Context, setup Setup, opt FinderOptions) (err error) {
 	}
 	defer b.close()
 	fmt.Fprintf(b.Out, "%d frames of %d×%d, %v records, median of %d passes\n\n", opt.Frames, opt.Data.Info().Rows, opt.Data.Info().Cols, opt.DType, opt.Repeats)
-	fmt.Fprintf(b.Out, "%-8s %-10s %10s %9s %14s %10s %6s  %s\n", "config", "path", "frames/s", "µs/frame", "clusters/frame", "ceiling", "share", "set by")
+	fmt.Fprintf(b.Out, "%-8s %-11s %10s %9s %14s %10s %6s  %s\n", "config", "path", "frames/s", "µs/frame", "clusters/frame", "ceiling", "share", "set by")
 	var rows []row
 	for _, size := range opt.Sizes {
 		for _, path := range b.Paths {
 			for _, o := range b.variants(path, size) {
-				r, err := b.measure(ctx, path, o)
-				if err != nil {
-					return fmt.Errorf("size %d, path %s: %w", size, path, err)
+				paths := []string{path}
+				if path == "cpu" && opt.Independent && o.Threads > 1 {
+					paths = append(paths, independentPath)
 				}
-				rows = append(rows, r)
+				for _, path := range paths {
+					r, err := b.measure(ctx, path, o)
+					if err != nil {
+						return fmt.Errorf("size %d, path %s: %w", size, path, err)
+					}
+					rows = append(rows, r)
+				}
 			}
 		}
 	}
@@ -127,6 +136,8 @@ func (b *finderBench) measure(ctx context.Context, path string, o cluster.Option
 	run, onGPU := b.inMemory, b.Device.IsGPU() && path != "cpu"
 	if strings.HasPrefix(path, "file") {
 		run = b.fromFiles
+	} else if path == independentPath {
+		run, onGPU = b.independent, false
 	}
 	t, frames, clusters, err := run(ctx, path, o)
 	if err != nil {
@@ -154,7 +165,7 @@ func (b *finderBench) measure(ctx context.Context, path string, o cluster.Option
 		}
 		least = least.or(link)
 	}
-	fmt.Fprintf(b.Out, "%-8s %-10s %10.0f %9.2f %14.1f %10.0f %5.0f%%  %s\n",
+	fmt.Fprintf(b.Out, "%-8s %-11s %10.0f %9.2f %14.1f %10.0f %5.0f%%  %s\n",
 		label, path, 1/seconds, 1e6*seconds, perFrame, 1/least.seconds, 100*least.seconds/seconds, least.name)
 	return row{
 		"label", label, "cluster_dim", o.Size, "dtype", o.DType, "n_streams", o.Streams, "threads", o.Threads, "path", path,
