@@ -1,5 +1,5 @@
-// Package photonflow finds the photons in a run of X-ray detector frames, in one call. Find, Calibrate and Eta do
-// what the commands of those names do, with the same results and the same warnings.
+// Package photonflow finds the photons in a run of X-ray detector frames, in one call. Find, Calibrate, Eta and
+// Correct do what the commands of those names do, with the same results and the same warnings.
 //
 // The packages below it are the steps of that job, for programs that put them together in another way.
 package photonflow
@@ -68,6 +68,7 @@ func Find(ctx context.Context, data Input, opt Options) (*Result, error) {
 	}
 	add(spec.Outputs, clusterfile.Clusters, opt.Output)
 	add(spec.Outputs, imaging.Photons, opt.Photons)
+	add(spec.Outputs, result.All, opt.Results)
 	summary, results, err := job.Do(ctx, spec, name, hooks)
 	if err != nil {
 		return nil, err

@@ -7,9 +7,11 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/input"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/pedestal"
@@ -50,6 +52,8 @@ type Change struct {
 	FrameNumber uint64  `json:"frame_number"`
 	NSigma      float64 `json:"n_sigma,omitempty"`
 	DarkFrames  int     `json:"dark_frames,omitempty"` // of a new pedestal
+	// DiscardedDarks went into a retake that was cancelled or refused, and were not searched.
+	DiscardedDarks int `json:"discarded_darks,omitempty"`
 }
 
 // ClusterSettings returns all that decides the run's clusters, beside its inputs. The device and the batch do not.
@@ -63,7 +67,10 @@ func (r *Run) ClusterSettings() map[string]any {
 }
 
 // ShortName returns the name of the data without its folder, for the title of a picture.
-func (r *Run) ShortName() string { return report.Printable(filepath.Base(r.Name)) }
+func (r *Run) ShortName() string {
+	file := input.FileOf(r.Name)
+	return report.Printable(filepath.Base(file) + r.Name[len(file):])
+}
 
 // Title returns that of a picture of the run's clusters.
 func (r *Run) Title(clusters, frames int) string {
@@ -78,6 +85,25 @@ func CompareMasks(a, b *result.Result) []frame.Warning {
 	return []frame.Warning{report.Warningf("mixed_masks",
 		"%s and %s were made with different masks, so some pixels of the sum lack the frames of one; "+
 			"make both with one mask, or ignore those pixels", a.Path, b.Path)}
+}
+
+// CompareCures warns of two results to be added whose frames were cured in different ways.
+func CompareCures(a, b *result.Result) []frame.Warning {
+	if len(a.Settings) == 0 || len(b.Settings) == 0 {
+		return nil
+	}
+	var flags []string
+	for _, key := range []string{"common_mode", "relock", "negative"} {
+		if !a.Agrees(b, key) {
+			flags = append(flags, "--"+strings.ReplaceAll(key, "_", "-"))
+		}
+	}
+	if flags == nil {
+		return nil
+	}
+	return []frame.Warning{report.Warningf("mixed_cures",
+		"%s and %s differ in %s, so their energies may too; check that both belong in the sum",
+		a.Path, b.Path, strings.Join(flags, " and "))}
 }
 
 // MaskHash depends only on which pixels are masked.

@@ -71,7 +71,9 @@ func stampRun(meta detector.Metadata) (stamp, error) {
 	if meta.Master != "" {
 		files = append(files, meta.Master)
 	}
-	return stampOf(files...)
+	s, err := stampOf(files...)
+	s.Sample += meta.Dataset // a file can hold several runs
+	return s, err
 }
 
 func stampClusters(path string) (stamp, error) {
@@ -86,7 +88,7 @@ func stampInputs(spec *Spec) (map[setting.Name]stamp, error) {
 	stamps := map[setting.Name]stamp{}
 	for name, path := range spec.Reads() {
 		var err error
-		if name == "dark" {
+		if name.Is("dark") {
 			dark := Entry{Run: path}
 			dark.describe(spec.Reading)
 			stamps[name], err = dark.stamp, dark.err

@@ -75,7 +75,7 @@ func (h *Filler) settings() map[string]any {
 func retakesOf(changes []analysis.Change) (retakes []analysis.Change) {
 	for _, c := range changes {
 		c.NSigma = 0
-		if c.DarkFrames > 0 {
+		if c.DarkFrames > 0 || c.DiscardedDarks > 0 {
 			retakes = append(retakes, c)
 		}
 	}
@@ -161,6 +161,7 @@ func (h *Filler) sum() (*result.Result, error) {
 	filled := h.histogram.Load()
 	counts, err := filled.Sum()
 	r := result.Of(PixelSum, counts, values)
+	r.Label = "values"
 	r.Title = fmt.Sprintf("%s: all pixels of %d frames", h.run.ShortName(), filled.Frames())
 	return r, err
 }
