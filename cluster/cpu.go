@@ -16,8 +16,8 @@ const (
 	cpuBandPixels = 8 << 10
 	// narrowBandPixels is fewer, so that a strip of the band stays in the first cache.
 	narrowBandPixels = 5632
-	// An engine needs about cpuStateBytes for a pixel, with two planes of levels. The narrow search adds
-	// the rest.
+	// An engine needs about cpuStateBytes for a pixel, with two planes of levels. The narrow
+	// search adds narrowStateBytes.
 	cpuStateBytes, narrowStateBytes = 77, 19
 	// cpuGrain is the least number of samples that is worth waking a thread for.
 	cpuGrain = 32 << 10
@@ -137,7 +137,8 @@ func (e *cpuEngine) spread(frames, n int, do func(worker, task int)) {
 // suitsCrew reports whether a batch of that many frames is searched in the background. A cure needs
 // all bands to stop at each epoch, and timing needs the search to end within its call.
 func (e *cpuEngine) suitsCrew(frames int) bool {
-	return e.workers > 1 && e.corrector == nil && !e.Timing && frames*e.pixels() >= cpuCrewGrains*e.grain
+	large := frames*e.pixels() >= cpuCrewGrains*e.grain
+	return large && e.workers > 1 && e.corrector == nil && !e.Timing
 }
 
 // origin is the index of pixel (0, 0) in a level plane.

@@ -19,7 +19,9 @@ func vectorKernels(f Format) []cpuKernels {
 	}[f.DType]
 	record := f.RecordSize()
 	gather := func(a *gatherArgs) int { return gatherAVX2(a, spill, record) }
-	avx2 := cpuKernels{"avx2", mark, listAVX2, gather, drainAVX2, foldAVX2, foldNoiseAVX2, cutsAVX2, nil}
+	avx2 := cpuKernels{
+		"avx2", mark, listAVX2, gather, drainAVX2, foldAVX2, foldNoiseAVX2, cutsAVX2, nil,
+	}
 	if f.Size != 3 {
 		return []cpuKernels{avx2}
 	}

@@ -58,7 +58,9 @@ func (e *cpuEngine) newJob() (job, error) {
 			totals: zeroed[int32](&mem, e.tallest*e.stride),
 		}
 		inverse := stage.Ceil(1<<40, e.stride)
-		w.gather = gatherArgs{size: e.Size, cols: e.cols, stride: e.stride, dtype: e.DType, inverse: inverse}
+		w.gather = gatherArgs{
+			size: e.Size, cols: e.cols, stride: e.stride, dtype: e.DType, inverse: inverse,
+		}
 		if e.narrow != nil {
 			w.narrow.inverse = inverse
 			if e.Spectrum {

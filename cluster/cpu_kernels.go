@@ -30,7 +30,9 @@ type cpuKernels struct {
 	narrow *narrowKernels // nil unless the size is 3 and there are vectors
 }
 
-var portableKernels = cpuKernels{"go", markGo, listGo, gatherGo, drainGo, foldGo, foldNoiseGo, cutsGo, nil}
+var portableKernels = cpuKernels{
+	"go", markGo, listGo, gatherGo, drainGo, foldGo, foldNoiseGo, cutsGo, nil,
+}
 
 func fastestKernels(f Format) cpuKernels {
 	all := vectorKernels(f)

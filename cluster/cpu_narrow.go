@@ -71,7 +71,8 @@ type narrowBand struct {
 	// Bases have a row of halo above and below, and lie one pixel to the right of the cuts. An extra
 	// strip comes first, whose lanes are columns −1 and 0 by turns.
 	bases []baseBlock
-	// Each pixel's hits and drained quiet samples, until widen moves them at the end of a lap.
+	// Each pixel's hits and drained quiet samples. They are widened at the end of each lap, so they
+	// count to lapFrames at most.
 	newHits, newQuiet []uint16
 	live              []uint32 // a bit for each pixel that is not ignored
 }
@@ -141,10 +142,11 @@ type narrowArgs struct {
 	// place + index + y·placeSkip.
 	inverse                   int // 2⁴⁰/stride, rounded up
 	rawSkip, place, placeSkip int
-	listed                    []uint32 // the marked pixels
-	totals                    []int32  // empty if they are not wanted
-	windows                   []int32  // with room for each listed pixel, and a word more
-	step                      int      // bytes from a window to the next; 0 needs room for only one, and keeps none
+
+	listed  []uint32 // the marked pixels
+	totals  []int32  // empty if they are not wanted
+	windows []int32  // with room for each listed pixel, and a word more
+	step    int      // bytes from a window to the next; 0 needs room for only one, and keeps none
 }
 
 // saturatedIn counts the values of some windows that do not fit an int16 record.

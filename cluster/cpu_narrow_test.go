@@ -120,7 +120,8 @@ func TestCPUNarrowAtTheCuts(t *testing.T) {
 		})
 		opt := Options{
 			NSigma: 1, Epoch: []int{NoTracking, 4, 11, 64}[r.IntN(4)], DType: cpuDTypes[r.IntN(4)],
-			Spectrum: true, SpectrumRange: [2]float64{-70000, 70000}, GainBits: true, Threads: 1 + r.IntN(4),
+			Spectrum: true, SpectrumRange: [2]float64{-70000, 70000},
+			GainBits: true, Threads: 1 + r.IntN(4),
 		}
 		if r.IntN(2) == 0 {
 			opt.Mask = make([]uint8, rows*cols)

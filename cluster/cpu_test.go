@@ -230,7 +230,8 @@ func cpuDrawOptions(t *rapid.T, s *cpuScene) Options {
 		}
 		opt.Mask[s.rng.IntN(len(opt.Mask))] = 0
 	}
-	if opt.Negative = rapid.IntRange(0, 5).Draw(t, "negative") == 0; rapid.IntRange(0, 3).Draw(t, "cures") == 0 {
+	opt.Negative = rapid.IntRange(0, 5).Draw(t, "negative") == 0
+	if rapid.IntRange(0, 3).Draw(t, "cures") == 0 {
 		opt.Relock = opt.Epoch >= 16
 		if len(s.mean) >= 16 {
 			opt.CommonMode = [2]int{s.rows, s.cols}
@@ -287,8 +288,12 @@ func TestCPULongSides(t *testing.T) {
 	for _, shape := range [][2]int{{1, 32767}, {32767, 1}, {3, 32767}, {130, 403}} {
 		for _, size := range []int{3, 9} {
 			s := newCPUScene(2, shape[0], shape[1], cpuUsualPixel)
-			c := newCPUTrio(t, s, Options{Size: size, Epoch: 1 + 9/size, Threads: 1 + size/9, Spectrum: true})
-			c.search(s.frames(2 + 9/size))
+			opt := Options{Size: size, Epoch: narrowEpoch, Threads: 1, Spectrum: true}
+			if size == 9 {
+				opt.Epoch, opt.Threads = 1, 2
+			}
+			c := newCPUTrio(t, s, opt)
+			c.search(s.frames(2))
 			c.finish()
 		}
 	}

@@ -51,15 +51,15 @@ type Finder struct {
 	slots    []*slot
 
 	timedFrames int
+	lastSettled chan struct{} // of the last batch that the CPU searched in the background
 
-	turn        chan struct{}  // held by the one Views that runs
-	queue       chan func()    // to the goroutine that settles a GPU's batches
-	unsettled   sync.WaitGroup // the steps in the queue, or the CPU's batches in the background
-	lastSettled chan struct{}  // of the last of those batches; guarded by mu
-	readers     sync.WaitGroup // snapshots that still use the engine
-	statsRoom   sync.Pool      // of *statsPlanes
-	monitor     tally
-	broken      atomic.Pointer[error] // a search that failed part-way, after which no result could be trusted
+	turn      chan struct{}  // held by the one Views that runs
+	queue     chan func()    // to the goroutine that settles a GPU's batches
+	unsettled sync.WaitGroup // the steps in the queue, or the CPU's background batches
+	readers   sync.WaitGroup // snapshots that still use the engine
+	statsRoom sync.Pool      // of *statsPlanes
+	monitor   tally
+	broken    atomic.Pointer[error] // a search that failed part-way, after which no result could be trusted
 }
 
 // NewFinder returns an untrained finder for frames of rows×cols pixels. It does not take over dev: close both.

@@ -72,7 +72,8 @@ func loadArgs(name string) args { return args{name, Load(Param("a"), GP64())} }
 
 func (a args) field(name string) Mem {
 	offset := a.name + "_" + name
-	if slices.Contains([]string{"cuts", "bases", "newHits", "newQuiet", "live"}, name) { // an embedded struct's
+	embedded := []string{"cuts", "bases", "newHits", "newQuiet", "live"}
+	if slices.Contains(embedded, name) {
 		offset = a.name + "_narrowBand+narrowBand_" + name
 	}
 	return Mem{Symbol: Symbol{Name: offset}, Base: a.base}

@@ -113,7 +113,7 @@ func (s sifter) subtract(raw Op, bases Mem) VecVirtual {
 	d := s.vector()
 	if s.avx512 {
 		s.move(raw, d)
-		VPTERNLOGQ(U8((0xF0^0xCC)&0xAA), bases.Offset(liveField), s.sign, d) // as the next two
+		VPTERNLOGQ(U8((0xF0^0xCC)&0xAA), bases.Offset(liveField), s.sign, d) // (d ^ sign) & live
 	} else {
 		VPXOR(raw, s.sign, d)
 		VPAND(bases.Offset(liveField), d, d)
@@ -249,7 +249,8 @@ func (s sifter) down() {
 			s.move(centres[i], d)
 			keep(i, middle)
 			far := s.do(VPMAXSW, s.xor(s.minusOne, d), peak)
-			listed = append(listed, s.classify(d, far, total, Mem{Base: s.cuts, Disp: n*cutBytes + part}))
+			cuts := Mem{Base: s.cuts, Disp: n*cutBytes + part}
+			listed = append(listed, s.classify(d, far, total, cuts))
 			return right
 		})
 		s.storeBits(listed, Mem{Base: s.marks})

@@ -72,7 +72,9 @@ func prepare() {
 			for part := 0; part < fieldBytes; part += 32 {
 				levels := func(offset int) VecVirtual { return get(Mem{Base: level}, 2*part+offset) }
 				live := words(func(offset int) VecVirtual { return do(greater, none, levels(offset)) })
-				base := words(func(offset int) VecVirtual { return wholeADU(do(add, levels(offset), bias)) })
+				base := words(func(offset int) VecVirtual {
+					return wholeADU(do(add, levels(offset), bias))
+				})
 				VMOVDQU(do(VPAND, live, base), Mem{Base: bases, Disp: baseField + part})
 				VMOVDQU(live, Mem{Base: bases, Disp: liveField + part})
 			}

@@ -170,3 +170,36 @@ func TestRoofline(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+// Between them the independent finders search each frame once, as finders of their own shares do.
+func TestIndependentFindersShareTheFrames(t *testing.T) {
+	const frames, threads = 90, 3
+	sim := smallSimulator()
+	darks := must(load(t.Context(), device.CPU(), sim.DarkSource(200), 200))
+	data := must(load(t.Context(), device.CPU(), sim.DataSource(frames), frames))
+	want := 0.0
+	for i := range threads {
+		f := must(cluster.NewFinder(device.CPU(), 32, 48, cluster.Options{Reference: true}))
+		if err := f.Train(t.Context(), darks); err != nil {
+			t.Fatal(err)
+		}
+		share := must(data.Slice(i*frames/threads, (i+1)*frames/threads))
+		must(f.Find(t.Context(), share))
+		want += float64(must(countClusters(t.Context(), f, share))) / frames
+	}
+	setup := Setup{Device: device.CPU(), Dir: t.TempDir(), Out: io.Discard}
+	if err := Finder(t.Context(), setup, FinderOptions{
+		Input: Input{sim.DarkSource(200), sim.DataSource(frames), frames}, Batch: 20, Repeats: 1,
+		DType: frame.Int32, Sizes: []int{3}, Streams: []int{1}, Threads: []int{1, threads},
+		Paths: []string{"cpu"}, Independent: true,
+	}); err != nil {
+		t.Fatal(err)
+	}
+	rows := readTable(t, filepath.Join(setup.Dir, "throughput.csv"))
+	if len(rows) != 3 || rows[2]["path"] != independentPath {
+		t.Fatalf("want two rows of cpu and one of independent finders, got %v", rows)
+	}
+	if got := must(strconv.ParseFloat(rows[2]["clusters_per_frame"], 64)); math.Abs(got-want) > 1e-4 {
+		t.Errorf("%v clusters a frame, want %v", got, want)
+	}
+}

@@ -173,7 +173,7 @@ func newBenchFinderCommand() *cobra.Command {
 	fs.Var(search.RecordType(&opt.DType), "dtype", "type of the values in a record")
 	fs.Var(setting.Int(&opt.Batch, 1, math.MaxInt32), "batch", "frames in each call")
 	fs.StringVar((*string)(&opt.CommonMode), "common-mode", "", "correct the common mode of these blocks: `"+steady.ShapeForm+"`")
-	fs.BoolVar(&opt.Independent, "independent", false, "time as many finders of one thread beside each thread count")
+	fs.BoolVar(&opt.Independent, "independent", false, "also time N finders of one thread")
 	fs.BoolVar(&opt.Relock, "relock", false, "re-seat pixels whose pedestal has jumped")
 	fs.Var(setting.Int(&opt.Chunk, 1, math.MaxInt32), "chunk", "frames in the chunks into which a call is cut (default the finder's)")
 	fs.Var(setting.Int(&opt.Repeats, 1, 1000), "repeats", "timed passes, after one that is not")
