@@ -54,6 +54,9 @@ type cpuEngine struct {
 	level  *levelPlane // of the open epoch
 	nSigma float64     // that t and u were made for; 0 if they are stale
 
+	undrained bool        // frames have been searched since drainAll
+	drainers  []cpuWorker // its scratch
+
 	mean, variance []float64
 	t, u           []int32
 	packed         []uint32
@@ -81,6 +84,7 @@ func newCPU(c *config, kernels cpuKernels) (engine, error) {
 	e.cutBands()
 	e.mostDoubts = e.tallest * e.cols / 16
 	e.crew = parallel.NewCrew(e.workers, len(e.bands))
+	e.drainers = make([]cpuWorker, e.workers)
 
 	var mem cpuMemory
 	n := c.rows * e.stride
@@ -213,13 +217,14 @@ func (e *cpuEngine) restart(mean, variance []float64, p *monitor.Probes) error {
 
 // drainAll brings all planes up to date. It needs the crew to have finished.
 func (e *cpuEngine) drainAll() {
-	e.spread(1, len(e.bands), func(_, band int) {
-		b := &e.bands[band]
-		if b.pending > 0 {
-			var w cpuWorker
-			e.aim(&w, b, e.level, e.level)
-			e.drain(&w, b)
-		}
+	if !e.undrained {
+		return
+	}
+	e.undrained = false
+	e.spread(1, len(e.bands), func(worker, band int) {
+		w, b := &e.drainers[worker], &e.bands[band]
+		e.aim(w, b, e.level, e.level)
+		e.drain(w, b)
 		e.widen(b)
 	})
 }

@@ -169,7 +169,7 @@ func (j *cpuJob) search(frames frame.Array, spans []track.Span, nSigma float64) 
 func (j *cpuJob) addStep(span track.Span, nSigma float64) func(worker, band int) {
 	e := j.e
 	step := cpuStep{Span: span, level: e.level, nSigma: nSigma, recut: nSigma != e.nSigma}
-	e.nSigma = nSigma
+	e.nSigma, e.undrained = nSigma, true
 	e.level.users++
 	for i := span.From; i < span.To; i++ {
 		j.levels[i] = e.level
