@@ -1,6 +1,7 @@
 VENV := .venv/bin/python
 
-.PHONY: build library test venv tools lint check-race check-generated check-cross check-release record-release gpu-tests bench-aare clean
+.PHONY: build library test test-torch venv tools lint check-race check-generated check-cross
+.PHONY: check-release record-release gpu-tests bench-aare clean
 
 # build/photonflow
 build:
@@ -14,6 +15,12 @@ library:
 test: build library venv
 	PHOTONFLOW_REQUIRE_HDF5=1 go test ./...
 	PHOTONFLOW="$(CURDIR)/build/photonflow" $(VENV) -m pytest
+
+# The tests of PyTorch's tensors on the host, in a Python of their own.
+test-torch: build library
+	@scripts/tools.sh torch
+	PHOTONFLOW="$(CURDIR)/build/photonflow" PHOTONFLOW_REQUIRE_TORCH=1 \
+		.tools/torch/bin/python -m pytest tests/test_py_torch.py
 
 venv:
 	@scripts/venv.sh
@@ -57,6 +64,7 @@ gpu-tests:
 bench-aare: build library venv
 	PYTHONPATH=python $(VENV) benchmarks/against_aare.py
 	PYTHONPATH=python $(VENV) benchmarks/whole_job.py
+	PYTHONPATH=python $(VENV) benchmarks/conversion.py
 
 clean:
 	rm -rf build python/photonflow/libphotonflow.*

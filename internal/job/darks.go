@@ -26,6 +26,7 @@ type darks struct {
 
 	runs  *darkRuns        // nil if there are none
 	saved calfile.Pedestal // as it was loaded, if there is one
+	early *training        // on those, if it is under way
 	codes source.GainCodes // of the dark runs' frames
 
 	given                          frame.Info    // the frames that fit was last called for
@@ -252,6 +253,11 @@ func (d *darks) pin(p *pedestal.Pedestal) error {
 			return err
 		}
 		if err := p.SetMask(d.fitted.Mask); err != nil {
+			return err
+		}
+	}
+	if d.spec.allGains() && d.trained && d.pedestal != nil && d.pedestal != p {
+		if err := p.KeepGainsOf(d.pedestal); err != nil {
 			return err
 		}
 	}
