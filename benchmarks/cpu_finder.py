@@ -49,9 +49,7 @@ def bench(folder: str, command: Path, *flags: object, godebug: str = "") -> dict
 
 def aare_rate(aare: Any, darks: Frames, data: Frames, threads: int) -> float:
     """Frames a second in the better of two passes, after one that warms up."""
-    finder = aare.ClusterFinderMT(
-        darks.shape[1:], n_threads=threads, capacity=3000, min_pedestal_samples=len(darks)
-    )
+    finder = aare.ClusterFinderMT(darks.shape[1:], n_threads=threads, capacity=3000, min_pedestal_samples=len(darks))
     collector = aare.ClusterCollector(finder)
     for dark in darks:
         finder.push_pedestal_frame(dark)
@@ -96,9 +94,7 @@ def measure(folder: str, args: argparse.Namespace) -> dict[str, list[float]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--release", type=Path, required=True, help="the earlier build's command")
     parser.add_argument("--photonflow", type=Path, default=Path("build/photonflow"))
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="default all cores")
