@@ -28,14 +28,12 @@ type WriterOptions struct {
 	Exposure, Period time.Duration
 	// Force lets Commit replace a run of the same name. Without it, Create fails with fs.ErrExist.
 	Force bool
-	// ForcedGain returns 1 or 2 if JUNGFRAU took the frame of that index in forced G1 or G2, and
-	// else 0. The frame's header records it. Nil is 0 for every frame.
-	ForcedGain func(index int) int
 }
 
 // Writer writes frames as slsReceiver does, with a JSON master of version 7.2. The files are called NAME.partial
 // until Commit, which renames the master last.
 type Writer struct {
+	forced func(index int) int
 	name   runName
 	opt    WriterOptions
 	master master
@@ -136,6 +134,10 @@ func (w *Writer) nextFiles() error {
 	return err
 }
 
+// ForceGains has the headers of JUNGFRAU's frames record a forced gain. For the frame of each
+// index, stage returns 1 or 2 for G1 or G2, and otherwise 0.
+func (w *Writer) ForceGains(stage func(index int) int) { w.forced = stage }
+
 // Write adds uint16 frames in host memory, whose numbers must rise.
 func (w *Writer) Write(s frame.Stack) error {
 	if w.err != nil {
@@ -173,8 +175,8 @@ func (w *Writer) writeFrame(pixels []byte, number uint64, head []byte) error {
 	h := header{number: number, packets: uint32(w.layout.packets), kind: typeMoench, version: headerVersion}
 	if w.opt.Detector == Jungfrau {
 		h.kind, h.state = typeJungfrau, 15<<8 // the usual storage cell
-		if w.opt.ForcedGain != nil {
-			h.force(w.opt.ForcedGain(w.frames))
+		if w.forced != nil {
+			h.force(w.forced(w.frames))
 		}
 	}
 	const tick = 100 * time.Nanosecond

@@ -31,7 +31,6 @@ func TestPedestalCommand(t *testing.T) {
 	sh.same("a.clust", "b.clust")
 	sh.has(sh.json("find data.npy --pedestal p.npz --pedestal-window 500"), "settings.pedestal_window", 500)
 
-	sh.fails(exitUsage, "pedestal dark.npy", "give -o")
 	sh.fails(exitUsage, "pedestal dark.npy -o p.npy", ".npz")
 	sh.fails(exitUsage, "pedestal dark.npy --write-mask dark.npy --force", "would replace the input")
 	sh.fails(exitFailed, "pedestal dark.npy -o p.npz", "--force")

@@ -204,7 +204,7 @@ func (spec Spec) createRun(dir, name string, forced func(index int) int) (runWri
 	}
 	path := filepath.Join(dir, name+"_master_0.json")
 	w, err := detector.Create(path, detector.WriterOptions{
-		Detector: spec.Detector, Rows: spec.Rows, Cols: spec.Cols, Force: spec.Force, ForcedGain: forced,
+		Detector: spec.Detector, Rows: spec.Rows, Cols: spec.Cols, Force: spec.Force,
 	})
 	if errors.Is(err, fs.ErrExist) {
 		err = fmt.Errorf("%w; --force replaces it", err)
@@ -212,6 +212,7 @@ func (spec Spec) createRun(dir, name string, forced func(index int) int) (runWri
 	if err != nil {
 		return runWriter{}, err
 	}
+	w.ForceGains(forced)
 	return runWriter{path, w.Write, w.Commit, func() { _ = w.Close() }}, nil
 }
 
