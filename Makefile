@@ -1,13 +1,24 @@
 VENV := .venv/bin/python
 
+# The commit, for --version and __version__. A source archive has no .git, and brings the file.
+COMMIT_FILE := python/photonflow/commit.txt
+$(COMMIT_FILE): always
+	@if [ -e .git ]; then \
+		git describe --always --abbrev=12 --dirty=.dirty --exclude='*' | sed 's/^/g/' >$@; \
+	else touch $@; fi
+
+.DEFAULT_GOAL := build
+.PHONY: always
 .PHONY: build library test venv tools lint check-race check-generated check-cross check-release record-release gpu-tests bench-aare clean
 
 # build/photonflow
-build:
-	CGO_ENABLED=0 go build -trimpath -o build/photonflow ./cmd/photonflow
+build: $(COMMIT_FILE)
+	CGO_ENABLED=0 go build -trimpath -o build/photonflow \
+		-ldflags="-X github.com/photonflow/photonflow/internal/cli.commit=$$(cat $(COMMIT_FILE))" \
+		./cmd/photonflow
 
 # The Python package's library, in python/photonflow/. It alone needs a C compiler.
-library:
+library: $(COMMIT_FILE)
 	CGO_ENABLED=1 go build -trimpath -buildmode=c-shared -o python/photonflow/libphotonflow.so ./internal/capi/lib
 
 # The Go tests, then those of the command and the Python package. Tests that need a GPU are skipped without one.
@@ -52,6 +63,11 @@ record-release: venv
 # build/gpu/, which runs on a GPU host without Go: copy it there and start its run.sh.
 gpu-tests:
 	scripts/gpu-tests.sh build/gpu
+
+# The tutorials' notebooks, printed outputs and pictures, from their pages.
+.PHONY: tutorials
+tutorials: build library venv
+	PYTHONPATH=python $(VENV) scripts/tutorials.py
 
 # The CPU paths beside aare, in one run.
 bench-aare: build library venv

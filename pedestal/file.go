@@ -1,9 +1,11 @@
 package pedestal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"slices"
 
@@ -19,6 +21,15 @@ const plainVersion, formatVersion = 1, 2
 // int64 scalars format_version, frames, window, padded_frames, forced_gain_frames and tail_pixels; and the float64
 // scalar common_mode. The last four are as in Stats. docs/outputs.md lists the arrays that only some pedestals have.
 func (p *Pedestal) Save(w io.Writer) error {
+	arrays, err := p.Archive()
+	if err != nil {
+		return err
+	}
+	return npy.WriteZip(w, arrays)
+}
+
+// Archive returns the arrays that Save writes, by name. They may share the pedestal's memory.
+func (p *Pedestal) Archive() (map[string]frame.Array, error) {
 	p = p.settled()
 	f := p.findings()
 	arrays := map[string]frame.Array{
@@ -58,16 +69,13 @@ func (p *Pedestal) Save(w io.Writer) error {
 	for name, get := range getters {
 		values, err := get()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if arrays[name], err = frame.Of(values, p.rows, p.cols); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	if err := p.saveGains(arrays); err != nil {
-		return err
-	}
-	return npy.WriteZip(w, arrays)
+	return arrays, p.saveGains(arrays)
 }
 
 // Load reads what Save wrote, and gives the same warnings. It also reads any .npz archive with an array mean and
@@ -81,29 +89,43 @@ func Load(path string, opt Options) (*Pedestal, error) {
 	if err != nil {
 		return nil, prefix(err)
 	}
-	if opt.Detector == "" {
-		opt.Detector = readName(path, "detector")
+	// A user's own archive may have anything under these keys, which is no error.
+	for _, key := range []string{"detector", "gain_setting", "common_mode_shape"} {
+		if named, err := npy.ReadZip(path, key); err == nil {
+			maps.Copy(arrays, named)
+		}
 	}
-	if opt.GainSetting == "" {
-		opt.GainSetting = readName(path, "gain_setting")
-	}
-	p, err := (&archive{arrays: arrays}).pedestal(opt)
+	p, err := fromArchive(arrays, opt)
 	if err != nil {
 		return nil, fmt.Errorf("pedestal: %s: %w", path, err)
 	}
-	if shape := readName(path, "common_mode_shape"); steady.Shape(shape).Check() == nil {
+	return p, nil
+}
+
+// FromArchive is Load for arrays on the host, such as those of Archive. The pedestal may share
+// their memory.
+func FromArchive(arrays map[string]frame.Array, opt Options) (*Pedestal, error) {
+	p, err := fromArchive(arrays, opt)
+	return p, prefix(err)
+}
+
+func fromArchive(arrays map[string]frame.Array, opt Options) (*Pedestal, error) {
+	opt.Detector = cmp.Or(opt.Detector, nameIn(arrays["detector"]))
+	opt.GainSetting = cmp.Or(opt.GainSetting, nameIn(arrays["gain_setting"]))
+	p, err := (&archive{arrays: arrays}).pedestal(opt)
+	if err != nil {
+		return nil, err
+	}
+	if shape := nameIn(arrays["common_mode_shape"]); steady.Shape(shape).Check() == nil {
 		p.prior.shape = shape
 	}
 	return p, nil
 }
 
-// readName returns "" unless the archive has a name as Save writes it. A user's own archive may have anything else
-// under that key, which is no error.
-func readName(path, key string) string {
+// nameIn returns "" unless the array is a name as Save writes it.
+func nameIn(letters frame.Array) string {
 	const longest = 64
-	arrays, err := npy.ReadZip(path, key)
-	letters := arrays[key]
-	if err != nil || letters.DType() != frame.Uint8 || len(letters.Shape()) != 1 || letters.Size() > longest {
+	if letters.DType() != frame.Uint8 || len(letters.Shape()) != 1 || letters.Size() > longest {
 		return ""
 	}
 	return string(letters.Bytes())

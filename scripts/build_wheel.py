@@ -1,4 +1,4 @@
-"""Hatchling's build hook: compiles the Go library and the command into the wheel."""
+"""Hatchling's build hook: notes the commit, and compiles the library and the command."""
 
 import os
 import shlex
@@ -15,6 +15,19 @@ LIBRARY, COMMAND = (
     ("photonflow.dll", "photonflow.exe") if sys.platform == "win32" else ("libphotonflow.so", "photonflow")
 )
 
+COMMIT_FILE = "python/photonflow/commit.txt"
+
+
+def note_commit(root: Path) -> str:
+    """Write the commit's file as the Makefile does, and return its text. An sdist brings it."""
+    file = root / COMMIT_FILE
+    if (root / ".git").exists() and shutil.which("git"):
+        describe = ["git", "describe", "--always", "--abbrev=12", "--dirty=.dirty", "--exclude=*"]
+        done = subprocess.run(describe, cwd=root, stdout=subprocess.PIPE, text=True)
+        file.write_text("" if done.returncode else f"g{done.stdout}")
+    file.touch()
+    return file.read_text().strip()
+
 
 def check_tools() -> None:
     def missing(what: str) -> SystemExit:
@@ -30,15 +43,19 @@ def check_tools() -> None:
 
 class GoBuild(BuildHookInterface):  # type: ignore[type-arg]  # its parameters differ between versions
     def go_build(self, package: str, output: Path, *flags: str, cgo: bool) -> None:
-        release = f"github.com/photonflow/photonflow/internal/cli.release={self.metadata.version}"
-        command = ["go", "build", "-trimpath", "-buildvcs=false", f"-ldflags=-s -w -X {release}", *flags]
+        commit = f"github.com/photonflow/photonflow/internal/cli.commit={self.commit}"
+        command = ["go", "build", "-trimpath", "-buildvcs=false", f"-ldflags=-s -w -X {commit}", *flags]
         environment = {**os.environ, "CGO_ENABLED": str(int(cgo))}
         if subprocess.run([*command, "-o", output, package], cwd=self.root, env=environment).returncode:
             raise SystemExit(f"Go could not build {package}; its message is above.")
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        check_tools()
         root, editable = Path(self.root), version == "editable"
+        self.commit = note_commit(root)
+        build_data["artifacts"].append(f"/{COMMIT_FILE}")  # which git ignores
+        if self.target_name != "wheel":
+            return
+        check_tools()
         # An editable install runs from the checkout, and finds the two where `make` leaves them.
         library = root / ("python/photonflow" if editable else "build/wheel") / LIBRARY
         command = root / ("build" if editable else "build/wheel") / COMMAND

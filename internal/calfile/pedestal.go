@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/frame"
@@ -24,8 +25,23 @@ type Pedestal struct {
 	Noiseless bool
 }
 
+// membersOf returns the arrays that stand in for those of the .npz file of that name.
+func membersOf(name string, inMemory Arrays) map[string]frame.Array {
+	members := map[string]frame.Array{}
+	for key, array := range inMemory {
+		if member, found := strings.CutPrefix(key, name+"/"); found {
+			members[member] = array
+		}
+	}
+	return members
+}
+
 // ReadPedestal reads photonflow's .npz file, SwissFEL's .h5 file, or an array of the means alone.
 func ReadPedestal(name string, inMemory Arrays, opt pedestal.Options) (p Pedestal, err error) {
+	if members := membersOf(name, inMemory); len(members) > 0 {
+		p.Pedestal, err = pedestal.FromArchive(members, opt)
+		return p, err
+	}
 	means, found := inMemory[name]
 	switch extension := setting.Extension(name); {
 	case found:

@@ -1,6 +1,7 @@
 package capi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis"
-	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/fault"
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/report"
@@ -44,6 +44,7 @@ type running struct {
 type outcome struct {
 	summary any
 	results []*result.Result
+	lines   report.Lines // the summary for people
 }
 
 // news is what has happened since the last poll.
@@ -59,9 +60,11 @@ type news struct {
 
 // startArgs are the arguments of job.start. Each of its arrays stands in for the file whose name is the array's.
 type startArgs struct {
-	Task     string            // a key of tasks
-	Lent     map[string][3]int // the shapes of the runs that Python has, by the names that stand for them
-	Clusters bool              // pass the records of the clusters to Python, or the converted frames
+	Task     string                   // a key of tasks
+	Lent     map[string][3]int        // the shapes of the runs that Python has, by the names that stand for them
+	Types    map[string]frame.DType   // of those that are not uint16
+	Parts    map[string]result.Record // the results to merge, whose values are the arrays of those names
+	Clusters bool                     // pass the records of the clusters to Python, or the converted frames
 	taskArgs
 }
 
@@ -77,14 +80,21 @@ func startJob(r request, a startArgs) (any, error) {
 		Sources:    source.Opener{}, Arrays: map[string]frame.Array{},
 	}
 	for name, shape := range a.Lent {
-		hooks.Sources[name] = source.InMemory(name, shape, j.fetcher(name))
+		hooks.Sources[name] = source.InMemory(name, cmp.Or(a.Types[name], frame.Uint16), shape, j.fetcher(name))
 	}
 	for name, lent := range r.arrays {
+		if _, isPart := a.Parts[name]; isPart {
+			continue
+		}
 		image, err := lent.To(device.CPU()) // the job outlasts this call
 		if err != nil {
 			return nil, err
 		}
 		hooks.Arrays[name] = image
+	}
+	giveBack, err := borrowParts(&hooks, a.Parts, r.arrays)
+	if err != nil {
+		return nil, err
 	}
 	if a.Clusters {
 		hooks.OnClusters, hooks.Records = j.keepClusters, analysis.HostRecords
@@ -94,6 +104,7 @@ func startJob(r request, a startArgs) (any, error) {
 	j.cancel = cancel
 	go func() {
 		defer close(j.done)
+		defer giveBack()
 		j.err = fault.Catch(func() (err error) {
 			j.outcome, err = work(ctx, a.taskArgs, hooks)
 			return err
@@ -205,35 +216,8 @@ func (j *running) result(ctx context.Context) (any, error) {
 	numbers, errNumbers := giveSlice(j.numbers)
 	counts, errCounts := giveSlice(j.counts)
 	reply := map[string]any{"summary": j.outcome.summary, "results": results, "numbers": numbers, "counts": counts}
+	reply["lines"] = j.outcome.lines
 	return reply, errors.Join(errNumbers, errCounts)
-}
-
-func giveResult(r *result.Result) (_ any, err error) {
-	arrays := map[string]frame.Array{}
-	if r.Kind.Archive != nil {
-		arrays, err = r.Kind.Archive(r)
-	} else {
-		arrays["values"], err = r.Array()
-	}
-	if err != nil {
-		return nil, err
-	}
-	axes := make([]any, len(r.Axes))
-	for i, a := range r.Axes {
-		axes[i] = map[string]any{"label": a.Label, "unit": a.Unit, "bins": a.Bins, "lo": a.Lo, "hi": a.Hi}
-	}
-	given := map[string]any{}
-	for name, array := range arrays {
-		given[name] = give(array)
-	}
-	described := map[string]any{"arrays": given, "axes": axes, "below": r.Below, "above": r.Above, "windows": r.Windows, "settings": r.Settings}
-	described["label"] = r.Label
-	if len(r.Axes) == 1 {
-		if main := search.MainLine(r); main != nil {
-			described["line"] = [2]float64{main.Position, main.FWHM}
-		}
-	}
-	return described, nil
 }
 
 func init() {

@@ -4,11 +4,13 @@ import (
 	"context"
 	"slices"
 
+	"github.com/photonflow/photonflow/internal/analysis/search"
 	"github.com/photonflow/photonflow/internal/flat"
 	"github.com/photonflow/photonflow/internal/job"
 	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/scan"
 	"github.com/photonflow/photonflow/internal/setting"
+	"github.com/photonflow/photonflow/internal/source"
 )
 
 // taskArgs say what a task is to do. Each task takes those that it needs.
@@ -24,10 +26,16 @@ type jobTask func(context.Context, taskArgs, job.Hooks) (outcome, error)
 
 // tasks are the jobs that Python can start.
 var tasks = map[string]jobTask{
-	"find":      runnerTask(job.NewFind),
-	"correct":   runnerTask(job.NewCorrect),
-	"calibrate": flatTask((*flat.Spec).CalibrateSettings, flat.Calibrate),
-	"eta":       flatTask((*flat.Spec).EtaSettings, flat.Eta),
+	"find":          runnerTask(job.NewFind, wantPedestal),
+	"correct":       runnerTask(job.NewCorrect, nil),
+	"hist":          histTask,
+	"pedestal":      pedestalTask,
+	"pedestal.save": savePedestalTask,
+	"merge":         mergeTask,
+	"info":          infoTask,
+	"convert":       convertTask,
+	"calibrate":     flatTask((*flat.Spec).CalibrateSettings, flat.Calibrate),
+	"eta":           flatTask((*flat.Spec).EtaSettings, flat.Eta),
 	"scan": scanTask(func(ctx context.Context, spec *scan.Spec, a taskArgs, hooks job.Hooks) (outcome, error) {
 		return scanned(scan.Run(ctx, spec, a.Data, a.Folder, hooks))
 	}),
@@ -44,16 +52,29 @@ var tasks = map[string]jobTask{
 	}),
 }
 
-// runnerTask does a job on one run, and keeps its small results.
-func runnerTask(newSpec func() *job.Spec) jobTask {
+// runnerTask does a job on one run, and keeps its small results. want, which may be nil, can ask
+// for others once the settings are known.
+func runnerTask(newSpec func() *job.Spec, want func(spec *job.Spec, data string)) jobTask {
 	return func(ctx context.Context, a taskArgs, hooks job.Hooks) (outcome, error) {
 		spec := newSpec()
 		spec.Keep = true
 		if err := append(spec.OutputSettings(), spec.Settings()...).Fill(a.Settings); err != nil {
 			return outcome{}, err
 		}
+		if want != nil {
+			want(spec, a.Data[0])
+		}
 		summary, results, err := job.Do(ctx, spec, a.Data[0], hooks)
-		return outcome{summary, results}, err
+		if err != nil {
+			return outcome{}, err
+		}
+		return outcome{summary, results, summary.Lines()}, nil
+	}
+}
+
+func wantPedestal(spec *job.Spec, data string) {
+	if !source.HoldsClusters(data) {
+		spec.Wanted = []*result.Kind{search.Pedestal}
 	}
 }
 
@@ -67,7 +88,7 @@ func flatTask(settings func(*flat.Spec) setting.List, do func(context.Context, *
 		if err != nil {
 			return outcome{}, err
 		}
-		done := outcome{summary: summary}
+		done := outcome{summary: summary, lines: summary.Lines()}
 		for kind, r := range summary.Results {
 			if r.Kind == kind { // and not a picture of it
 				done.results = append(done.results, r)
@@ -94,5 +115,5 @@ func scanned(summary *scan.Summary, err error) (outcome, error) {
 		return outcome{}, err
 	}
 	small := slices.DeleteFunc(slices.Clone(summary.Sums), func(r *result.Result) bool { return !r.Kind.Small })
-	return outcome{summary, small}, nil
+	return outcome{summary, small, summary.Lines()}, nil
 }

@@ -31,12 +31,21 @@ func TestPedestalCommand(t *testing.T) {
 	sh.same("a.clust", "b.clust")
 	sh.has(sh.json("find data.npy --pedestal p.npz --pedestal-window 500"), "settings.pedestal_window", 500)
 
-	sh.fails(exitUsage, "pedestal dark.npy", "give -o")
 	sh.fails(exitUsage, "pedestal dark.npy -o p.npy", ".npz")
 	sh.fails(exitUsage, "pedestal dark.npy --write-mask dark.npy --force", "would replace the input")
 	sh.fails(exitFailed, "pedestal dark.npy -o p.npz", "--force")
 	sh.fails(exitFailed, "pedestal dark.npy -o q.npz --frames 1", "at least 2")
 	sh.ok("pedestal dark.npy -o p.npz --force")
+}
+
+func TestPedestalWithNoOutputOnlyChecks(t *testing.T) {
+	sh := newShell(t)
+	before := sh.list("*")
+	sh.has(sh.json("pedestal dark.npy"), "frames", 200, "outputs", []int{})
+	sh.json("pedestal dark.npy --frames 50", "few_darks")
+	if after := sh.list("*"); after != before {
+		t.Errorf("the folder had %s, and now has %s", before, after)
+	}
 }
 
 func TestInfoCommand(t *testing.T) {

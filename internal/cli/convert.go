@@ -24,7 +24,7 @@ func newConvertCommand() *cobra.Command {
 			}
 			return cmp.Or(c.report(s, s.Lines(), s.Warnings), err)
 		})
-	mask := setting.New("write_mask", outputsValue(&spec.Masks, "M.npy", ".npy"), "write the pixels that were not read out, for --mask")
-	addSettings(cmd, setting.List{mask, job.ForceSetting(&spec.Force)}, reading.Settings().Without("detector"), computing.Settings().Only("threads"))
+	addSettings(cmd, setting.List{spec.MaskSetting(), job.ForceSetting(&spec.Force)},
+		reading.Settings().Without("detector"), computing.Settings().Only("threads"))
 	return cmd
 }

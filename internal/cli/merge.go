@@ -17,7 +17,7 @@ func newMergeCommand() *cobra.Command {
 		case len(inputs) == 0:
 			return setting.Usagef("IN is missing")
 		}
-		merged, err := job.Merge(cmd.Context(), inputs, outputs[0], force)
+		merged, err := job.Merge(cmd.Context(), inputs, outputs[0], force, job.Hooks{})
 		if err != nil {
 			return err
 		}

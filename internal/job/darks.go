@@ -49,7 +49,7 @@ func (d *darks) open(ctx context.Context) (err error) {
 		opt := pedestal.Options{Window: spec.Window, Threads: spec.Threads}
 		d.saved, err = calfile.ReadPedestal(spec.Pedestal, d.hooks.Arrays, opt)
 		if err == nil && d.saved.Noiseless && spec.Correction == nil {
-			return fmt.Errorf("%s has only means, and %s needs the noise too; give a file that photonflow pedestal has written",
+			return fmt.Errorf("%s has only means, and %s needs the noise too; give a pedestal that photonflow has made, or a .npz with mean and noise",
 				spec.Pedestal, spec.Name())
 		}
 	}

@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/photonflow/photonflow/frame"
@@ -98,6 +99,11 @@ func (run *Run) write(s *Summary) error {
 			made, err := a.Result(kind)
 			if err != nil {
 				return err
+			}
+			if kind.Saturates && slices.Contains(r.spec.Wanted, kind) { // it outlasts its analysis
+				if err := made.Load(); err != nil {
+					return err
+				}
 			}
 			run.files.results[kind] = made
 			kinds = append(kinds, kind)

@@ -10,6 +10,7 @@ import (
 	"github.com/photonflow/photonflow/internal/analysis"
 	"github.com/photonflow/photonflow/internal/npy"
 	"github.com/photonflow/photonflow/internal/report"
+	"github.com/photonflow/photonflow/internal/result"
 	"github.com/photonflow/photonflow/internal/source"
 	"github.com/photonflow/photonflow/pedestal"
 )
@@ -24,6 +25,7 @@ type Hooks struct {
 	Sources   source.Opener
 	Arrays    map[string]frame.Array // on the host; those of an archive are named FILE/ARRAY
 	Pedestals map[string]*pedestal.Pedestal
+	Parts     map[string]*result.Result // for Merge
 
 	// OnClusters gets each batch after the analyses have had it, and must not keep it. Records says where it reads
 	// the records. With analysis.Nothing it has only their counts.

@@ -27,20 +27,44 @@ type Merged struct {
 	Sum *result.Result `json:"-"`
 }
 
-// Merge adds stored results of one kind, and writes the sum in their format.
-func Merge(ctx context.Context, inputs []string, to string, force bool) (*Merged, error) {
-	if err := checkMerge(inputs, to); err != nil {
+// AllKinds returns the results that any job can give.
+func AllKinds() []*result.Kind { return append(NewFind().Kinds(), NewCorrect().Kinds()...) }
+
+// Merge adds results of one kind, and writes the sum in their format. If to is empty, the sum
+// stays in memory.
+func Merge(
+	ctx context.Context, inputs []string, to string, force bool, hooks Hooks,
+) (*Merged, error) {
+	inMemory := func(name string) bool { return hooks.Parts[name] != nil }
+	if err := checkMerge(slices.DeleteFunc(slices.Clone(inputs), inMemory), to); err != nil {
 		return nil, err
 	}
-	sum, err := addFiles(ctx, inputs)
+	sum, err := addParts(ctx, inputs, hooks.Parts)
 	if err != nil {
 		return nil, err
 	}
-	total := sum.Result(ctx)
+	total, names := sum.Result(ctx), []string{}
+	if to == "" {
+		err = total.Load()
+	} else {
+		names, err = writeSum(total, to, force)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Merged{
+		Kind: total.Kind.Name, Finished: !total.Unfinished, Inputs: inputs, Outputs: names,
+		Warnings: total.Warnings, Sum: total,
+	}, nil
+}
+
+// writeSum returns the names of the files that it has written.
+func writeSum(total *result.Result, to string, force bool) ([]string, error) {
 	kind := total.Kind
 	if kind.Formats[setting.Extension(to)] == nil || result.IsPicture(to) {
 		formats := slices.DeleteFunc(kind.Extensions(), result.IsPicture)
-		return nil, fmt.Errorf("%s is %s, so the name of the output %s must end in %s", inputs[0], kind.One(), to, strings.Join(formats, " or "))
+		return nil, fmt.Errorf("%s is %s, so the name of the output %s must end in %s",
+			total.Merged[0], kind.One(), to, strings.Join(formats, " or "))
 	}
 	var files Files
 	defer files.Abort()
@@ -51,24 +75,31 @@ func Merge(ctx context.Context, inputs []string, to string, force bool) (*Merged
 	if err != nil {
 		return nil, err
 	}
-	if _, inMemory := total.Values.(result.Memory); !inMemory { // reading it again must not add all the parts again
+	// Reading it again must not add all the parts again.
+	if _, inMemory := total.Values.(result.Memory); !inMemory {
 		written, err := result.Open(to, []*result.Kind{kind})
 		if err != nil {
 			return nil, err
 		}
 		total.Values = written.Values
 	}
-	return &Merged{Kind: kind.Name, Finished: !total.Unfinished, Inputs: inputs, Outputs: names, Warnings: total.Warnings, Sum: total}, nil
+	return names, nil
 }
 
-// addFiles opens a few files at once, since parsing a spectrum takes longer than adding it.
-func addFiles(ctx context.Context, inputs []string) (*result.Sum, error) {
+// addParts opens a few files at once, since parsing a spectrum takes longer than adding it.
+func addParts(
+	ctx context.Context, inputs []string, inMemory map[string]*result.Result,
+) (*result.Sum, error) {
 	const atOnce = 16
-	kinds, sum := append(NewFind().Kinds(), NewCorrect().Kinds()...), new(result.Sum)
+	kinds, sum := AllKinds(), new(result.Sum)
 	for paths := range slices.Chunk(inputs, atOnce) {
 		var parts [atOnce]*result.Result
 		var errs [atOnce]error
-		parallel.For(0, len(paths), func(_, i int) { parts[i], errs[i] = result.Open(paths[i], kinds) })
+		parallel.For(0, len(paths), func(_, i int) {
+			if parts[i] = inMemory[paths[i]]; parts[i] == nil {
+				parts[i], errs[i] = result.Open(paths[i], kinds)
+			}
+		})
 		for i := range paths {
 			if err := cmp.Or(ctx.Err(), errs[i]); err != nil {
 				return nil, err
@@ -81,6 +112,7 @@ func addFiles(ctx context.Context, inputs []string) (*result.Sum, error) {
 	return sum, nil
 }
 
+// checkMerge takes the inputs that are files.
 func checkMerge(inputs []string, to string) error {
 	// Only files of one size and time can be the same, which spares comparing each with all.
 	seen := map[[2]int64][]string{}

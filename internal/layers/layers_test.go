@@ -1,4 +1,5 @@
-// Package layers_test holds the imports to the table in docs/architecture.md.
+// Package layers_test holds the source to the docs: its imports to the table in architecture.md,
+// and its warnings to troubleshooting.md.
 package layers_test
 
 import (

@@ -105,6 +105,7 @@ func (s *Sum) check(r *Result) error {
 		}
 	}
 	lastA, lastR := a.Axes[len(a.Axes)-1], r.Axes[len(r.Axes)-1]
+	lastR.Name, lastR.Label = lastA.Name, lastA.Label // which only describe it
 	switch {
 	case lastA.DType != 0 && lastA != lastR:
 		return fmt.Errorf("different axes: %s has %v, and %s has %v", a.Path, lastA, r.Path, lastR)

@@ -22,6 +22,19 @@ func WriteNpy(w io.Writer, r *Result) error {
 // WriteCounts is WriteNpy for counts of which a frame adds at most one to a bin. It sets r.Saturated, and warns of it.
 func WriteCounts(w io.Writer, r *Result) error { return watchCounts(w, r, WriteNpy) }
 
+// Load brings the values into memory. As WriteCounts does, it may set r.Saturated and warn of it.
+func (r *Result) Load() error {
+	all, err := r.Array()
+	if err != nil {
+		return err
+	}
+	r.Values = Memory(all.Bytes())
+	if !r.Kind.Saturates {
+		return nil
+	}
+	return WriteCounts(io.Discard, r)
+}
+
 func watchCounts(w io.Writer, r *Result, write WriteFunc) error {
 	if r.Frames <= mostCount(r.DType) {
 		return write(w, r)

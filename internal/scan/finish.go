@@ -105,7 +105,7 @@ func (s *Summary) add(ctx context.Context, spec *Spec, dir string, folders []str
 		for i, folder := range folders {
 			parts[i] = filepath.Join(folder, kind.ScanFile)
 		}
-		merged, err := job.Merge(ctx, parts, filepath.Join(dir, kind.ScanFile), true)
+		merged, err := job.Merge(ctx, parts, filepath.Join(dir, kind.ScanFile), true, job.Hooks{})
 		if err != nil {
 			return err
 		}

@@ -14,8 +14,9 @@ import (
 // none from the position to on. The caller releases them.
 type FetchFunc func(ctx context.Context, from, to int) (frame.Array, error)
 
-// InMemory opens the uint16 frames that fetch lends, of which there are shape[0]. They are numbered by their positions.
-func InMemory(name string, shape [3]int, fetch FetchFunc) OpenFunc {
+// InMemory opens the frames that fetch lends, of which there are shape[0]. They are numbered by
+// their positions.
+func InMemory(name string, dtype frame.DType, shape [3]int, fetch FetchFunc) OpenFunc {
 	return func(from, to int) (Sequence, error) {
 		if to == 0 || to > shape[0] {
 			to = shape[0]
@@ -23,14 +24,14 @@ func InMemory(name string, shape [3]int, fetch FetchFunc) OpenFunc {
 		if from > 0 && from >= to {
 			return nil, fmt.Errorf("%s has %d frames, so there is none from position %d on", name, shape[0], from)
 		}
-		info := frame.Info{Name: name, DType: frame.Uint16, Rows: shape[1], Cols: shape[2], Frames: to - from}
+		info := frame.Info{Name: name, DType: dtype, Rows: shape[1], Cols: shape[2], Frames: to - from}
 		return &memory{fetch: fetch, info: info, position: from, end: to}, nil
 	}
 }
 
-// OfArray is InMemory for one array of shape (frames, rows, cols).
+// OfArray is InMemory for one uint16 array of shape (frames, rows, cols).
 func OfArray(name string, frames frame.Array) OpenFunc {
-	return InMemory(name, [3]int(frames.Shape()), func(_ context.Context, from, to int) (frame.Array, error) {
+	return InMemory(name, frame.Uint16, [3]int(frames.Shape()), func(_ context.Context, from, to int) (frame.Array, error) {
 		part, err := frames.Slice(from, to)
 		if err != nil {
 			return frame.Array{}, err
@@ -97,10 +98,10 @@ func (m *memory) fetchNext(ctx context.Context) error {
 		return err
 	}
 	shape := chunk.Shape()
-	if chunk.DType() != frame.Uint16 || len(shape) != 3 || shape[0] == 0 || shape[1] != m.info.Rows || shape[2] != m.info.Cols {
+	if chunk.DType() != m.info.DType || len(shape) != 3 || shape[0] == 0 || shape[1] != m.info.Rows || shape[2] != m.info.Cols {
 		chunk.Release()
-		return fmt.Errorf("%s gave %v from position %d on, and should have %d×%d uint16 frames up to %d",
-			m.info.Name, chunk, m.position, m.info.Rows, m.info.Cols, m.end)
+		return fmt.Errorf("%s gave %v from position %d on, and should have %d×%d %v frames up to %d",
+			m.info.Name, chunk, m.position, m.info.Rows, m.info.Cols, m.info.DType, m.end)
 	}
 	m.held, m.heldFrom, m.heldTo = chunk, m.position, m.position+shape[0]
 	return nil

@@ -23,6 +23,14 @@ type ConvertSpec struct {
 	Reading source.Options
 	Masks   []string // files for the pixels that were not read out
 	Force   bool
+	Sources source.Opener // stand in for files
+}
+
+// MaskSetting names the files of Masks.
+func (s *ConvertSpec) MaskSetting() setting.Setting {
+	add := func(path string) { s.Masks = append(s.Masks, path) }
+	return setting.New("write_mask", setting.Outputs(add, "M.npy", ".npy"),
+		"write a mask of the pixels that were not read out, for --mask")
 }
 
 // Converted tells of a conversion. The keys of its JSON are stable.
@@ -45,14 +53,16 @@ func Convert(ctx context.Context, spec ConvertSpec, from, to string) (*Converted
 	if err := setting.CheckExtension(to, append([]string{".npy"}, nexus.Extensions...)...); err != nil {
 		return nil, setting.Usagef("cannot write %s: %w", to, err)
 	}
-	run, err := source.OpenFile(from, spec.Reading)
+	if source.IsRing(from) {
+		return nil, setting.Usagef("%s is a ring; ring recv saves its frames", from)
+	}
+	run, err := spec.Sources.Open(ctx, from, spec.Reading)
 	if err != nil {
 		return nil, err
 	}
 	defer run.Close()
 	info := run.Info()
-	meta := run.Metadata()
-	inputs := append([]string{from, meta.Master}, meta.Files...)
+	inputs := append(run.Traits().Paths(), from)
 	if err := output.CheckNames(append([]string{to}, spec.Masks...), inputs); err != nil {
 		return nil, err
 	}
@@ -70,7 +80,8 @@ func Convert(ctx context.Context, spec ConvertSpec, from, to string) (*Converted
 
 	started := time.Now()
 	step := spec.Reading.Observer.Begin("convert", info.Frames, run.Stats())
-	stop := Copy(ctx, device.CPU(), run, pipeline.Options{Threads: spec.Reading.Threads}, step, file.Append)
+	opt := pipeline.Options{Threads: spec.Reading.Threads, Lent: run.Traits().Lends}
+	stop := Copy(ctx, device.CPU(), run, opt, step, file.Append)
 	if stop != nil && (!errors.Is(stop, context.Canceled) || file.Len() == 0) {
 		return nil, stop
 	}

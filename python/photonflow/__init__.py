@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from photonflow import _aare, experimental, link
+from photonflow import _aare, _version, experimental, link
 from photonflow._arrays import DeviceArray
 from photonflow._batch import BatchToken, BatchView
 from photonflow._calibration import (
@@ -29,10 +29,12 @@ from photonflow._eta import (
     reduce_to_3x3,
 )
 from photonflow._file import DetectorType, File
+from photonflow._files import convert, info
 from photonflow._find import find
 from photonflow._finder import ClusterFinder, ClusterFinderCUDA, find_cluster_views_batched_iter
 from photonflow._finder_mt import ClusterCollector, ClusterFileSink, ClusterFinderMT
 from photonflow._flat import Calibration, EtaTables, calibrate, eta
+from photonflow._hist import hist
 from photonflow._histogram import (
     PedestalTrackingPixelHistogram,
     PixelHistogram,
@@ -46,9 +48,11 @@ from photonflow._histogram import (
 )
 from photonflow._interpolator import Interpolator
 from photonflow._master import FrameDiscardPolicy, RawMasterFile, ReadoutMode, TimingMode, UDPPortPosition
+from photonflow._merge import merge
 from photonflow._native import DataWarning, Error
+from photonflow._pedestal import PedestalResult, pedestal
 from photonflow._raw_file import JungfrauDataFile, RawFile
-from photonflow._results import FindResult, FrameSum, HitMap, Image, Spectrum
+from photonflow._results import FindResult, FrameSum, HistResult, HitMap, Image, Spectrum
 from photonflow._running_pedestal import (
     FastPedestal,
     FastPedestal_d,
@@ -64,7 +68,7 @@ from photonflow._simulate import simulate
 from photonflow._sub_file import RawSubFile
 from photonflow._vector import Cluster, ClusterVector, hitmap
 
-__version__ = "0.1.0"
+__version__ = _version.version()
 
 __all__ = [
     "BatchToken",
@@ -95,11 +99,13 @@ __all__ = [
     "FindResult",
     "FrameSum",
     "FrameDiscardPolicy",
+    "HistResult",
     "HitMap",
     "Image",
     "Interpolator",
     "JungfrauDataFile",
     "Pedestal",
+    "PedestalResult",
     "PedestalTrackingPixelHistogram",
     "Pedestal_d",
     "Pedestal_f",
@@ -130,6 +136,7 @@ __all__ = [
     "calculate_pedestal_g0",
     "calculate_pedestal_g0_float",
     "calibrate",
+    "convert",
     "correct",
     "corner",
     "count_switching_pixels",
@@ -137,9 +144,13 @@ __all__ = [
     "experimental",
     "find",
     "find_cluster_views_batched_iter",
+    "hist",
     "hitmap",
+    "info",
     "link",
     "load_calibration",
+    "merge",
+    "pedestal",
     "reduce_to_2x2",
     "reduce_to_3x3",
     "scan",

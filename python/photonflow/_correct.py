@@ -10,10 +10,11 @@ from photonflow import _job
 from photonflow._job import Path
 from photonflow._native import DataWarning, Error
 from photonflow._results import FrameSum, adopt
+from photonflow._summary import Lines, Summarized
 
 
 @dataclass(frozen=True, eq=False)
-class CorrectResult:
+class CorrectResult(Summarized):
     """The result of `correct`."""
 
     image: FrameSum
@@ -22,6 +23,7 @@ class CorrectResult:
     """The summary that `photonflow correct --json` prints."""
     warnings: tuple[DataWarning, ...]
     _kept: tuple[NDArray[Any], NDArray[np.uint64]] | None = field(repr=False)
+    _lines: Lines = ()
 
     def _need_kept(self) -> tuple[NDArray[Any], NDArray[np.uint64]]:
         if self._kept is None:
@@ -82,9 +84,10 @@ def correct(
     """Convert raw frames to keV, or with `photon_energy` to photons.
 
     `data` is a path, an array of shape (frames, rows, cols) on the host or a GPU, or an h5py dataset. `dark` is one
-    such run, or a list of them that hold JUNGFRAU's three gains. `pedestal` is a path, or the means as an array of
-    shape (3, rows, cols). `gain`, in ADU/keV, is a path or an array of one or three planes, or a list with one for
-    each module.
+    such run, or a list of them that hold JUNGFRAU's three gains. `pedestal` is a path, a result of `pedestal`, or
+    the means as an array of shape (3, rows, cols).
+
+    `gain`, in ADU/keV, is a path or an array of one or three planes, or a list with one for each module.
 
     The other settings are the flags of `photonflow correct`, and None is the command's default. `output` and `image`
     name files to write.
@@ -107,4 +110,4 @@ def correct(
     if records is not None:
         made = summary["conversion"]
         kept = np.frombuffer(records, made["dtype"]).reshape(-1, made["rows"], made["cols"]), done["numbers"]
-    return CorrectResult(adopt(done["results"])["sum"], summary, _job.warn(summary["warnings"], 1), kept)
+    return CorrectResult(adopt(done["results"])["sum"], summary, _job.warn(summary["warnings"], 1), kept, done["lines"])

@@ -8,10 +8,9 @@ from numpy.typing import DTypeLike
 
 from photonflow import _job
 from photonflow._job import Path
+from photonflow._pedestal import PedestalResult, found_bad
 from photonflow._results import FindResult, adopt
 from photonflow._vector import ClusterVector, record_dtype
-
-_ALREADY_MASKED = 128  # the flag of a written mask for the pixels that were ignored
 
 
 def find(
@@ -19,7 +18,7 @@ def find(
     dark: Any = None,
     *,
     dark_frames: int | None = None,
-    pedestal: Path | None = None,
+    pedestal: Any = None,
     pedestal_window: int | None = None,
     mask: Any = None,
     size: int = 3,
@@ -68,6 +67,9 @@ def find(
     `data` and `dark` are each a path, an array of shape (frames, rows, cols) on the host or a GPU, or an h5py
     dataset. `data` may also be the path of a .clust file, which needs no pedestal. `mask` is a path or an image.
 
+    `pedestal` is a path, a result of `pedestal`, the `pedestal` of an earlier result of `find`, or
+    two images as `{"mean": ..., "noise": ...}`.
+
     `common_mode` is "frame", "rows", "cols", "adc" or a block (rows, cols). With `lit_darks` and no other source of a
     pedestal, the first frames of `data` train it, and are searched too.
 
@@ -96,6 +98,7 @@ def find(
         clusters = np.frombuffer(records, record_dtype((used["size"], used["size"]), used["dtype"]))
         kept = ClusterVector._over(clusters), found["numbers"], found["counts"]
     flags = made.get("mask", np.zeros(made["hitmap"].values().shape, np.uint8))  # stored clusters have none
-    bad_pixels = flags & ~np.uint8(_ALREADY_MASKED)
+    bad_pixels = found_bad(flags)
+    tracked = PedestalResult(made["pedestal"], bad_pixels) if "pedestal" in made else None
     warned = _job.warn(summary["warnings"], 1)
-    return FindResult(made["spectrum"], made["hitmap"], bad_pixels, summary, warned, kept, made.get("image"))
+    return FindResult(made["spectrum"], made["hitmap"], bad_pixels, summary, warned, kept, made.get("image"), tracked, found["lines"])

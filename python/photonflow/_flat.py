@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from photonflow import _job
 from photonflow._job import Path
 from photonflow._native import DataWarning
-from photonflow._results import Spectrum, adopt, pyplot
+from photonflow._plotting import pyplot
+from photonflow._results import Spectrum, adopt
+from photonflow._summary import Lines, Summarized
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class Calibration(Summarized):
     """The result of `calibrate`. Pass it to `eta` and `find` as their `gain`."""
 
     gain: NDArray[np.float64] = field(repr=False)
@@ -29,6 +31,7 @@ class Calibration:
     stats: dict[str, Any] = field(repr=False)
     """The summary that `photonflow calibrate --json` prints."""
     warnings: tuple[DataWarning, ...]
+    _lines: Lines = ()
 
     def plot(self) -> Any:
         """Draw the spectrum before and after, and the gain map, and return their two axes."""
@@ -49,13 +52,14 @@ class Calibration:
 
 
 @dataclass(frozen=True, eq=False)
-class EtaTables:
+class EtaTables(Summarized):
     """The result of `eta`. Pass it to `find` as its `eta`."""
 
     _archive: dict[str, NDArray[Any]] = field(repr=False)
     stats: dict[str, Any] = field(repr=False)
     """The summary that `photonflow eta --json` prints."""
     warnings: tuple[DataWarning, ...]
+    _lines: Lines = ()
 
     @property
     def counts(self) -> NDArray[np.uint64]:
@@ -99,10 +103,10 @@ def calibrate(
     clusters, and `isolated`. `output` names the .npz file to write, and `plot` a picture.
     """
     settings |= {"dark": dark, "line": line, "output": output, "plot": plot}
-    summary, results = _run("calibrate", flat, settings, progress)
+    summary, results, lines = _run("calibrate", flat, settings, progress)
     arrays = results["gain"]
     maps = arrays["gain"], arrays["photons"], arrays["calibrated"]
-    return Calibration(*maps, results["before"], results["after"], summary, _job.warn(summary["warnings"], 1))
+    return Calibration(*maps, results["before"], results["after"], summary, _job.warn(summary["warnings"], 1), lines)
 
 
 def eta(
@@ -122,18 +126,13 @@ def eta(
     `find`. `output` names the .npz file to write, and `plot` a picture.
     """
     settings |= {"dark": dark, "gain": gain, "energy": energy, "output": output, "plot": plot}
-    summary, results = _run("eta", flat, settings, progress)
-    return EtaTables(results["eta"], summary, _job.warn(summary["warnings"], 1))
+    summary, results, lines = _run("eta", flat, settings, progress)
+    return EtaTables(results["eta"], summary, _job.warn(summary["warnings"], 1), lines)
 
 
-def _run(task: str, flat: Any, settings: dict[str, Any], progress: bool | None) -> tuple[Any, dict[str, Any]]:
+def _run(task: str, flat: Any, settings: dict[str, Any], progress: bool | None) -> tuple[Any, dict[str, Any], Lines]:
     inputs = _job.Inputs()
-    several = isinstance(flat, (list, tuple)) and all(
-        _job.is_path(run) or len(getattr(run, "shape", ())) == 3 for run in flat
-    )
-    runs = [inputs.run(f"flat {i}", run) for i, run in enumerate(flat)] if several else [inputs.run("flat", flat)]
-    if not runs:
-        raise ValueError("flat is empty")
+    runs = inputs.several("flat", flat)
     inputs.take(settings, runs[0])
     done = _job.run(task, settings, data=runs, inputs=inputs, progress=progress)
-    return done["summary"], adopt(done["results"])
+    return done["summary"], adopt(done["results"]), done["lines"]

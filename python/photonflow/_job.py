@@ -51,10 +51,34 @@ def _plain(name: str, value: Any) -> Any:
     return str(value)
 
 
+def is_several(given: Any) -> bool:
+    """Tell a list of paths and stacks from one input, which may be a list of images."""
+    if not isinstance(given, (list, tuple)):
+        return False
+    return all(is_path(x) or len(getattr(x, "shape", ())) == 3 for x in given)
+
+
+def archive_of(role: str, given: Any) -> Mapping[str, Any] | None:
+    """Return the arrays of the .npz file that a setting's value stands for, or None for an array."""
+    archive = getattr(given, "_archive", given if role == "pedestal" else None)
+    # The archive of eta has no mean, and that of a pedestal no counts.
+    if isinstance(archive, Mapping) and ("mean" if role == "pedestal" else "counts") in archive:
+        return archive
+    if role == "eta":
+        raise TypeError(f"eta is a {type(given).__name__}, and must be a path or a result of eta")
+    if not (hasattr(given, "shape") or isinstance(given, (list, tuple))):
+        raise TypeError(
+            f"pedestal is a {type(given).__name__}, and must be a path, a result of pedestal, "
+            'the .pedestal of a result of find, or {"mean": ..., "noise": ...}'
+        )
+    if len(shape := np.shape(given)) == 3 and shape[0] > 3:
+        raise ValueError(f"pedestal has the shape {tuple(shape)}; give dark frames as dark=")
+    return None
+
+
 def _each(role: str, given: Any, name: Callable[[str, Any], str]) -> str | list[str]:
-    """Name one input, or each in a list of paths and stacks. A list of images is one input."""
-    several = isinstance(given, (list, tuple)) and all(is_path(x) or len(getattr(x, "shape", ())) == 3 for x in given)
-    if not several:
+    """Name one input, or each in a list."""
+    if not is_several(given):
         return name(role, given)
     names = [name(f"{role}[{i}]", one) for i, one in enumerate(given)]
     return names[0] if len(names) == 1 else names
@@ -67,11 +91,25 @@ class Inputs:
         self.runs: dict[str, Frames] = {}
         self.arrays: dict[str, Lent] = {}
 
-    def run(self, role: str, run: Any) -> str:
-        """Return the name of a run, which is a path or frames."""
+    def run(self, role: str, run: Any, floats: bool = False) -> str:
+        """Return the name of a run, which is a path or frames. `floats` is as for `Frames`."""
         if is_path(run):
             return os.fsdecode(run)
-        self.runs[f"<{role}>"] = Frames(role, run)
+        self.runs[f"<{role}>"] = Frames(role, run, floats)
+        return f"<{role}>"
+
+    def several(self, role: str, runs: Any) -> list[str]:
+        """Return the names of one run, or of a list of them."""
+        if not is_several(runs):
+            return [self.run(role, runs)]
+        if not runs:
+            raise ValueError(f"{role} is empty")
+        return [self.run(f"{role} {i}", run) for i, run in enumerate(runs)]
+
+    def archive(self, role: str, arrays: Mapping[str, Any]) -> str:
+        """Return the name of a .npz file that these arrays stand in for."""
+        for name, array in arrays.items():
+            self.arrays[f"<{role}>/{name}"] = lend(f"{role}[{name!r}]", array)
         return f"<{role}>"
 
     def floats(self, role: str, values: Any) -> str:
@@ -88,18 +126,17 @@ class Inputs:
         if "dark" in given:
             settings["dark"] = _each("dark", given["dark"], self.run)
         if "pedestal" in given:
-            settings["pedestal"] = self.floats("pedestal", given["pedestal"])
+            if archive := archive_of("pedestal", given["pedestal"]):
+                settings["pedestal"] = self.archive("pedestal", archive)
+            else:
+                settings["pedestal"] = self.floats("pedestal", given["pedestal"])
         if "mask" in given:
             settings["mask"], self.arrays["<mask>"] = "<mask>", lend_mask(given["mask"])
         if "gain" in given:
             settings["gain"] = _each("gain", getattr(given["gain"], "gain", given["gain"]), self.floats)
         if "eta" in given:
-            archive = getattr(given["eta"], "_archive", None)
-            if archive is None:
-                raise TypeError(f"eta is a {type(given['eta']).__name__}, and must be a path or a result of eta")
-            settings["eta"] = "<eta>"
-            for name in ("description", "counts"):
-                self.arrays[f"<eta>/{name}"] = lend("eta", archive[name], archive[name].dtype)
+            tables = archive_of("eta", given["eta"]) or {}
+            settings["eta"] = self.archive("eta", {k: tables[k] for k in ("description", "counts")})
         if settings.get("device", "auto") == "auto" and data in self.runs and self.runs[data].gpu >= 0:
             settings["device"] = f"cuda:{self.runs[data].gpu}"
 
@@ -131,6 +168,7 @@ def run(
         task=task,
         settings={name: _plain(name, value) for name, value in settings.items()},
         lent={name: frames.shape for name, frames in lent.items()},
+        types={name: frames.dtype.name for name, frames in lent.items()},
         clusters=records is not None,
         **args,
     )

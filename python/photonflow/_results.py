@@ -1,4 +1,4 @@
-"""What `find` returns, and its plots."""
+"""The results of the library as Python's classes, and their plots."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,16 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from photonflow._native import DataWarning, Error
+from photonflow._pedestal import PedestalResult
+from photonflow._plotting import pyplot
+from photonflow._summary import Lines, Summarized
 from photonflow._uhi import Axis, Counts, pixel_axes
 from photonflow._vector import ClusterVector
-
-
-def pyplot() -> Any:
-    try:
-        import matplotlib.pyplot
-    except ImportError as error:
-        raise ImportError("plotting needs matplotlib: pip install matplotlib") from error
-    return matplotlib.pyplot
 
 
 class Line(NamedTuple):
@@ -142,6 +137,47 @@ class FrameSum(Counts):
         return _draw_counts(self.masked(), self.unit, ax, style)
 
 
+class HistResult(Summarized, Counts):
+    """The result of `hist`: a histogram for each pixel, of shape (rows, cols, bins).
+
+    `below`, `above` and `nan` count the values of all pixels that are in no bin. `stats` is the
+    summary that the command prints with `--json`.
+    """
+
+    def __init__(self, counts: NDArray[Any], record: dict[str, Any]) -> None:
+        axis = record["axes"][-1]
+        values = Axis(axis["bins"], float(axis["lo"]), float(axis["hi"]), "Pixel value (ADU)")
+        super().__init__(counts, (*pixel_axes(*counts.shape[:2]), values))
+        self.frames: int = record["frames"]
+        self.below: int = record["below"]
+        self.above: int = record["above"]
+        self.nan: int = record["nan"]
+        self.stats: dict[str, Any] = {}
+        self.warnings: tuple[DataWarning, ...] = ()
+        self._lines = ()
+
+    @property
+    def edges(self) -> NDArray[np.float64]:
+        return self.axes[-1].edges
+
+    def plot(self, ax: Any = None, pixel: tuple[int, int] | None = None, **style: Any) -> Any:
+        """Draw the sum over the pixels, or the one `pixel` (row, col), and return the axes."""
+        ax = pyplot().gca() if ax is None else ax
+        counts = self.values()
+        shown = counts.sum((0, 1), np.uint64) if pixel is None else counts[tuple(pixel)]
+        ax.stairs(shown, self.edges, **style)
+        title = "All pixels" if pixel is None else f"Row {pixel[0]}, column {pixel[1]}"
+        ax.set(xlabel=self.axes[-1].label, ylabel="Values", title=title)
+        ax.set_yscale("log" if shown.any() else "linear")
+        return ax
+
+    def __repr__(self) -> str:
+        rows, cols, axis = self.axes
+        bins = f"{axis.bins} bins from {axis.lo:g} to {axis.hi:g} ADU"
+        codes = "".join(f", {w.code}" for w in self.warnings)
+        return f"<HistResult: {self.frames} frames of {rows.bins}x{cols.bins}, {bins}{codes}>"
+
+
 def _draw_counts(counts: NDArray[Any], label: str, ax: Any, style: dict[str, Any]) -> Any:
     ax = pyplot().gca() if ax is None else ax
     if not style.keys() & {"vmin", "vmax", "norm"}:  # a few hot pixels must not hide the rest
@@ -162,19 +198,29 @@ def adopt(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
 
 
 def _adopt(name: str, result: dict[str, Any]) -> Any:
-    values, last = result["arrays"].get("values"), result["axes"][-1]
-    windows = [(lo, hi) for lo, hi in result["windows"] or ()]
+    record, values = result["record"], result["arrays"].get("values")
+    if "path" in result:
+        values = np.load(result["path"], mmap_mode="r")
     if values is None:
         return result["arrays"]
-    if len(result["axes"]) == 1:
+    last, outside = record["axes"][-1], (record["below"], record["above"])
+    windows = [(lo, hi) for lo, hi in record["windows"] or ()]
+    made: Counts
+    if len(record["axes"]) == 1:
         line = Line(*result["line"]) if "line" in result else None
-        outside = result["below"], result["above"]
-        return Spectrum(values, last["lo"], last["hi"], *outside, unit=last["unit"], line=line, windows=windows)
-    if name == "sum":
-        return FrameSum(values, result["label"])
-    if name == "image":
-        return Image(values, result["settings"]["zoom"], windows, result["settings"]["unit"])
-    return HitMap(values) if name == "hitmap" else values
+        made = Spectrum(values, last["lo"], last["hi"], *outside, unit=last["unit"], line=line, windows=windows)
+    elif name == "sum":
+        made = FrameSum(values, record["label"])
+    elif name == "image":
+        made = Image(values, record["settings"]["zoom"], windows, record["settings"]["unit"])
+    elif name == "histogram":
+        made = HistResult(values, record)
+    elif name == "hitmap":
+        made = HitMap(values)
+    else:
+        return values
+    made._record = record
+    return made
 
 
 def plot_both(spectrum: Spectrum, picture: HitMap | Image, title: str) -> Any:
@@ -186,7 +232,7 @@ def plot_both(spectrum: Spectrum, picture: HitMap | Image, title: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class FindResult:
+class FindResult(Summarized):
     """The result of `find`."""
 
     spectrum: Spectrum
@@ -199,6 +245,14 @@ class FindResult:
     _kept: tuple[ClusterVector, NDArray[np.uint64], NDArray[np.int64]] | None = field(repr=False)
     image: Image | None = None
     """The photons counted by their position, if `eta`, `zoom`, `energy` or `image` was given."""
+    pedestal: PedestalResult | None = None
+    """The pedestal as it was tracked to the end of the run. A .clust file has none."""
+    _lines: Lines = ()
+
+    @property
+    def noise(self) -> NDArray[np.float64] | None:
+        """Each pixel's noise, in ADU: that of `pedestal`."""
+        return None if self.pedestal is None else self.pedestal.noise
 
     def _need_kept(self) -> tuple[ClusterVector, NDArray[np.uint64], NDArray[np.int64]]:
         if self._kept is None:

@@ -9,6 +9,8 @@ from typing import Any
 from photonflow import _job
 from photonflow._native import DataWarning, Error
 from photonflow._results import FrameSum, HitMap, Image, Spectrum, adopt, plot_both
+from photonflow._stored_inputs import stored
+from photonflow._summary import Lines, Summarized
 
 _OUTPUTS = ("output", "spectrum", "hitmap", "hist", "write_mask", "save_pedestal", "plot")
 INPUTS = ("dark", "pedestal", "mask", "range_from", "gain", "eta")
@@ -27,7 +29,7 @@ class Run:
 
 
 @dataclass(frozen=True, eq=False)
-class Merged:
+class Merged(Summarized):
     """The sums over all runs. `histogram` is the path of a .npy file, since it may not fit in memory."""
 
     runs: tuple[Run, ...]
@@ -40,6 +42,7 @@ class Merged:
     image: Image | None = None
     sum: FrameSum | None = None
     """That of all converted frames, with `correct=True`."""
+    _lines: Lines = field(default=(), repr=False)
 
     def plot(self) -> Any:
         """Draw the spectrum and the image, or else the hit map, and return their two axes."""
@@ -49,7 +52,8 @@ class Merged:
             raise Error("hist makes no spectrum and no hit map")
         runs = sum(run.error is None for run in self.runs)
         picture = self.hitmap if self.image is None else self.image
-        return plot_both(self.spectrum, picture, f"{self.hitmap.values().sum()} clusters in {runs} runs")
+        title = f"{self.hitmap.values().sum()} clusters" + (f" in {runs} runs" if runs else "")
+        return plot_both(self.spectrum, picture, title)
 
 
 def scan(
@@ -66,7 +70,9 @@ def scan(
     """Search many runs in natural order, and write their outputs, their sums and table.csv in `folder`.
 
     `runs` are paths of runs, or of folders whose masters are taken; the dark run is left out. `settings` are those of
-    `find`, with paths for inputs. `hist_bins` adds pixel histograms, and `clusters` writes each run's .clust file.
+    `find`. The dark run must be a path; a `pedestal`, `mask`, `gain` or `eta` in memory is saved in `folder`.
+
+    `hist_bins` adds pixel histograms, and `clusters` writes each run's .clust file.
     `image`, `photons`, `write_eta` and `results` are switches here, and each gives every run that file.
     `carry_pedestal` starts each run from the pedestal that the one before it has reached.
 
@@ -79,10 +85,10 @@ def scan(
     refuse_outputs(settings)
     for name in INPUTS:
         given = settings.get(name)
-        if name in ("dark", "gain") and isinstance(given, (list, tuple)):
-            settings[name] = [as_path(name, path) for path in given]
+        if name in ("dark", "gain") and _job.is_several(given):
+            settings[name] = [as_path(name, stored(name, one, folder)) for one in given]
         elif given is not None:
-            settings[name] = as_path(name, given)
+            settings[name] = as_path(name, stored(name, given, folder))
     named: Any = [runs] if _job.is_path(runs) else runs
     paths = [as_path("runs", run) for run in named]
     if not paths:
@@ -120,4 +126,4 @@ def merged(done: dict[str, Any], folder: Path, stacklevel: int) -> Merged:
     if "image" in sums:  # a spectrum's file does not have them
         sums["spectrum"].windows = sums["image"].windows
     pictures = sums.get("image"), sums.get("sum")
-    return Merged(runs, sums.get("spectrum"), sums.get("hitmap"), histogram, warned, table, *pictures)
+    return Merged(runs, sums.get("spectrum"), sums.get("hitmap"), histogram, warned, table, *pictures, done["lines"])

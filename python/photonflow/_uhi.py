@@ -86,6 +86,9 @@ class Plottable(ABC):
 class Counts(Plottable):
     """A histogram that is an array and its axes."""
 
+    _record: dict[str, Any] | None = None
+    """What the library knows of how it was made, for `merge`."""
+
     def __init__(self, values: NDArray[Any], axes: tuple[Axis, ...]) -> None:
         self._values, self._axes = values, axes
 

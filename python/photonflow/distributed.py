@@ -14,6 +14,7 @@ from photonflow import _job, _scan, _spread
 from photonflow._native import Error, call
 from photonflow._progress import Bar
 from photonflow._scan import Merged, Run
+from photonflow._stored_inputs import stored
 
 __all__ = ["Merged", "Run", "find", "hist"]
 
@@ -32,7 +33,7 @@ def find(
 ) -> Merged:
     """Search each run on a worker of `client`, and add up the spectra, hit maps and images in `folder`.
 
-    `settings` are those of `photonflow.find`, with paths for inputs. `dark`, `pedestal` and `mask` may be lists, with
+    `settings` are those of `photonflow.find`, as `scan` takes them. `dark`, `pedestal` and `mask` may be lists, with
     one for each run. `hist_bins` adds pixel histograms, and `write_clusters=False` writes no .clust files. A run that
     is already finished in `folder` is skipped, unless its settings, inputs or outputs have changed, or `force` is set.
     """
@@ -78,7 +79,7 @@ def _map(
     paths = [_input("runs", run) for run in runs]
     if not paths:
         raise ValueError("runs is empty")
-    each, folder = _settings_of_each(settings, len(paths)), Path(folder).resolve()
+    each, folder = _settings_of_each(settings, len(paths), folder), Path(folder).resolve()
     plan = _job.run("scan.plan", each[0], job=job, data=paths, folder=folder)["summary"]
     tasks = [_Task(job, entry["run"], entry["folder"], own) for entry, own in zip(plan["runs"], each, strict=True)]
 
@@ -106,7 +107,7 @@ def _map(
     return _scan.merged(finished, folder, stacklevel=3)
 
 
-def _settings_of_each(settings: dict[str, Any], runs: int) -> list[dict[str, Any]]:
+def _settings_of_each(settings: dict[str, Any], runs: int, folder: _job.Path) -> list[dict[str, Any]]:
     """Return the settings of each run. An input may be a list, with a path for each."""
     _scan.refuse_outputs(settings)
     each = {name: [value] * runs for name, value in settings.items() if value is not None}
@@ -114,10 +115,10 @@ def _settings_of_each(settings: dict[str, Any], runs: int) -> list[dict[str, Any
         listed = isinstance(settings[name], (list, tuple))
         if listed and name in ("gain", "eta"):
             raise TypeError(f"{name} must be one path, since the results of different ones are not added")
-        given = settings[name] if listed else each[name]
+        given = settings[name] if listed else [stored(name, settings[name], folder)] * runs
         if len(given) != runs:
             raise ValueError(f"{name} has {len(given)} paths, and there are {runs} runs")
-        each[name] = [_input(name, path) for path in given]
+        each[name] = [_input(name, stored(name, one, folder)) for one in given]
     return [{name: values[i] for name, values in each.items()} for i in range(runs)]
 
 

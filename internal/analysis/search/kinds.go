@@ -36,7 +36,8 @@ var (
 	Pedestal = &result.Kind{
 		Name: "pedestal", Noun: "pedestal",
 		Setting: "save_pedestal", Form: "P.npz", Help: "write the tracked pedestal at the end, for --pedestal",
-		Formats: map[string]result.WriteFunc{".npz": writePedestal},
+		Formats: map[string]result.WriteFunc{".npz": result.WriteArchive},
+		Archive: pedestalArchive,
 	}
 )
 
@@ -171,4 +172,6 @@ func PedestalResult(p *pedestal.Pedestal) *result.Result {
 // PedestalOf returns the pedestal behind a result of that kind.
 func PedestalOf(r *result.Result) *pedestal.Pedestal { return r.Values.(pedestalValues).Pedestal }
 
-func writePedestal(w io.Writer, r *result.Result) error { return PedestalOf(r).Save(w) }
+func pedestalArchive(r *result.Result) (map[string]frame.Array, error) {
+	return PedestalOf(r).Archive()
+}
