@@ -67,7 +67,7 @@ gpu-tests:
 # The tutorials' notebooks, printed outputs and pictures, from their pages.
 .PHONY: tutorials
 tutorials: build library venv
-	PYTHONPATH=python $(VENV) scripts/tutorials.py
+	PYTHONPATH="$(CURDIR)/python" $(VENV) scripts/tutorials.py
 
 # The CPU paths beside aare, in one run.
 bench-aare: build library venv
