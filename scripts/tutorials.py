@@ -74,7 +74,7 @@ def save(figure: Any, path: Path) -> None:
 
     full = io.BytesIO()
     figure.savefig(full, format="png", dpi=72)
-    Image.open(full).convert("RGB").quantize(96, Image.Quantize.FASTOCTREE).save(path, optimize=True)
+    Image.open(full).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
 
 
 def main(names: list[str]) -> None:

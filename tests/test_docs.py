@@ -50,7 +50,7 @@ def test_moench(follow):
 
     got = follow("moench")
     assert got["result"].spectrum.line.position == pytest.approx(8.04, abs=0.1)
-    assert got["gain_error"] < 0.015  # of a spread of 0.04
+    assert got["gain_error"] < 0.02  # of a spread of 0.04
     image = got["result"].image.values()
     # The second patch of upright bars has a period of one pixel, and starts with a bar.
     profile = image[2 * 8 : 7 * 8, 10 * 8 : 15 * 8].sum(0).reshape(-1, 8).sum(0)

@@ -170,10 +170,11 @@ func newBenchFinderCommand() *cobra.Command {
 	fs.Var(countsValue(&opt.Streams), "streams", "stream counts for the paths view and copy; the others take the last")
 	fs.Var(countsValue(&opt.Threads), "threads", "thread counts for the path cpu")
 	fs.StringSliceVar(&opt.Paths, "paths", nil, "some of `"+strings.Join(bench.FinderPaths, ",")+"` (default all that the device has)")
-	fs.Var(search.RecordType(&opt.DType), "dtype", "type of the values in a record")
+	fs.Var(search.RecordType(&opt.DType), "dtype",
+		"type in which a cluster's pixel values are stored")
 	fs.Var(setting.Int(&opt.Batch, 1, math.MaxInt32), "batch", "frames in each call")
 	fs.StringVar((*string)(&opt.CommonMode), "common-mode", "", "correct the common mode of these blocks: `"+steady.ShapeForm+"`")
-	fs.BoolVar(&opt.Relock, "relock", false, "re-seat pixels whose pedestal has jumped")
+	fs.BoolVar(&opt.Relock, "relock", false, "follow pixels whose dark level jumps, as in find")
 	fs.Var(setting.Int(&opt.Chunk, 1, math.MaxInt32), "chunk", "frames in the chunks into which a call is cut (default the finder's)")
 	fs.Var(setting.Int(&opt.Repeats, 1, 1000), "repeats", "timed passes, after one that is not")
 	fs.StringVar(&opt.Scratch, "scratch", opt.Scratch, "the `DIR` in which the file paths make their files")
@@ -191,7 +192,7 @@ func newBenchHistCommand() *cobra.Command {
 			return bench.Hist(ctx, setup, opt)
 		})
 	fs := cmd.Flags()
-	fs.Var(setting.Int(&opt.Bins, 1, histogram.MaxBins), "bins", "bins for each pixel")
+	fs.Var(setting.Int(&opt.Bins, 1, histogram.MaxBins), "bins", "bins in each pixel's histogram")
 	fs.Var(countsValue(&opt.Threads), "threads", "thread counts for the path cpu")
 	fs.Var(setting.Int(&opt.Batch, 1, math.MaxInt32), "batch", "frames in each fill")
 	fs.Var(setting.Int(&opt.Repeats, 1, 1000), "repeats", "timed passes, after one that is not")
@@ -210,6 +211,7 @@ func newProbeCommand() *cobra.Command {
 		cmd.Flags().StringSliceVar(&opt.Only, "only", nil, "some of `"+strings.Join(bench.ProbeLabels(kind), ",")+"`")
 		return cmd
 	}
-	return newGroup("probe", "Show how busy upload, kernels and download are, and which of them sets the rate",
+	return newGroup("probe",
+		"Show whether the upload to the GPU, its work or the download limits the rate",
 		probe("finder", "Probe the cluster finder at each size"), probe("hist", "Probe the filling and the readout of pixel histograms"))
 }

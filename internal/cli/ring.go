@@ -16,7 +16,7 @@ import (
 
 func newRingCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "ring", Short: "Pass frames between processes, on a GPU or through shared memory", Args: cobra.NoArgs,
+		Use: "ring", Short: "Pass frames between processes, through a ring buffer in GPU or shared memory", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return setting.Usagef("give one of send, recv, info and list") },
 	}
 	cmd.AddCommand(newRingSendCommand(), newRingRecvCommand(),

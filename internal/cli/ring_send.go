@@ -38,7 +38,8 @@ func newRingSendCommand() *cobra.Command {
 	fs.Var(setting.Int(&spec.Readers, 0, ring.MaxImporters), "readers", "wait for this many readers before the first frame (default 1 if lossless, else 0)")
 	fs.Var(setting.Choice(&spec.Policy.Protocol, ring.V05, ring.V06), "protocol", "the wire format of cuda-link 1.x, or of 2.x")
 	fs.Var(setting.Int(&spec.Ring.Slots, 1, ring.MaxSlots), "slots", "slots in the ring")
-	fs.Var(setting.Int(&spec.Ring.Stack, 1, ring.MaxStack), "stack", "frames in a slot; a stock peer sees them as one tall frame")
+	fs.Var(setting.Int(&spec.Ring.Stack, 1, ring.MaxStack), "stack",
+		"frames in a slot of the ring; cuda-link's own readers see them as one tall frame")
 	fs.Var(setting.Positive(&spec.Rate), "rate", "frames a second (default as fast as they go)")
 	addSettings(cmd, reading.Settings().Without("detector"), computing.Settings().Without("batch"))
 	return cmd

@@ -24,29 +24,32 @@ func commands(args []string) []*cobra.Command {
 	if slices.Contains(args, "--correct") {
 		jobName = "correct"
 	}
-	return []*cobra.Command{
-		newFindCommand(),
-		newCorrectCommand(),
-		newScanCommand(jobName),
-		newCalibrateCommand(),
-		newEtaCommand(),
-		newLiveCommand(),
-		newHistCommand(),
-		newMergeCommand(),
-		newPedestalCommand(),
-		newInfoCommand(),
-		newConvertCommand(),
-		newSimulateCommand(),
-		newReplayCommand(),
-		newRingCommand(),
-		newDemoCommand(),
-		newServeCommand(),
-		newCallCommand(),
-		newDevicesCommand(),
-		newBenchCommand(),
-		newProbeCommand(),
-	}
+	return slices.Concat(
+		inGroup("Analysis", newPedestalCommand(), newFindCommand(), newCalibrateCommand(),
+			newEtaCommand(), newCorrectCommand(), newHistCommand(), newScanCommand(jobName)),
+		inGroup("File", newInfoCommand(), newConvertCommand(), newMergeCommand()),
+		inGroup("Streaming", newLiveCommand(), newReplayCommand(), newRingCommand(),
+			newServeCommand(), newCallCommand()),
+		inGroup("Trial", newDemoCommand(), newSimulateCommand(), newDevicesCommand(),
+			newBenchCommand(), newProbeCommand()),
+	)
 }
+
+// inGroup puts the commands under one heading of the help.
+func inGroup(name string, cmds ...*cobra.Command) []*cobra.Command {
+	for _, cmd := range cmds {
+		cmd.GroupID = name
+	}
+	return cmds
+}
+
+const about = `Turn the raw frames of MOENCH and JUNGFRAU X-ray detectors into photons, spectra and
+images, on a GPU or the CPU.
+
+Start with demo, which needs no data. At a low flux, find gives each photon's energy and position.
+At a high flux, correct gives frames in keV or photons. Both need a dark run.
+
+A warning ends with a code in brackets. docs/troubleshooting.md has the cure for each.`
 
 // Exit statuses. After a signal it is 128 plus the signal's number, as in a shell.
 const (
@@ -81,12 +84,18 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
 		Use:              "photonflow",
 		Short:            "Find photons in the frames of X-ray pixel detectors, on a GPU or the CPU",
+		Long:             about,
 		Version:          version(),
 		SilenceErrors:    true,
 		SilenceUsage:     true,
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(commands(args)...)
+	for _, cmd := range commands(args) {
+		if !root.ContainsGroup(cmd.GroupID) {
+			root.AddGroup(&cobra.Group{ID: cmd.GroupID, Title: cmd.GroupID + " Commands:"})
+		}
+		root.AddCommand(cmd)
+	}
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -54,7 +54,8 @@ func newSimulateCommand() *cobra.Command {
 			return c.report(s, l, nil)
 		})
 	fs := cmd.Flags()
-	fs.Var(setting.Choice(&spec.Detector, detector.Moench, detector.Jungfrau), "detector", "the detector that the run claims")
+	fs.Var(setting.Choice(&spec.Detector, detector.Moench, detector.Jungfrau), "detector",
+		"the detector to simulate")
 	fs.Var(setting.Choice(&spec.Format, "raw", "npy"), "format", "slsReceiver files, or .npy")
 	fs.Var(setting.Int(&spec.Rows, 1, track.MaxSide), "rows", "rows in a frame (default 400, or 512 for jungfrau)")
 	fs.Var(setting.Int(&spec.Cols, 1, track.MaxSide), "cols", "columns in a frame (default 400, or 1024 for jungfrau)")

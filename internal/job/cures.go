@@ -29,9 +29,14 @@ func (c *Cures) Settings() setting.List {
 		return c.CommonMode.Check()
 	}, setting.At(&c.CommonMode))
 	return setting.List{
-		setting.New("common_mode", shape, "subtract each block's offset in each frame; adc is the detector's readout block"),
-		setting.New("lit_darks", setting.Switch(&c.LitDarks), "train on frames that have photons; with no other pedestal flag, on the first of DATA, which are searched too"),
-		setting.New("negative", setting.Switch(&c.Negative), "signals go down from the pedestal"),
+		setting.New("common_mode", shape,
+			"subtract the offset that the pixels of each such block share in a frame; adc is the "+
+				"block that one ADC reads"),
+		setting.New("lit_darks", setting.Switch(&c.LitDarks),
+			"the dark frames have photons; with no dark run, measure the pedestal on the first "+
+				"frames of DATA, which are analysed too"),
+		setting.New("negative", setting.Switch(&c.Negative),
+			"a photon lowers a pixel's value, and does not raise it"),
 	}
 }
 

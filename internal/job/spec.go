@@ -68,8 +68,11 @@ type Reading struct {
 // Settings describes them for the front ends.
 func (r *Reading) Settings() setting.List {
 	return setting.List{
-		setting.New("shape", setting.Shape(&r.Rows, &r.Cols), "shape of a frame, for a run with no master"),
-		setting.New("frames", setting.Positions(&r.From, &r.To), "the first N positions in the run, or A up to but not including B"),
+		setting.New("shape", setting.Shape(&r.Rows, &r.Cols),
+			"shape of a frame, for a run with no master file"),
+		setting.New("frames", setting.Positions(&r.From, &r.To),
+			"read only the first N frames, or A up to but not including B; they count from 0, "+
+				"skipped ones too"),
 		setting.New("detector", setting.Choice(&r.Detector, detector.Jungfrau, detector.Moench),
 			"the detector, for frames that do not name it (default that of the dark run or the pedestal)"),
 	}
@@ -99,12 +102,18 @@ type Training struct {
 // Settings describes them for the front ends.
 func (t *Training) Settings() setting.List {
 	return append(setting.List{
-		setting.New("dark", setting.File(&t.Dark, "DARK"), "train the pedestal on this run"),
-		setting.New("dark_frames", setting.Int(&t.DarkFrames, 2, math.MaxInt), "train on the first N complete frames of DATA, and leave them out of the result"),
-		setting.New("pedestal", setting.File(&t.Pedestal, "P.npz"), "take a saved pedestal, and by default its window"),
-		setting.New("pedestal_window", setting.Int(&t.Window, 2, track.MaxWindow), "frames in the pedestal's moving average (default 1000)"),
+		setting.New("dark", setting.File(&t.Dark, "DARK"),
+			"measure the pedestal and the noise on this dark run"),
+		setting.New("dark_frames", setting.Int(&t.DarkFrames, 2, math.MaxInt),
+			"take the first N complete frames of DATA as the dark run, and leave them out of the "+
+				"result"),
+		setting.New("pedestal", setting.File(&t.Pedestal, "P.npz"),
+			"use a pedestal that was saved; it brings its own --pedestal-window"),
+		setting.New("pedestal_window", setting.Int(&t.Window, 2, track.MaxWindow),
+			"length, in frames, of the moving average that tracks the pedestal (default 1000)"),
 		setting.New("epoch", epochValue(&t.Epoch),
-			"frames between updates of the pedestal; 0 for no tracking (default 64, or an eighth of the window if less)"),
+			"update the pedestal every N frames; 0 keeps it fixed (default 64, or an eighth of "+
+				"--pedestal-window if less)"),
 		setting.New("mask", setting.File(&t.Mask, "M.npy"), "ignore the pixels that are not 0 in this image"),
 		setting.New("high_gain", setting.Switch(&t.HighGain), "JUNGFRAU was set to highgain0, for frames that do not say so"),
 	}, t.Cures.Settings()...)
@@ -112,7 +121,8 @@ func (t *Training) Settings() setting.List {
 
 // CarrySetting is for the front ends that have several runs.
 func (t *Training) CarrySetting() setting.Setting {
-	return setting.New("carry_pedestal", setting.Switch(&t.Carry), "start each run from the pedestal that the one before it has reached")
+	return setting.New("carry_pedestal", setting.Switch(&t.Carry),
+		"start each run from the pedestal that was tracked to the end of the run before")
 }
 
 // epochValue turns 0 into NoTracking, which packages cluster and histogram spell alike.
@@ -151,9 +161,13 @@ func (c *Computing) Settings() setting.List {
 	const mostThreads = 4096
 	c.Device = cmp.Or(c.Device, "auto")
 	return setting.List{
-		setting.New("device", setting.Text(&c.Device, "auto|cpu|cuda[:N]"), "where to work"),
-		setting.New("threads", setting.Int(&c.Threads, 1, mostThreads), "threads on the host (default all cores)"),
-		setting.New("batch", setting.Int(&c.Batch, 1, math.MaxInt), "frames in a batch (default about 20 MB, or 40 MB on a GPU)"),
+		setting.New("device", setting.Text(&c.Device, "auto|cpu|cuda[:N]"),
+			"work on the CPU or on a GPU; auto takes the first GPU, if there is one"),
+		setting.New("threads", setting.Int(&c.Threads, 1, mostThreads),
+			"CPU threads (default all cores)"),
+		setting.New("batch", setting.Int(&c.Batch, 1, math.MaxInt),
+			"frames that are worked on together; it changes no result (default about 20 MB, or 40"+
+				" MB on a GPU)"),
 	}
 }
 
@@ -169,7 +183,8 @@ func (s *Spec) Settings() setting.List {
 	case s.Correction != nil: // its pedestal is not tracked
 		list = list.Without("epoch", "common_mode")
 		*list.Lookup("dark") = setting.New("dark", setting.Files(&s.Dark, &s.MoreDarks, "DARK"),
-			"train the pedestals on these runs, which hold JUNGFRAU's three gains in any order")
+			"measure the pedestals on these dark runs, which hold JUNGFRAU's three gains in any "+
+				"order")
 		list.Lookup("pedestal").Help = "take a saved pedestal, SwissFEL's .h5 file, or a .npy of shape (3, rows, cols)"
 	case s.Search == nil:
 		list = list.Without("high_gain")

@@ -44,7 +44,9 @@ func (s *Spec) Settings() setting.List {
 	case s.Search == nil:
 		return list
 	}
-	list.Lookup("dark_frames").Help = "train on the first N complete frames of each run, or with --carry-pedestal of the first run"
+	list.Lookup("dark_frames").Help =
+		"take the first N complete frames of each run as its darks; with --carry-pedestal, " +
+			"only those of the first run"
 	return slices.Concat(setting.List{s.CarrySetting()}, s.switches(), list)
 }
 

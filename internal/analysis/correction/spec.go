@@ -50,12 +50,15 @@ func (s *Spec) Settings() setting.List {
 	return setting.List{
 		setting.New("gain", setting.Files(&s.Gain, &s.MoreGains, "G"),
 			"the gains in ADU/keV: a .bin file for each module, SwissFEL's .h5, or a .npy of one or three planes"),
-		setting.New("photon_energy", setting.Positive(&s.PhotonEnergy), "give photons of this many keV, and not keV"),
+		setting.New("photon_energy", setting.Positive(&s.PhotonEnergy),
+			"the energy of one photon, in keV; the output is then in photons"),
 		setting.New("dtype", setting.Choice(&s.DType, frame.Int16, frame.Int32, frame.Float32),
 			"type of the values (default float32 for keV, and int32 for photons)"),
-		setting.New("sum", setting.Int(&s.Sum, 1, MaxSum), "add this many frames to give each one"),
+		setting.New("sum", setting.Int(&s.Sum, 1, MaxSum),
+			"write the sum of every N frames as one frame"),
 		setting.New("layout", setting.File(&s.Layout, "raw|gaps|LAYOUT.json"),
-			"where the pixels go (default gaps for whole JUNGFRAU modules, and else raw)"),
+			"arrange the pixels as they are read out, with the gaps between chips and modules, or"+
+				" by a file (default gaps for whole JUNGFRAU modules, and else raw)"),
 		setting.New("double_pixels", setting.Choice(&s.DoublePixels, Keep, Mask, Split),
 			"what becomes of the large pixels between chips (default split, or keep in the raw layout)"),
 		setting.New("distance", setting.Positive(&s.Distance), "from the sample to the detector, in mm, for the HDF5 file"),

@@ -24,7 +24,8 @@ const (
 // Eta is the counts of a flat field's raw offsets, of shape (windows, 512, 512), from which the tables are made.
 var Eta = &result.Kind{
 	Name: "eta", Noun: "eta table", ScanFile: "eta.npz", ScanSwitch: "write_eta",
-	Setting: "write_eta", Form: "ETA.npz", Help: "write the tables of this flat field, as eta does",
+	Setting: "write_eta", Form: "ETA.npz",
+	Help:    "take this run for a flat field, and write its eta tables",
 	Formats: map[string]result.WriteFunc{".npz": result.WriteArchive}, Archive: etaArchive,
 	Read: readEta, MustAgree: selection, Compare: compare, Describe: describeEta,
 }
@@ -210,6 +211,7 @@ func drawEta(w io.Writer, r *result.Result) error {
 
 // EtaPicture is a picture of a result of the kind Eta.
 var EtaPicture = &result.Kind{
-	Name: "eta_picture", Noun: "picture", Setting: "plot", Form: "P.png", Help: "draw where the raw offsets fall within a pixel",
+	Name: "eta_picture", Noun: "picture", Setting: "plot", Form: "P.png",
+	Help:    "draw the eta distribution: where photons seem to fall before the tables spread them",
 	Formats: map[string]result.WriteFunc{".png": drawEta},
 }

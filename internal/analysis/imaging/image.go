@@ -22,7 +22,8 @@ import (
 // leading axis for them.
 var Image = &result.Kind{
 	Name: "image", Noun: "image", Small: true, ScanFile: "image.npy", ScanSwitch: "image",
-	Setting: "image", Form: "I.npy|I.tif|I.png", Help: "write the photons counted by their position, one image for each window",
+	Setting: "image", Form: "I.npy|I.tif|I.png",
+	Help: "write an image of where the photons fell, one for each --energy window",
 	Formats: map[string]result.WriteFunc{
 		".npy": result.WatchingSums(result.WriteNpy), ".png": drawImage,
 		".tif": result.WatchingSums(writeTIFF), ".tiff": result.WatchingSums(writeTIFF),

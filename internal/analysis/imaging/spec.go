@@ -44,11 +44,17 @@ type Spec struct {
 func (s *Spec) Settings() setting.List {
 	return setting.List{
 		setting.New("gain", setting.Files(&s.Gain, &s.MoreGains, "G"), "a gain map in ADU/keV, or a .bin file for each module; the spectrum and --energy are then in keV"),
-		setting.New("energy", setting.Ranges(&s.Windows), "keep the clusters in this window of energy, in all but the spectrum; may repeat"),
+		setting.New("energy", setting.Ranges(&s.Windows),
+			"keep only the clusters in this energy window (the spectrum still shows all); may "+
+				"repeat"),
 		setting.New("roi", setting.Region(&s.ROI), "keep the clusters whose centre is in these columns and rows"),
-		setting.New("isolated", setting.Switch(&s.Isolated), "keep the clusters whose window no other's overlaps"),
-		setting.New("eta", setting.File(&s.Eta, "ETA.npz"), "place each photon within its pixel by these tables, and take their windows"),
-		setting.New("zoom", setting.Int(&s.Zoom, 1, maxZoom), "pixels of the image to one of the detector, along each side (default 8 with --eta)"),
+		setting.New("isolated", setting.Switch(&s.Isolated),
+			"keep only the clusters that share no pixel with another"),
+		setting.New("eta", setting.File(&s.Eta, "ETA.npz"),
+			"interpolate each photon's position with these eta tables, and use their energy "+
+				"windows"),
+		setting.New("zoom", setting.Int(&s.Zoom, 1, maxZoom),
+			"divide each pixel into N×N bins in the image (default 8 with --eta)"),
 	}
 }
 

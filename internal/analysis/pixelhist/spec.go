@@ -58,7 +58,8 @@ func (s *Spec) hasRange() bool { return s.Range != [2]float64{} }
 // Settings implements analysis.Spec.
 func (s *Spec) Settings() setting.List {
 	list := setting.List{
-		setting.New(s.name("bins"), setting.Int(&s.Bins, 1, histogram.MaxBins), "bins for each pixel"),
+		setting.New(s.name("bins"), setting.Int(&s.Bins, 1, histogram.MaxBins),
+			"bins in each pixel's histogram"),
 		setting.New(s.name("range"), setting.Range(&s.Range), "range of the bins, in ADU (default taken from the first frames)"),
 	}
 	if !s.Alone {
@@ -68,7 +69,8 @@ func (s *Spec) Settings() setting.List {
 	return append(list,
 		setting.New("range_from", setting.File(&s.RangeFrom, "OTHER.npy"), "take the range and the bins of this histogram, so that the two can be merged"),
 		setting.New("count_type", countType, "type of the counts, which stop at its maximum"),
-		setting.New("n_sigma", setting.Positive(&s.NSigma), "a sample within this many times its pixel's noise moves the pedestal"))
+		setting.New("n_sigma", setting.Positive(&s.NSigma),
+			"track the pedestal with the values that lie within this many times the pixel's noise"))
 }
 
 // Kinds implements analysis.Spec.

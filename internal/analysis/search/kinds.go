@@ -18,24 +18,28 @@ import (
 var (
 	Spectrum = &result.Kind{
 		Name: "spectrum", Noun: "spectrum", Small: true, ScanFile: "spectrum.csv",
-		Setting: "spectrum", Form: "S.csv|S.png", Help: "write the spectrum of the clusters' totals",
+		Setting: "spectrum", Form: "S.csv|S.png",
+		Help:    "write the energy spectrum: a histogram of the clusters' sums",
 		Formats: map[string]result.WriteFunc{".csv": writeSpectrum, ".png": drawSpectrum},
 		Read:    readSpectrum, Describe: describeSpectrum,
 	}
 	HitMap = &result.Kind{
 		Name: "hitmap", Noun: "hit map", Small: true, ScanFile: "hitmap.npy",
-		Setting: "hitmap", Form: "H.npy|H.png", Help: "write how often each pixel was a centre",
+		Setting: "hitmap", Form: "H.npy|H.png",
+		Help:    "write the hit map: how often each pixel was the centre of a cluster",
 		Formats: map[string]result.WriteFunc{".npy": result.WriteNpy, ".png": result.DrawImage},
 		Read:    readHitMap,
 	}
 	Mask = &result.Kind{
 		Name: "mask", Noun: "mask", Small: true,
-		Setting: "write_mask", Form: "M.npy", Help: "write the bad pixels and those already masked, for --mask",
+		Setting: "write_mask", Form: "M.npy",
+		Help:    "write a mask of the bad pixels, and of those already masked, for --mask",
 		Formats: map[string]result.WriteFunc{".npy": result.WriteNpy},
 	}
 	Pedestal = &result.Kind{
 		Name: "pedestal", Noun: "pedestal",
-		Setting: "save_pedestal", Form: "P.npz", Help: "write the tracked pedestal at the end, for --pedestal",
+		Setting: "save_pedestal", Form: "P.npz",
+		Help:    "write the pedestal as it was tracked to the end of the run, for --pedestal",
 		Formats: map[string]result.WriteFunc{".npz": result.WriteArchive},
 		Archive: pedestalArchive,
 	}

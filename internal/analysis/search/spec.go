@@ -47,14 +47,19 @@ func RecordType(p *frame.DType) *setting.Value {
 // Settings implements analysis.Spec.
 func (s *Spec) Settings() setting.List {
 	return setting.List{
-		setting.New("size", setting.Choice(&s.Size, 3, 5, 7, 9), "side of a cluster"),
-		setting.New("n_sigma", setting.Positive(&s.NSigma), "the cut, in units of a pixel's noise"),
-		setting.New("dtype", RecordType(&s.DType), "type of the values in a record"),
-		setting.New("track_noise", setting.Switch(&s.TrackNoise), "track the noise too, to heal a pedestal trained on lit frames"),
-		setting.New("relock", setting.Switch(&s.Relock), "re-seat a pixel whose pedestal has jumped"),
+		setting.New("size", setting.Choice(&s.Size, 3, 5, 7, 9), "side of a cluster, in pixels"),
+		setting.New("n_sigma", setting.Positive(&s.NSigma),
+			"threshold for a photon, in multiples of the pixel's noise"),
+		setting.New("dtype", RecordType(&s.DType),
+			"type in which a cluster's pixel values are stored"),
+		setting.New("track_noise", setting.Switch(&s.TrackNoise),
+			"track the noise as well as the pedestal, which helps if the dark run had photons"),
+		setting.New("relock", setting.Switch(&s.Relock),
+			"when a pixel's dark level jumps, take the new level as its pedestal"),
 		setting.New("spectrum_bins", setting.Int(&s.SpectrumBins, 1, table.MaxSpectrumBins), "bins in the spectrum"),
 		setting.New("spectrum_range", setting.Range(&s.SpectrumRange), "range of the spectrum (default 0:8192 ADU, or with --gain 0:40.96 keV)"),
-		setting.New("keep_incomplete", setting.Switch(&s.KeepIncomplete), "search the rows that came of a frame that lost packets"),
+		setting.New("keep_incomplete", setting.Switch(&s.KeepIncomplete),
+			"do not skip a frame that lost packets, but search the rows that arrived"),
 	}
 }
 
