@@ -13,6 +13,7 @@ import numpy as np
 import photonflow as pf
 import pytest
 
+RELEASE = pf.__version__.partition("+")[0]
 ROOT = Path(__file__).resolve().parent.parent
 CLEAN = {name: value for name, value in os.environ.items() if not name.startswith(("PHOTONFLOW", "PYTHON"))}
 
@@ -32,10 +33,10 @@ def build_wheel(source, **options):
 def source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("source")
     run(sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", folder, cwd=ROOT)
-    with tarfile.open(folder / f"photonflow-{pf.__version__}.tar.gz") as sdist:
+    with tarfile.open(folder / f"photonflow-{RELEASE}.tar.gz") as sdist:
         assert not [name for name in sdist.getnames() if name.endswith(".so") or "/.venv/" in name]
         sdist.extractall(folder, filter="data")
-    return folder / f"photonflow-{pf.__version__}"
+    return folder / f"photonflow-{RELEASE}"
 
 
 def test_the_wheel_works_without_the_checkout_or_go(source, tmp_path):
@@ -44,7 +45,7 @@ def test_the_wheel_works_without_the_checkout_or_go(source, tmp_path):
     assert not wheel.name.endswith("-any.whl")
     with zipfile.ZipFile(wheel) as files:
         assert "photonflow/py.typed" in files.namelist()
-        metadata = files.read(f"photonflow-{pf.__version__}.dist-info/METADATA").decode().splitlines()
+        metadata = files.read(f"photonflow-{RELEASE}.dist-info/METADATA").decode().splitlines()
     (required,) = (line for line in metadata if line.startswith("Requires-Dist") and "extra ==" not in line)
     assert "numpy" in required
 
@@ -64,7 +65,10 @@ print(h.values().sum(), command())
 """
     printed = run(scripts / "python", "-c", program, cwd=tmp_path, PATH="").stdout
     assert printed == f"60.0 {(scripts / 'photonflow').resolve()}\n"
-    assert pf.__version__ in run(scripts / "photonflow", "--version", cwd=tmp_path, PATH="").stdout
+    version = run(scripts / "python", "-c", "import photonflow; print(photonflow.__version__)", cwd=tmp_path).stdout
+    assert run(scripts / "photonflow", "--version", cwd=tmp_path, PATH="").stdout == f"photonflow version {version}"
+    if (ROOT / ".git").exists():
+        assert version.startswith(f"{RELEASE}+g{run('git', 'rev-parse', 'HEAD', cwd=ROOT).stdout[:12]}")
 
     # The extra "hdf5" brings h5py, whose library then serves both the package and the command.
     assert [line for line in metadata if line.startswith("Requires-Dist: h5py") and "hdf5" in line]

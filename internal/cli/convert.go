@@ -15,7 +15,8 @@ func newConvertCommand() *cobra.Command {
 	var reading job.Reading
 	var computing job.Computing
 	cmd := newCommand("convert DATA OUT.npy|OUT.h5",
-		"Copy the complete frames of a run to a .npy or HDF5 file, with their raw values", []string{"DATA", "OUT"},
+		"Copy the complete frames of a run to a .npy or HDF5 file, with their raw values",
+		[]string{"DATA", "OUT"},
 		func(cmd *cobra.Command, c *console, args []string) error {
 			spec.Reading = reading.Options(computing.Threads)
 			spec.Reading.Observer = c.observer()

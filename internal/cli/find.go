@@ -16,13 +16,13 @@ func newFindCommand() *cobra.Command {
 		func(cmd *cobra.Command, c *console, args []string) error {
 			return runJob(cmd.Context(), c, spec, args[0])
 		})
-	cmd.Long = `Find single photons in a run. Each is a cluster: a square of pixels around one that rises above
-its pedestal. The cluster's sum is the photon's energy. This needs a low flux, at which most
-pixels are dark; at a higher one, use correct.
+	cmd.Long = `Find single photons in a run. Each is a cluster: a square of pixels around one
+that rises above its pedestal. The cluster's sum is the photon's energy. This needs a low flux,
+at which most pixels are dark; at a higher one, use correct.
 
-DATA and DARK are each an slsReceiver master or data file, an HDF5 file, a JUNGFRAU .dat file or a
-.npy file. DATA may also be ring://NAME, or a .clust file, whose clusters are then selected and
-binned again with no pedestal.
+DATA and DARK are each an slsReceiver master or data file, an HDF5 file, a JUNGFRAU .dat file or
+a .npy file. DATA may also be ring://NAME, or a .clust file, whose clusters are then selected
+and binned again with no pedestal.
 
 The output flags may repeat. The results are the same on the CPU and on a GPU.`
 	cmd.Example = "  photonflow find data_master_0.json --dark dark_master_0.json -o run.clust --spectrum run.png"

@@ -35,9 +35,10 @@ const aboutFlats = "FLAT is a run of frames, with one of --dark, --dark-frames a
 func newCalibrateCommand() *cobra.Command {
 	spec := flat.NewSpec()
 	cmd := newFlatCommand("calibrate FLAT... --line KEV|ELEMENT -o GAIN.npz",
-		"Measure each pixel's gain in ADU/keV, from a flat field of one energy", spec, flat.Calibrate)
-	cmd.Long = `Measure each pixel's gain in ADU/keV. That takes a flat field: even light with no sample, with one
-dominant line, and some hundred photons in each pixel.
+		"Measure each pixel's gain in ADU/keV, from a flat field of one energy",
+		spec, flat.Calibrate)
+	cmd.Long = `Measure each pixel's gain in ADU/keV. That takes a flat field: even light with no
+sample, with one dominant line, and some hundred photons in each pixel.
 
 ` + aboutFlats
 	cmd.Example = "  photonflow calibrate flat_master_0.json --dark dark_master_0.json --line Cu -o gain.npz --plot gain.png"
@@ -49,9 +50,9 @@ func newEtaCommand() *cobra.Command {
 	spec := flat.NewSpec()
 	cmd := newFlatCommand("eta FLAT... -o ETA.npz",
 		"Make the tables for sub-pixel interpolation, from a flat field", spec, flat.Eta)
-	cmd.Long = `Make the eta tables, with which find places a photon within its pixel from the charge that it
-shares with the neighbours. That takes a flat field: even light with no sample, at the energies
-of the data.
+	cmd.Long = `Make the eta tables, with which find places a photon within its pixel from the
+charge that it shares with the neighbours. That takes a flat field: even light with no sample,
+at the energies of the data.
 
 ` + aboutFlats
 	cmd.Example = "  photonflow eta flat_master_0.json --dark dark_master_0.json --gain gain.npz --energy 6:10 -o eta.npz"

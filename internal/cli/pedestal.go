@@ -20,8 +20,9 @@ func newPedestalCommand() *cobra.Command {
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		return positional("DARK")(cmd, args[:min(len(args), 1)])
 	}
-	cmd.Long = `Measure each pixel's pedestal (its level in the dark) and its noise, and warn of anything wrong
-with the dark runs. With -o the result is saved for --pedestal; with no output, nothing is written.
+	cmd.Long = `Measure each pixel's pedestal (its level in the dark) and its noise, and warn of
+anything wrong with the dark runs. With -o the result is saved for --pedestal; with no output,
+nothing is written.
 
 For JUNGFRAU it measures all three gains. Give a run in each, or one run in which the gain was
 switched by hand, or one that was taken in pedestalmode.`

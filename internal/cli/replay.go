@@ -36,7 +36,8 @@ type replaySummary struct {
 func newReplayCommand() *cobra.Command {
 	var j replayJob
 	cmd := newCommand("replay DATA",
-		"Play a stored run as slsReceiver's ZeroMQ stream, to try live without a detector", []string{"DATA"},
+		"Play a stored run as slsReceiver's ZeroMQ stream, to try live without a detector",
+		[]string{"DATA"},
 		func(cmd *cobra.Command, c *console, args []string) error { return j.run(cmd.Context(), c, args[0]) })
 	fs := cmd.Flags()
 	fs.StringVar(&j.listen, "listen", "127.0.0.1:30001", "`HOST:PORT` of the first port's socket; port 0 finds free ones")

@@ -16,8 +16,9 @@ import (
 
 func newRingCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "ring", Short: "Pass frames between processes, through a ring buffer in GPU or shared memory", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return setting.Usagef("give one of send, recv, info and list") },
+		Use: "ring", Args: cobra.NoArgs,
+		Short: "Pass frames between processes, through a ring buffer in GPU or shared memory",
+		RunE:  func(*cobra.Command, []string) error { return setting.Usagef("give one of send, recv, info and list") },
 	}
 	cmd.AddCommand(newRingSendCommand(), newRingRecvCommand(),
 		newCommand("info NAME", "Describe a ring, without attaching to it", []string{"NAME"}, describeRing),

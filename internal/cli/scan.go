@@ -33,11 +33,12 @@ func newScanCommand(jobName string) *cobra.Command {
 			return fmt.Errorf("%d of %d runs failed; the same command tries those again", summary.Failed, len(summary.Runs))
 		})
 	cmd.Args = cobra.ArbitraryArgs
-	cmd.Long = `Do what find does on many runs, in the natural order of their names: 2 comes before 10.
-A RUN may be a folder, which stands for the master files in it. The dark run is left out.
+	cmd.Long = `Do what find does on many runs, in the natural order of their names: 2 comes
+before 10. A RUN may be a folder, which stands for the master files in it. The dark run is left
+out.
 
-DIR gets a folder for each run, the sums of their results, and table.csv with a row for each run.
-Runs that are already finished there are skipped, so the same command goes on after a stop.`
+DIR gets a folder for each run, the sums of their results, and table.csv with a row for each
+run. Runs that are already finished there are skipped, so the same command goes on after a stop.`
 	cmd.Example = "  photonflow scan beamtime/ -o results --dark beamtime/dark_master_0.json --carry-pedestal"
 	addSettings(cmd, setting.List{setting.New("output", setting.File(&dir, "DIR"), "the folder for all outputs")}, spec.Settings())
 	addCorrectFlag(cmd)

@@ -27,7 +27,7 @@ func (s *TrainSpec) Settings() setting.List {
 		setting.List{
 			s.Outputs.Setting("output", search.Pedestal, "write the mean, the variance and the noise, for --pedestal"),
 			s.Outputs.Setting("write_mask", search.Mask,
-				"write a mask of the dead and noisy pixels, and of those already masked, for --mask"),
+				"write a mask of the dead, noisy and already masked pixels, for --mask"),
 			ForceSetting(&s.Force),
 		},
 		s.Training.Settings().Only("pedestal_window", "mask", "high_gain", "common_mode", "lit_darks", "negative"), s.Reading.Settings(), s.Computing.Settings().Only("threads"))
