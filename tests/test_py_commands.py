@@ -185,6 +185,7 @@ def test_a_scan_takes_maps_in_memory(runs, tmp_path):
         done = pf.scan(tmp_path / "run.npy", tmp_path / "out", **maps)
         assert done.runs[0].skipped == skipped
         assert_array_equal(done.spectrum, pf.find(data, **maps).spectrum)
+    assert_array_equal(pf.merge([done, pf.find(data, **maps)]).hitmap, 2 * done.hitmap.values())
     mask[6] = True
     assert not pf.scan(tmp_path / "run.npy", tmp_path / "out", **maps).runs[0].skipped
 

@@ -101,4 +101,6 @@ def find(
     bad_pixels = found_bad(flags)
     tracked = PedestalResult(made["pedestal"], bad_pixels) if "pedestal" in made else None
     warned = _job.warn(summary["warnings"], 1)
-    return FindResult(made["spectrum"], made["hitmap"], bad_pixels, summary, warned, kept, made.get("image"), tracked, found["lines"])
+    return FindResult(
+        made["spectrum"], made["hitmap"], bad_pixels, summary, warned, kept, made.get("image"), tracked, found["lines"]
+    )

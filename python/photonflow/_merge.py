@@ -24,7 +24,7 @@ def merge(parts: Iterable[Any], output: Path | None = None, *, force: bool = Fal
     `Spectrum`, `HitMap`, `Image` or `FrameSum`. An array of shape (rows, cols) counts as a hit map,
     and a result of `correct` as its image. `output` names a file to write the sum to.
 
-    Results of `find` give a result like that of `scan`, with the sums of their `spectrum`, `hitmap`
+    Results of `find` or `scan` give a result like that of `scan`, with the sums of their `spectrum`, `hitmap`
     and `image`. Their clusters are not joined.
     """
     if _job.is_path(parts) or hasattr(parts, "__array__") or not isinstance(parts, Iterable):
@@ -48,21 +48,21 @@ def merge(parts: Iterable[Any], output: Path | None = None, *, force: bool = Fal
 def _add_searches(results: list[FindResult | Merged]) -> Merged:
     sums, lines = dict[str, Any](), [["inputs", f"{len(results)} results"]]
     # A spectrum and a hit map keep no warnings, so those of the searches are passed on here.
-    found = [
-        {"code": w.code, "message": f"<part {i}>: {w}"} for i, r in enumerate(results) for w in r.warnings
-    ]
-    for name in ("spectrum", "hitmap", "image"):
-        parts = [getattr(result, name) for result in results]
+    found = [{"code": w.code, "message": f"<part {i}>: {w}"} for i, r in enumerate(results) for w in r.warnings]
+    for name in ("spectrum", "hitmap", "image", "sum"):
+        parts = [getattr(result, name, None) for result in results]
         lacking = [i for i, part in enumerate(parts) if part is None]
-        if lacking and name == "image" and len(lacking) == len(parts):
+        if len(lacking) == len(parts):
             continue
         if lacking:
             raise ValueError(f"part {lacking[0]} has no {name}, so the results cannot be added")
         sums[name], done = _add(parts, None, False)
         lines += done["lines"][1:]
         found += [w for w in done["summary"]["warnings"] if w not in found]
-    warned = _job.warn(found, 2)
-    return Merged((), sums["spectrum"], sums["hitmap"], None, warned, image=sums.get("image"), _lines=lines)
+    if not sums:
+        raise ValueError("these results have only histograms: merge the paths in their .histogram")
+    spectrum, hitmap = sums.pop("spectrum", None), sums.pop("hitmap", None)
+    return Merged((), spectrum, hitmap, None, _job.warn(found, 2), _lines=lines, **sums)
 
 
 def _add(parts: list[Any], output: Path | None, force: bool) -> tuple[Any, dict[str, Any]]:

@@ -35,8 +35,7 @@ class Summarized:
             return f"<pre>{escape(repr(self))}</pre>"
         left = 'style="text-align: left"'
         rows = "".join(
-            f"<tr><th {left}>{escape(label)}</th><td {left}>{escape(text)}</td></tr>"
-            for label, text in self._rows()
+            f"<tr><th {left}>{escape(label)}</th><td {left}>{escape(text)}</td></tr>" for label, text in self._rows()
         )
         # Without these classes, Jupyter would typeset what a name has between dollar signs.
         no_math = 'class="tex2jax_ignore mathjax_ignore"'
@@ -46,8 +45,6 @@ class Summarized:
 class Summary(Summarized, dict[str, Any]):
     """What a command prints with `--json`, as a dict. `print` and a notebook show it as a table."""
 
-    def __init__(
-        self, keys: dict[str, Any], lines: Lines = (), warnings: tuple[DataWarning, ...] = ()
-    ) -> None:
+    def __init__(self, keys: dict[str, Any], lines: Lines = (), warnings: tuple[DataWarning, ...] = ()) -> None:
         super().__init__(keys)
         self._lines, self.warnings = lines, warnings
