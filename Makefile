@@ -1,15 +1,16 @@
 VENV := .venv/bin/python
 
+.PHONY: build library test test-torch venv tools lint check-race check-generated check-cross
+.PHONY: check-release record-release gpu-tests bench-aare clean
+.PHONY: always tutorials
+.DEFAULT_GOAL := build
+
 # The commit, for --version and __version__. A source archive has no .git, and brings the file.
 COMMIT_FILE := python/photonflow/commit.txt
 $(COMMIT_FILE): always
 	@if [ -e .git ]; then \
 		git describe --always --abbrev=12 --dirty=.dirty --exclude='*' | sed 's/^/g/' >$@; \
 	else touch $@; fi
-
-.DEFAULT_GOAL := build
-.PHONY: always
-.PHONY: build library test venv tools lint check-race check-generated check-cross check-release record-release gpu-tests bench-aare clean
 
 # build/photonflow
 build: $(COMMIT_FILE)
@@ -25,6 +26,12 @@ library: $(COMMIT_FILE)
 test: build library venv
 	PHOTONFLOW_REQUIRE_HDF5=1 go test ./...
 	PHOTONFLOW="$(CURDIR)/build/photonflow" $(VENV) -m pytest
+
+# The tests of PyTorch's tensors on the host, in a Python of their own.
+test-torch: build library
+	@scripts/tools.sh torch
+	PHOTONFLOW="$(CURDIR)/build/photonflow" PHOTONFLOW_REQUIRE_TORCH=1 \
+		.tools/torch/bin/python -m pytest tests/test_py_torch.py
 
 venv:
 	@scripts/venv.sh
@@ -65,7 +72,6 @@ gpu-tests:
 	scripts/gpu-tests.sh build/gpu
 
 # The tutorials' notebooks, printed outputs and pictures, from their pages.
-.PHONY: tutorials
 tutorials: build library venv
 	PYTHONPATH="$(CURDIR)/python" $(VENV) scripts/tutorials.py
 
@@ -73,6 +79,7 @@ tutorials: build library venv
 bench-aare: build library venv
 	PYTHONPATH=python $(VENV) benchmarks/against_aare.py
 	PYTHONPATH=python $(VENV) benchmarks/whole_job.py
+	PYTHONPATH=python $(VENV) benchmarks/conversion.py
 
 clean:
 	rm -rf build python/photonflow/libphotonflow.*

@@ -18,6 +18,7 @@ import (
 
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/internal/guard"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/wire"
 )
 
@@ -89,6 +90,10 @@ func (s *Server) methodOf(route string) string {
 func (s *Server) get(w http.ResponseWriter, r *http.Request, route string) error {
 	switch route {
 	case "health":
+		if dev := s.core.dev; dev.IsGPU() {
+			// Only a call into the driver shows a GPU that was lost while idle.
+			_, _ = dev.FreeMemory()
+		}
 		if err := s.core.health(); err != nil {
 			return unavailable(err)
 		}
@@ -217,7 +222,9 @@ func (s *Server) receive(e *guard.Exchange, r *http.Request, p *place) (m *wire.
 		m, err = s.parse(e, e, r.ContentLength)
 		return m, nil, err
 	}
-	text = make([]byte, r.ContentLength)
+	if text, err = memory.Bytes(int(r.ContentLength)); err != nil {
+		return nil, nil, err
+	}
 	_, _ = io.ReadFull(e, text) // e keeps the error
 	return nil, text, s.readFault(e)
 }

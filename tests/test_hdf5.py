@@ -173,6 +173,8 @@ def test_virtual_datasets_with_no_end(tmp_path, numbered):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         h5py.h5d.create(file.id, b"frames", h5py.h5t.STD_U16LE, space(0, 0, 1, 1, 1), dcpl=plist)
     np.testing.assert_array_equal(read(tmp_path / "a.h5"), FRAMES[:12])
+    (tmp_path / "part1.h5").unlink()
+    refused(tmp_path / "a.h5", "part1.h5 is missing")
 
 
 def test_gaps_between_modules_are_masked(tmp_path):
@@ -249,6 +251,8 @@ def test_what_cannot_be_read_says_why(tmp_path, capfd):
         "absent": r"no such dataset or group; the file has /blosc \(13x22x37\)",
     }.items():
         refused(f"{tmp_path}/a.h5::/{name}", message)
+    with h5py.File(tmp_path / "a.h5", "a"):
+        refused(tmp_path / "a.h5", "a program is writing it")
     (tmp_path / "cut.h5").write_bytes((tmp_path / "a.h5").read_bytes()[:9000])
     refused(tmp_path / "cut.h5", "cut.h5: cut short")
     (tmp_path / "text.h5").write_text("no frames")
@@ -293,7 +297,7 @@ def test_nxmx_with_a_link_for_each_data_file(tmp_path):
 
 @pytest.mark.parametrize("dtype", [np.uint16, np.float32], ids=["raw", "converted"])
 def test_swissfel(photonflow, tmp_path, dtype):
-    good, daq = np.ones((13, 1), np.uint8), np.full((13, 1), 0xF00, np.uint32)
+    good, daq = np.ones((13, 1), np.uint8), np.full((13, 1), 0xF01, np.uint32)
     good[[0, 5, 6]], daq[9], daq[10] = 0, 0x1F00, 0x3F00
     pulses = 21_000_000_000 + 4 * np.arange(13, dtype=np.uint64)[:, None]
     with h5py.File(tmp_path / "a.h5", "w") as file:
@@ -304,6 +308,7 @@ def test_swissfel(photonflow, tmp_path, dtype):
     summary = photonflow("convert", tmp_path / "a.h5", tmp_path / "b.h5")
     forced = [9, 10] if dtype == np.uint16 else []  # converted frames have no gain to be in
     assert [summary["source"][key] for key in ("incomplete", "forced_gain", "missing")] == [3, len(forced), 0]
+    assert photonflow("info", tmp_path / "a.h5").get("gain_setting") == ("highgain0" if forced else None)
     kept = np.delete(np.arange(13), [0, 5, 6, *forced])
     with h5py.File(tmp_path / "b.h5") as file:
         np.testing.assert_array_equal(file["entry/data/data"], FRAMES[kept])

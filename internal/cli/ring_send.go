@@ -41,6 +41,10 @@ func newRingSendCommand() *cobra.Command {
 	fs.Var(setting.Int(&spec.Ring.Stack, 1, ring.MaxStack), "stack",
 		"frames in a slot of the ring; cuda-link's own readers see them as one tall frame")
 	fs.Var(setting.Positive(&spec.Rate), "rate", "frames a second (default as fast as they go)")
+	fs.Var(setting.Text(&spec.Policy.Group, "GROUP"), "group",
+		"let this group of users read the ring too: a name or a number")
 	addSettings(cmd, reading.Settings().Without("detector"), computing.Settings().Without("batch"))
+	cmd.Flags().BoolVar(&spec.Int32, "int32", false,
+		"send a .npy file of int32 as it is, and not as raw uint16; stock peers refuse such a ring")
 	return cmd
 }

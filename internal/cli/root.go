@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/report"
 	"github.com/photonflow/photonflow/internal/setting"
 )
@@ -28,7 +29,7 @@ func commands(args []string) []*cobra.Command {
 		inGroup("Analysis", newPedestalCommand(), newFindCommand(), newCalibrateCommand(),
 			newEtaCommand(), newCorrectCommand(), newHistCommand(), newScanCommand(jobName)),
 		inGroup("File", newInfoCommand(), newConvertCommand(), newMergeCommand()),
-		inGroup("Streaming", newLiveCommand(), newReplayCommand(), newRingCommand(),
+		inGroup("Streaming", newLiveCommand(jobName), newReplayCommand(), newRingCommand(),
 			newServeCommand(), newCallCommand()),
 		inGroup("Trial", newDemoCommand(), newSimulateCommand(), newDevicesCommand(),
 			newBenchCommand(), newProbeCommand()),
@@ -65,12 +66,18 @@ func (e signalError) Error() string { return e.String() }
 
 // Main runs the process's command line and returns its exit status.
 func Main() int {
+	memory.ShareMallocArena()
+	memory.KeepWithinLimits()
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	go func() {
 		number, _ := (<-signals).(syscall.Signal)
+		signal.Ignore(syscall.SIGPIPE) // whoever read our output may have had the signal too
 		cancel(signalError{number})
 		// A later signal kills. One that comes at once is the same request, sent to both the process and its group.
 		time.Sleep(time.Second)

@@ -1,8 +1,11 @@
 package result
 
 import (
+	"fmt"
 	"io"
 
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/npy"
 	"github.com/photonflow/photonflow/internal/plot"
 	"github.com/photonflow/photonflow/internal/report"
@@ -24,6 +27,12 @@ func WriteCounts(w io.Writer, r *Result) error { return watchCounts(w, r, WriteN
 
 // Load brings the values into memory. As WriteCounts does, it may set r.Saturated and warn of it.
 func (r *Result) Load() error {
+	if _, inMemory := r.Values.(Memory); !inMemory {
+		size, _ := frame.ByteSize(r.DType, r.Shape()...)
+		if err := memory.CheckArray(size, "the counts of the %s", r.Kind.Noun); err != nil {
+			return fmt.Errorf("%w; name an output, and they go to that file", err)
+		}
+	}
 	all, err := r.Array()
 	if err != nil {
 		return err

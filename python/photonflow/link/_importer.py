@@ -61,6 +61,7 @@ class Importer:
             device=default if cuda is None else device_name(cuda),
             name=spec.shm_name,
             timeout=1 << 62 if timeout is None else max(timeout, 1),
+            spin=nanoseconds(max(self.policy.wait_spin_us, 0) / 1000) or 0,
             mustexist=not self.policy.reconnect_enabled,
         )
         stats = self.get_stats()
@@ -211,6 +212,7 @@ class Importer:
             "missed": totals["missed"],
             "overwritten": totals["overwritten"],
             "sessions": totals["sessions"],
+            "earlier": totals["earlier"],
         }
 
     @classmethod
@@ -233,6 +235,8 @@ class Importer:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if kind not in (None, GeneratorExit):  # a lossless exporter must learn that we failed
+            call("link.close_importer", importer=self._handle, abort=True)
         self.close()
 
 
