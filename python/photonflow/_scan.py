@@ -84,7 +84,7 @@ def scan(
     """
     refuse_outputs(settings)
     for name in INPUTS:
-        given = settings.get(name)
+        given: Any = settings.get(name)
         if name in ("dark", "gain") and _job.is_several(given):
             settings[name] = [as_path(name, stored(name, one, folder)) for one in given]
         elif given is not None:
