@@ -31,7 +31,7 @@ type pyOutcome struct {
 		Frames, Clusters int
 		Skipped          int `json:"skipped_runs"`
 	}
-	Results         map[string]struct{ Arrays struct{ Values goArray } }
+	Results         map[string]struct{ Arrays map[string]goArray }
 	Numbers, Counts goArray
 }
 
@@ -78,10 +78,12 @@ func (j *pyJob) result() (o pyOutcome, hits []uint64, err error) {
 		return o, nil, err
 	}
 	for name, result := range o.Results {
-		if name == "hitmap" {
-			hits = take[uint64](result.Arrays.Values)
-		} else {
-			take[uint8](result.Arrays.Values)
+		for _, array := range result.Arrays {
+			if name == "hitmap" {
+				hits = take[uint64](array)
+			} else {
+				take[uint8](array)
+			}
 		}
 	}
 	take[uint64](o.Numbers)

@@ -38,6 +38,16 @@ func TestPedestalCommand(t *testing.T) {
 	sh.ok("pedestal dark.npy -o p.npz --force")
 }
 
+func TestPedestalWithNoOutputOnlyChecks(t *testing.T) {
+	sh := newShell(t)
+	before := sh.list("*")
+	sh.has(sh.json("pedestal dark.npy"), "frames", 200, "outputs", []int{})
+	sh.json("pedestal dark.npy --frames 50", "few_darks")
+	if after := sh.list("*"); after != before {
+		t.Errorf("the folder had %s, and now has %s", before, after)
+	}
+}
+
 func TestInfoCommand(t *testing.T) {
 	sh := newShell(t)
 	sh.has(sh.json("info dark.npy"), "format", "npy", "frames", 200, "rows", testRows, "cols", testCols, "warnings", []int{})

@@ -14,7 +14,9 @@ func newConvertCommand() *cobra.Command {
 	var spec transfer.ConvertSpec
 	var reading job.Reading
 	var computing job.Computing
-	cmd := newCommand("convert DATA OUT.npy|OUT.h5", "Write the complete frames of a run, assembled, as find sees them", []string{"DATA", "OUT"},
+	cmd := newCommand("convert DATA OUT.npy|OUT.h5",
+		"Copy the complete frames of a run to a .npy or HDF5 file, with their raw values",
+		[]string{"DATA", "OUT"},
 		func(cmd *cobra.Command, c *console, args []string) error {
 			spec.Reading = reading.Options(computing.Threads)
 			spec.Reading.Observer = c.observer()
@@ -24,7 +26,7 @@ func newConvertCommand() *cobra.Command {
 			}
 			return cmp.Or(c.report(s, s.Lines(), s.Warnings), err)
 		})
-	mask := setting.New("write_mask", outputsValue(&spec.Masks, "M.npy", ".npy"), "write the pixels that were not read out, for --mask")
-	addSettings(cmd, setting.List{mask, job.ForceSetting(&spec.Force)}, reading.Settings().Without("detector"), computing.Settings().Only("threads"))
+	addSettings(cmd, setting.List{spec.MaskSetting(), job.ForceSetting(&spec.Force)},
+		reading.Settings().Without("detector"), computing.Settings().Only("threads"))
 	return cmd
 }
