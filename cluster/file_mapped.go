@@ -44,7 +44,7 @@ func (w *mappedWriter) write(f *os.File, offset int64, parts [][]byte, threads i
 	}
 	if w.window.Bytes(offset, total) == nil {
 		w.window.Close()
-		w.window = mapfile.Map(f, offset, max(total, windowBytes), true)
+		w.window = mapfile.Map(f, offset, max(total, windowBytes))
 	}
 	room := w.window.Bytes(offset, total)
 	if room == nil {

@@ -119,13 +119,6 @@ func (r *recordReader) read(dst []byte, numbers []uint64, at int, t *tally) (pos
 			return 0, 0, err
 		}
 	}
-	if eager && n*r.frameBytes() >= leastMappedBytes {
-		for _, p := range r.ports {
-			if r.direct(slot(0), p.tile) != nil {
-				p.mapRecords(p.next, p.size)
-			}
-		}
-	}
 	err = spread(r.threads(n), (n+1)*len(r.ports), func(worker, job int) error {
 		switch i, p := job/len(r.ports), r.ports[job%len(r.ports)]; {
 		case p.next+i >= p.records:
@@ -136,9 +129,6 @@ func (r *recordReader) read(dst []byte, numbers []uint64, at int, t *tally) (pos
 			return r.readImage(worker, p, p.next+i, p.headerAt(i), slot(i))
 		}
 	})
-	for _, p := range r.ports {
-		err = cmp.Or(err, p.mapped.close())
-	}
 	if err != nil {
 		return 0, 0, err
 	}

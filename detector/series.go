@@ -11,10 +11,9 @@ type series struct {
 	headerBytes int
 	files       []dataFile // those with a whole record
 	records     int
-	ahead       uint64        // how far its module counts ahead of the first, modulo 2^64
-	blank       bool          // its writer left the headers at zero
-	held        [2]int        // the range of files that are open
-	mapped      mappedRecords // during a long read
+	ahead       uint64 // how far its module counts ahead of the first, modulo 2^64
+	blank       bool   // its writer left the headers at zero
+	held        [2]int // the range of files that are open
 }
 
 type dataFile struct {
@@ -85,9 +84,6 @@ func (s *series) read(record int, head, img []byte) error {
 	file, offset := s.locate(record)
 	if file.hdf5 != nil {
 		return file.hdf5.readAt(head, img, offset)
-	}
-	if s.mapped.read(file, head, img, offset) {
-		return nil
 	}
 	if file.f != nil {
 		return readPair(file.f, head, img, offset)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/device"
@@ -104,6 +105,26 @@ func (d *feed) step(ctx context.Context) (*collected, error) {
 	return c, nil
 }
 
+// steps returns several chunks, unless they are slow in coming. Fewer calls keep the threads that
+// copy them from falling asleep.
+func (d *feed) steps(ctx context.Context) (chunks []*collected, err error) {
+	const mostChunks, mostTime = 8, 10 * time.Millisecond
+	for start := time.Now(); len(chunks) < mostChunks && time.Since(start) < mostTime; {
+		c, err := d.step(ctx)
+		if err != nil {
+			for _, c := range chunks {
+				release(c.Copy.Handle)
+			}
+			return nil, err
+		}
+		if c == nil {
+			break
+		}
+		chunks = append(chunks, c)
+	}
+	return chunks, nil
+}
+
 func (d *feed) close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -184,6 +205,9 @@ func init() {
 		return d.step(r)
 	})
 	slow("finder.step", func(r request, a args) (any, error) { return a.Feed.v.step(r) })
+	slow("finder.steps", func(r request, a args) (any, error) { // of a feed whose chunks Python owns
+		return a.Feed.v.steps(r)
+	})
 	quick("finder.records", func(_ request, a args) (any, error) {
 		if err := a.Records.v.Retain(); err != nil {
 			return nil, err

@@ -65,7 +65,7 @@ type startArgs struct {
 	Lent     map[string][3]int        // the shapes of the runs that Python has, by the names that stand for them
 	Types    map[string]frame.DType   // of those that are not uint16
 	Parts    map[string]result.Record // the results to merge, whose values are the arrays of those names
-	Clusters bool                     // pass the records of the clusters to Python, or the converted frames
+	Clusters bool                     // pass the records to Python
 	taskArgs
 }
 
@@ -99,7 +99,6 @@ func startJob(r request, a startArgs) (any, error) {
 	}
 	if a.Clusters {
 		hooks.OnClusters, hooks.Records = j.keepClusters, analysis.HostRecords
-		hooks.OnFrames = j.keepFrames
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	j.cancel = cancel
@@ -146,11 +145,6 @@ func (j *running) keepClusters(batch *cluster.Batch) error {
 		return err
 	}
 	return j.keep(records.Bytes())
-}
-
-func (j *running) keepFrames(frames frame.Stack) error {
-	j.numbers = append(j.numbers, frames.Numbers...)
-	return j.keep(frames.Bytes())
 }
 
 // keep has a copy of data wait for the next poll.

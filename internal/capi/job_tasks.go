@@ -15,11 +15,12 @@ import (
 
 // taskArgs say what a task is to do. Each task takes those that it needs.
 type taskArgs struct {
-	Settings setting.Values
-	Data     []string // the runs
-	Job      string   // of a scan: find, hist or correct
-	Folder   string   // of a scan, or of one of its runs
-	Outcomes []scan.Outcome
+	Settings   setting.Values
+	Data       []string // the runs
+	Job        string   // of a scan: find, hist or correct
+	Folder     string   // of a scan, or of one of its runs
+	Outcomes   []scan.Outcome
+	KeepFrames bool // that correct makes
 }
 
 type jobTask func(context.Context, taskArgs, job.Hooks) (outcome, error)
@@ -27,7 +28,7 @@ type jobTask func(context.Context, taskArgs, job.Hooks) (outcome, error)
 // tasks are the jobs that Python can start.
 var tasks = map[string]jobTask{
 	"find":          runnerTask(job.NewFind, wantPedestal),
-	"correct":       runnerTask(job.NewCorrect, nil),
+	"correct":       correctTask,
 	"hist":          histTask,
 	"pedestal":      pedestalTask,
 	"pedestal.save": savePedestalTask,

@@ -1,5 +1,5 @@
-// Package mapfile moves bytes to and from files in memory, such as those of /dev/shm, by mapping
-// them. Many threads then move more than system calls can. It is only ever a short cut: where it
+// Package mapfile writes to files in memory, such as those of /dev/shm, by mapping
+// them. Several threads then write more than system calls can. It is only ever a short cut: where it
 // fails, the caller does the same work with system calls, which name the cause.
 package mapfile
 

@@ -8,7 +8,7 @@ import (
 
 // Map returns n bytes of f from an offset on, which may reach past its end. The window is empty
 // unless the file is in memory and the process's address space has no limit.
-func Map(f *os.File, offset int64, n int, write bool) Window {
+func Map(f *os.File, offset int64, n int) Window {
 	var system unix.Statfs_t
 	var limit unix.Rlimit
 	fd := int(f.Fd())
@@ -16,12 +16,8 @@ func Map(f *os.File, offset int64, n int, write bool) Window {
 		unix.Getrlimit(unix.RLIMIT_AS, &limit) != nil || limit.Cur != unix.RLIM_INFINITY {
 		return Window{}
 	}
-	access := unix.PROT_READ
-	if write {
-		access |= unix.PROT_WRITE
-	}
 	start := offset - offset%int64(os.Getpagesize())
-	data, err := unix.Mmap(fd, start, n+int(offset-start), access, unix.MAP_SHARED)
+	data, err := unix.Mmap(fd, start, n+int(offset-start), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
 		return Window{}
 	}

@@ -1,25 +1,9 @@
 package mapfile
 
 import (
-	"bytes"
-	"math/rand/v2"
 	"os"
 	"testing"
 )
-
-func TestStreamCopiesAtAnyAlignment(t *testing.T) {
-	src := make([]byte, 400)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(src)
-	for at := range 70 {
-		for _, n := range []int{0, 1, 63, 64, 65, 300} {
-			got, want := make([]byte, 400), make([]byte, 400)
-			Stream(got[at:][:n], src[3:][:n])
-			if copy(want[at:], src[3:][:n]); !bytes.Equal(got, want) {
-				t.Fatalf("%d bytes at %d differ", n, at)
-			}
-		}
-	}
-}
 
 func TestAFileThatIsCutEndsNoProcess(t *testing.T) {
 	f, err := os.CreateTemp("/dev/shm", "photonflow-test-")
@@ -32,13 +16,13 @@ func TestAFileThatIsCutEndsNoProcess(t *testing.T) {
 	if _, err := f.WriteAt([]byte{7}, size-1); err != nil {
 		t.Fatal(err)
 	}
-	w := Map(f, 100, size-100, false)
+	w := Map(f, 100, size-100)
 	defer w.Close()
 	if w.Bytes(100, 1) == nil {
 		t.Skip("/dev/shm cannot be mapped")
 	}
 	got := make([]byte, size/2)
-	read := func() { Stream(got, w.Bytes(size/2, size/2)) }
+	read := func() { copy(got, w.Bytes(size/2, size/2)) }
 	if !Try(read) || got[len(got)-1] != 7 || w.Bytes(size/2, size/2+1) != nil {
 		t.Fatal("the window does not hold the file")
 	}

@@ -5,7 +5,7 @@ package mapfile
 import "os"
 
 // Map returns an empty window: only Linux has a use for this package.
-func Map(*os.File, int64, int, bool) Window { return Window{} }
+func Map(*os.File, int64, int) Window { return Window{} }
 
 // Close does nothing.
 func (*Window) Close() {}

@@ -105,10 +105,9 @@ def correct(
     inputs = _job.Inputs()
     source = inputs.run("data", data)
     inputs.take(settings, source)
-    records = bytearray() if keep_frames else None
-    done = _job.run("correct", settings, data=[source], inputs=inputs, records=records, progress=progress)
-    summary, kept = done["summary"], None
-    if records is not None:
-        made = summary["conversion"]
-        kept = np.frombuffer(records, made["dtype"]).reshape(-1, made["rows"], made["cols"]), done["numbers"]
-    return CorrectResult(adopt(done["results"])["sum"], summary, _job.warn(summary["warnings"], 1), kept, done["lines"])
+    done = _job.run("correct", settings, data=[source], inputs=inputs, keepframes=bool(keep_frames), progress=progress)
+    summary, made, kept = done["summary"], adopt(done["results"]), None
+    if keep_frames:
+        frames_made = made["frames"]["bytes"].view(summary["conversion"]["dtype"])
+        kept = frames_made.reshape(-1, *made["sum"].values().shape), made["frames"]["numbers"]
+    return CorrectResult(made["sum"], summary, _job.warn(summary["warnings"], 1), kept, done["lines"])

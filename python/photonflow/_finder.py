@@ -122,22 +122,19 @@ class _Finder:
         if passed or (self._searched > self._checked and time.monotonic() > self._next_check):
             self.stats()
 
-    def _steps(self, frames: Lent, first_frame: int, **options: int) -> Generator[dict[str, Any], None, None]:
-        """Yield each chunk of the frames as it is collected."""
-        feed = self._call("feed", frames=frames, first=_at_least(0, "the frame number", first_frame), **options)
-        with contextlib.closing(feed):
+    def _feed(self, frames: Lent, first_frame: int, **options: int) -> "contextlib.closing[Handle]":
+        first = _at_least(0, "the frame number", first_frame)
+        return contextlib.closing(self._call("feed", frames=frames, first=first, **options))
+
+    def _views(self, frames: Lent, first_frame: int, chunk: int) -> Generator[BatchView, None, None]:
+        with self._feed(frames, first_frame, chunk=chunk) as feed:
             while collected := call("finder.step", feed=feed):
                 self._searched += len(collected["counts"])
-                yield collected
+                with BatchView(collected, self._record) as view:
+                    yield view
                 if collected["last"]:
                     break
         self._check()
-
-    def _views(self, frames: Lent, first_frame: int, chunk: int) -> Generator[BatchView, None, None]:
-        with contextlib.closing(self._steps(frames, first_frame, chunk=chunk)) as steps:
-            for collected in steps:
-                with BatchView(collected, self._record) as view:
-                    yield view
 
     def find_clusters(self, frame: Any, frame_number: int = 0) -> None:
         """Search one frame, and add its clusters to those that `steal_clusters` returns."""
@@ -151,8 +148,14 @@ class _Finder:
 
     def find_clusters_batched(self, frames: Any, first_frame: int = 0) -> list[ClusterVector]:
         """Search a stack of frames, and return the clusters of each."""
-        with contextlib.closing(self._steps(self._lend("frames", frames, (3,)), first_frame, own=True)) as steps:
-            return [vector for collected in steps for vector in vectors_of(collected, self._record)]
+        found: list[ClusterVector] = []
+        with self._feed(self._lend("frames", frames, (3,)), first_frame, own=True) as feed:
+            while chunks := call("finder.steps", feed=feed):
+                for collected in chunks:
+                    self._searched += len(collected["counts"])
+                    found += vectors_of(collected, self._record)
+        self._check()
+        return found
 
     def steal_clusters(self, realloc_same_capacity: bool = False) -> ClusterVector:
         """Return what `find_clusters` has found since the last call, with the number of the last frame."""

@@ -159,7 +159,7 @@ def run(
     progress: bool | None = False,
     **args: Any,
 ) -> dict[str, Any]:
-    """Run a task to its end. `records` gets the clusters, or the converted frames."""
+    """Run a task to its end. `records` gets the clusters."""
     inputs = inputs or Inputs()
     lent, bar, notes = inputs.runs, Bar(progress), list[str]()
     args |= inputs.arrays
