@@ -2,4 +2,4 @@
 
 package gains
 
-func fastest[T Value]() kernels[T] { return plain[T]() }
+func forms[T Value]() []kernels[T] { return []kernels[T]{plain[T]()} }
