@@ -129,8 +129,17 @@ follow("frame", 25, (f) => {
   if (!paused) showFrame(f);
 }, failed("Frame"), () => searches() && !paused);
 follow("hitmap", 500, (hits) => hitMap.show(hits, "cluster centres"), failed("Hit map"), searches);
-follow("image", 500, (photons) => image.show(photons, photons ? [`zoom ${photons.zoom}`, windowsText(photons.windows)].filter(Boolean).join(" · ") : ""),
-  failed("Image"), () => !$("image").hidden);
+let latestImage = null;
+function showImage(photons) {
+  latestImage = photons;
+  const note = photons ? [`zoom ${photons.zoom}`, windowsText(photons.windows)] : [];
+  image.show(photons, note.filter(Boolean).join(" · "));
+}
+follow("image", 500, showImage, failed("Image"), () => !$("image").hidden);
 follow("noise-map", 1000, (noise) => noiseMap.show(noise, noise ? `median ${quantiles(noise.values, [0.5])[0].toFixed(1)} ADU` : ""), failed("Noise map"), searches);
-follow("spectrum", 500, (counts) => spectrum.show(counts), failed("Spectrum"), searches);
+follow("spectrum", 500, (counts) => {
+  const { unit } = spectrum;
+  spectrum.show(counts);
+  if (latestImage && spectrum.unit !== unit) showImage(latestImage); // its note has that unit
+}, failed("Spectrum"), searches);
 followConversion(failed);
