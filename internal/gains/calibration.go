@@ -1,7 +1,7 @@
 // Package gains converts raw frames to keV or photons, with a pedestal and a gain for each of a pixel's gain stages.
 // It then adds frames, places their pixels, and sums them into an image. docs/conversion.md defines the arithmetic.
 //
-// Plain Go, AVX2, AVX-512 and CUDA give equal bytes, for any batch and thread count.
+// Plain Go, AVX2 and CUDA give equal bytes, for any batch and thread count.
 package gains
 
 import (

@@ -80,11 +80,10 @@ type backend interface {
 
 // New returns a converter that works on dev. It does not keep cal.
 func New(dev *device.Device, cal *Calibration, opt Options) (*Converter, error) {
-	return newConverter(dev, cal, opt, len(forms[float32]())-1)
+	return newConverter(dev, cal, opt, true)
 }
 
-// newConverter takes the index of one of the CPU's forms.
-func newConverter(dev *device.Device, cal *Calibration, opt Options, form int) (_ *Converter, err error) {
+func newConverter(dev *device.Device, cal *Calibration, opt Options, vector bool) (_ *Converter, err error) {
 	opt.Unit, opt.Sum = cmp.Or(opt.Unit, 1), max(opt.Sum, 1)
 	if !(opt.Unit >= MinUnit && opt.Unit <= MaxUnit) {
 		return nil, fmt.Errorf("gains: a photon of %v keV: want %v to %v", opt.Unit, MinUnit, MaxUnit)
@@ -102,11 +101,11 @@ func newConverter(dev *device.Device, cal *Calibration, opt Options, form int) (
 	case dev.IsGPU():
 		c.backend, err = newCUDA(dev, pixels, opt)
 	case opt.DType == frame.Int16:
-		c.backend = newCPU[int16, int32](pixels, opt, form)
+		c.backend = newCPU[int16, int32](pixels, opt, vector)
 	case opt.DType == frame.Int32:
-		c.backend = newCPU[int32, int32](pixels, opt, form)
+		c.backend = newCPU[int32, int32](pixels, opt, vector)
 	default:
-		c.backend = newCPU[float32, float32](pixels, opt, form)
+		c.backend = newCPU[float32, float32](pixels, opt, vector)
 	}
 	if err != nil {
 		return nil, err
@@ -127,7 +126,7 @@ func newConverter(dev *device.Device, cal *Calibration, opt Options, form int) (
 // Shape returns that of a converted frame.
 func (c *Converter) Shape() (rows, cols int) { return c.rows, c.cols }
 
-// Backend returns "cuda", "avx512", "avx2" or "go".
+// Backend returns "cuda", "avx2" or "go".
 func (c *Converter) Backend() string { return c.backend.name() }
 
 // SetCalibration takes another for the frames to come.

@@ -33,8 +33,11 @@ type worker[T, Wide Value] struct {
 	counts  Counts
 }
 
-func newCPU[T, Wide Value](pixels int, opt Options, form int) *host[T, Wide] {
-	c := &host[T, Wide]{opt: opt, pixels: pixels, placed: pixels, narrow: forms[T]()[form], wide: forms[Wide]()[form]}
+func newCPU[T, Wide Value](pixels int, opt Options, vector bool) *host[T, Wide] {
+	c := &host[T, Wide]{opt: opt, pixels: pixels, placed: pixels, narrow: plain[T](), wide: plain[Wide]()}
+	if vector {
+		c.narrow, c.wide = fastest[T](), fastest[Wide]()
+	}
 	if opt.Layout != nil {
 		c.placed, c.gaps = len(opt.Layout.Source), gapsOf(opt.Layout)
 	}

@@ -18,31 +18,22 @@ type convertFunc func(dst unsafe.Pointer, words *uint16, constants *stageBlock, 
 // An addFunc is addPlain for a multiple of 8 values.
 type addFunc func(sums *float64, values unsafe.Pointer, n int)
 
-// forms returns those that this processor can run, from the plain one to the fastest.
-func forms[T Value]() []kernels[T] {
-	var one, three, wide convertFunc
-	var add addFunc
+func fastest[T Value]() kernels[T] {
+	if !cpu.X86.HasAVX2 {
+		return plain[T]()
+	}
 	switch any(T(0)).(type) {
 	case int16:
-		one, three, wide, add = convertOneInt16, convertThreeInt16, convertWideInt16, addInt16
+		return vectorKernels[T](convertOneInt16, convertThreeInt16, addInt16)
 	case int32:
-		one, three, wide, add = convertOneInt32, convertThreeInt32, convertWideInt32, addInt32
-	default:
-		one, three, wide, add = convertOneFloat32, convertThreeFloat32, convertWideFloat32, addFloat32
+		return vectorKernels[T](convertOneInt32, convertThreeInt32, addInt32)
 	}
-	all := []kernels[T]{plain[T]()}
-	if cpu.X86.HasAVX2 {
-		all = append(all, vectorKernels[T]("avx2", one, three, add))
-	}
-	if x := &cpu.X86; x.HasAVX2 && x.HasAVX512BW && x.HasAVX512DQ && x.HasAVX512VL {
-		all = append(all, vectorKernels[T]("avx512", one, wide, add))
-	}
-	return all
+	return vectorKernels[T](convertOneFloat32, convertThreeFloat32, addFloat32)
 }
 
-func vectorKernels[T Value](name string, oneGain, threeGains convertFunc, add addFunc) kernels[T] {
+func vectorKernels[T Value](oneGain, threeGains convertFunc, add addFunc) kernels[T] {
 	return kernels[T]{
-		name: name,
+		name: "avx2",
 		convert: func(t *table, first int, dst []T, words, odd []uint16, counts *Counts) {
 			convert, blocks := oneGain, len(words)/block
 			if t.codes {
@@ -108,15 +99,3 @@ func addInt32(sums *float64, values unsafe.Pointer, n int)
 
 //go:noescape
 func addFloat32(sums *float64, values unsafe.Pointer, n int)
-
-//go:noescape
-func convertWideInt16(dst unsafe.Pointer, words *uint16, constants *stageBlock, usable, odd *uint16,
-	blocks, ahead int, top uint16) uint32
-
-//go:noescape
-func convertWideInt32(dst unsafe.Pointer, words *uint16, constants *stageBlock, usable, odd *uint16,
-	blocks, ahead int, top uint16) uint32
-
-//go:noescape
-func convertWideFloat32(dst unsafe.Pointer, words *uint16, constants *stageBlock, usable, odd *uint16,
-	blocks, ahead int, top uint16) uint32

@@ -12,25 +12,25 @@ TEXT ·convertOneInt16(SB), NOSPLIT, $0-68
 	MOVQ         odd+32(FP), SI
 	MOVQ         blocks+40(FP), DI
 	MOVQ         ahead+48(FP), R8
+	MOVWLZX      top+56(FP), R9
+	VMOVD        R9, X0
+	VPBROADCASTW X0, Y0
 	MOVQ         $0xffffffffffffffff, R9
 	VMOVQ        R9, X1
 	VPBROADCASTQ X1, Y1
 	MOVQ         $0x4000400040004000, R9
-	VMOVQ        R9, X0
-	VPBROADCASTQ X0, Y0
-	MOVWLZX      top+56(FP), R9
-	VMOVD        R9, X0
-	VPBROADCASTW X0, Y0
+	VMOVQ        R9, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0xc001c001c001c001, R9
+	VMOVQ        R9, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x8000000080000000, R9
+	VMOVQ        R9, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x7ffe7ffe7ffe7ffe, R9
+	VMOVQ        R9, X2
+	VPBROADCASTQ X2, Y2
 	XORL         R9, R9
-	MOVQ         $0xc001c001c001c001, R10
-	VMOVQ        R10, X2
-	VPBROADCASTQ X2, Y2
-	MOVQ         $0x8000000080000000, R10
-	VMOVQ        R10, X2
-	VPBROADCASTQ X2, Y2
-	MOVQ         $0x7ffe7ffe7ffe7ffe, R10
-	VMOVQ        R10, X2
-	VPBROADCASTQ X2, Y2
 
 block:
 	PREFETCHT1   (CX)(R8*1)
@@ -55,8 +55,8 @@ block:
 	VPERMQ       $0xd8, Y3, Y3
 	VMOVDQU      Y3, (AX)
 	VPSRAW       $0x0f, Y3, Y5
-	VPXOR        Y3, Y5, Y5
-	VPCMPGTW     Y2, Y5, Y3
+	VPXOR        Y5, Y3, Y3
+	VPCMPGTW     Y2, Y3, Y3
 	VPOR         Y3, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X3
 	VPACKSSWB    X3, X4, X3
@@ -72,7 +72,6 @@ block:
 	DECQ         DI
 	JNZ          block
 	VZEROUPPER
-	ANDL         $0x0000ffff, R9
 	MOVL         R9, ret+64(FP)
 	RET
 
@@ -86,25 +85,25 @@ TEXT ·convertThreeInt16(SB), NOSPLIT, $0-68
 	MOVQ         odd+32(FP), SI
 	MOVQ         blocks+40(FP), DI
 	MOVQ         ahead+48(FP), R8
+	MOVWLZX      top+56(FP), R9
+	VMOVD        R9, X0
+	VPBROADCASTW X0, Y0
 	MOVQ         $0xffffffffffffffff, R9
 	VMOVQ        R9, X1
 	VPBROADCASTQ X1, Y1
 	MOVQ         $0x4000400040004000, R9
 	VMOVQ        R9, X2
 	VPBROADCASTQ X2, Y2
-	MOVWLZX      top+56(FP), R9
-	VMOVD        R9, X0
-	VPBROADCASTW X0, Y0
-	XORL         R9, R9
-	MOVQ         $0xc001c001c001c001, R10
-	VMOVQ        R10, X3
+	MOVQ         $0xc001c001c001c001, R9
+	VMOVQ        R9, X3
 	VPBROADCASTQ X3, Y3
-	MOVQ         $0x8000000080000000, R10
-	VMOVQ        R10, X4
+	MOVQ         $0x8000000080000000, R9
+	VMOVQ        R9, X4
 	VPBROADCASTQ X4, Y4
-	MOVQ         $0x7ffe7ffe7ffe7ffe, R10
-	VMOVQ        R10, X4
+	MOVQ         $0x7ffe7ffe7ffe7ffe, R9
+	VMOVQ        R9, X4
 	VPBROADCASTQ X4, Y4
+	XORL         R9, R9
 
 block:
 	PREFETCHT1   (CX)(R8*1)
@@ -147,8 +146,8 @@ block:
 	VPERMQ       $0xd8, Y5, Y5
 	VMOVDQU      Y5, (AX)
 	VPSRAW       $0x0f, Y5, Y7
-	VPXOR        Y5, Y7, Y7
-	VPCMPGTW     Y4, Y7, Y5
+	VPXOR        Y7, Y5, Y5
+	VPCMPGTW     Y4, Y5, Y5
 	VPOR         Y5, Y6, Y6
 	VEXTRACTI128 $0x01, Y6, X5
 	VPACKSSWB    X5, X6, X5
@@ -164,83 +163,7 @@ block:
 	DECQ         DI
 	JNZ          block
 	VZEROUPPER
-	ANDL         $0x0000ffff, R9
 	MOVL         R9, ret+64(FP)
-	RET
-
-// func convertWideInt16(dst *byte, words *byte, constants *byte, usable *byte, odd *byte, blocks int, ahead int, top uint16) uint32
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
-TEXT ·convertWideInt16(SB), NOSPLIT, $0-68
-	MOVQ         dst+0(FP), AX
-	MOVQ         words+8(FP), CX
-	MOVQ         constants+16(FP), DX
-	MOVQ         usable+24(FP), BX
-	MOVQ         odd+32(FP), SI
-	MOVQ         blocks+40(FP), DI
-	MOVQ         ahead+48(FP), R8
-	MOVQ         $0xffffffffffffffff, R9
-	VMOVQ        R9, X1
-	VPBROADCASTQ X1, Y1
-	MOVQ         $0x4000400040004000, R9
-	VMOVQ        R9, X2
-	VPBROADCASTQ X2, Y2
-	MOVWLZX      top+56(FP), R9
-	VMOVD        R9, X0
-	VPBROADCASTW X0, Y0
-	XORL         R9, R9
-	MOVQ         $0x7ffe7ffe7ffe7ffe, R10
-	VMOVQ        R10, X4
-	VPBROADCASTQ X4, Y4
-	MOVQ         $0x0000000080000000, R10
-	VMOVQ        R10, X3
-	VPBROADCASTQ X3, Y3
-	VPBROADCASTD X3, Z3
-	MOVQ         $0xc000c000c000c000, R10
-	VMOVQ        R10, X3
-	VPBROADCASTQ X3, Y3
-
-block:
-	PREFETCHT1 (CX)(R8*1)
-	PREFETCHT1 (AX)(R8*1)
-	VMOVDQU    (CX), Y5
-	VPCMPW     $0x04, Y1, Y5, K1
-	VPCMPW     $0x04, Y0, Y5, K1, K1
-	VPCMPW     $0x04, Y2, Y5, K1, K1
-	VPCMPW     $0x06, Y3, Y5, K1, K1
-	VPMOVZXWD  Y5, Z6
-	VPSLLD     $0x11, Z6, Z6
-	VPMOVD2M   Z6, K2
-	VPMOVW2M   Y5, K3
-	VMOVUPS    (DX), Z5
-	VMOVUPS    128(DX), K2, Z5
-	VMOVUPS    256(DX), K3, Z5
-	VPSUBD     Z5, Z6, Z6
-	VCVTDQ2PS  Z6, Z6
-	VMOVUPS    64(DX), Z5
-	VMOVUPS    192(DX), K2, Z5
-	VMOVUPS    320(DX), K3, Z5
-	VMULPS     Z5, Z6, Z6
-	VCVTPS2DQ  Z6, Z6
-	VPMOVSDW   Z6, Y5
-	VMOVDQU    Y5, (AX)
-	VPSRAW     $0x0f, Y5, Y6
-	VPXOR      Y5, Y6, Y6
-	VPCMPW     $0x02, Y4, Y6, K1, K1
-	KMOVW      K1, R10
-	NOTL       R10
-	ANDW       (BX), R10
-	MOVW       R10, (SI)
-	ORL        R10, R9
-	ADDQ       $0x20, AX
-	ADDQ       $0x20, CX
-	ADDQ       $0x00000180, DX
-	ADDQ       $0x02, BX
-	ADDQ       $0x02, SI
-	DECQ       DI
-	JNZ        block
-	VZEROUPPER
-	ANDL       $0x0000ffff, R9
-	MOVL       R9, ret+64(FP)
 	RET
 
 // func addInt16(sums *float64, values *byte, n int)
@@ -295,22 +218,22 @@ TEXT ·convertOneInt32(SB), NOSPLIT, $0-68
 	MOVQ         odd+32(FP), SI
 	MOVQ         blocks+40(FP), DI
 	MOVQ         ahead+48(FP), R8
+	MOVWLZX      top+56(FP), R9
+	VMOVD        R9, X0
+	VPBROADCASTW X0, Y0
 	MOVQ         $0xffffffffffffffff, R9
 	VMOVQ        R9, X1
 	VPBROADCASTQ X1, Y1
 	MOVQ         $0x4000400040004000, R9
-	VMOVQ        R9, X0
-	VPBROADCASTQ X0, Y0
-	MOVWLZX      top+56(FP), R9
-	VMOVD        R9, X0
-	VPBROADCASTW X0, Y0
+	VMOVQ        R9, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0xc001c001c001c001, R9
+	VMOVQ        R9, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x8000000080000000, R9
+	VMOVQ        R9, X2
+	VPBROADCASTQ X2, Y2
 	XORL         R9, R9
-	MOVQ         $0xc001c001c001c001, R10
-	VMOVQ        R10, X2
-	VPBROADCASTQ X2, Y2
-	MOVQ         $0x8000000080000000, R10
-	VMOVQ        R10, X2
-	VPBROADCASTQ X2, Y2
 
 block:
 	PREFETCHT1   (CX)(R8*1)
@@ -352,7 +275,6 @@ block:
 	DECQ         DI
 	JNZ          block
 	VZEROUPPER
-	ANDL         $0x0000ffff, R9
 	MOVL         R9, ret+64(FP)
 	RET
 
@@ -366,22 +288,22 @@ TEXT ·convertThreeInt32(SB), NOSPLIT, $0-68
 	MOVQ         odd+32(FP), SI
 	MOVQ         blocks+40(FP), DI
 	MOVQ         ahead+48(FP), R8
+	MOVWLZX      top+56(FP), R9
+	VMOVD        R9, X0
+	VPBROADCASTW X0, Y0
 	MOVQ         $0xffffffffffffffff, R9
 	VMOVQ        R9, X1
 	VPBROADCASTQ X1, Y1
 	MOVQ         $0x4000400040004000, R9
 	VMOVQ        R9, X2
 	VPBROADCASTQ X2, Y2
-	MOVWLZX      top+56(FP), R9
-	VMOVD        R9, X0
-	VPBROADCASTW X0, Y0
-	XORL         R9, R9
-	MOVQ         $0xc001c001c001c001, R10
-	VMOVQ        R10, X3
+	MOVQ         $0xc001c001c001c001, R9
+	VMOVQ        R9, X3
 	VPBROADCASTQ X3, Y3
-	MOVQ         $0x8000000080000000, R10
-	VMOVQ        R10, X4
+	MOVQ         $0x8000000080000000, R9
+	VMOVQ        R9, X4
 	VPBROADCASTQ X4, Y4
+	XORL         R9, R9
 
 block:
 	PREFETCHT1   (CX)(R8*1)
@@ -441,80 +363,7 @@ block:
 	DECQ         DI
 	JNZ          block
 	VZEROUPPER
-	ANDL         $0x0000ffff, R9
 	MOVL         R9, ret+64(FP)
-	RET
-
-// func convertWideInt32(dst *byte, words *byte, constants *byte, usable *byte, odd *byte, blocks int, ahead int, top uint16) uint32
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
-TEXT ·convertWideInt32(SB), NOSPLIT, $0-68
-	MOVQ         dst+0(FP), AX
-	MOVQ         words+8(FP), CX
-	MOVQ         constants+16(FP), DX
-	MOVQ         usable+24(FP), BX
-	MOVQ         odd+32(FP), SI
-	MOVQ         blocks+40(FP), DI
-	MOVQ         ahead+48(FP), R8
-	MOVQ         $0xffffffffffffffff, R9
-	VMOVQ        R9, X1
-	VPBROADCASTQ X1, Y1
-	MOVQ         $0x4000400040004000, R9
-	VMOVQ        R9, X2
-	VPBROADCASTQ X2, Y2
-	MOVWLZX      top+56(FP), R9
-	VMOVD        R9, X0
-	VPBROADCASTW X0, Y0
-	XORL         R9, R9
-	MOVQ         $0x7ffe7ffe7ffe7ffe, R10
-	VMOVQ        R10, X3
-	VPBROADCASTQ X3, Y3
-	MOVQ         $0x0000000080000000, R10
-	VMOVQ        R10, X3
-	VPBROADCASTQ X3, Y3
-	VPBROADCASTD X3, Z3
-	MOVQ         $0xc000c000c000c000, R10
-	VMOVQ        R10, X4
-	VPBROADCASTQ X4, Y4
-
-block:
-	PREFETCHT1 (CX)(R8*1)
-	PREFETCHT1 (AX)(R8*2)
-	VMOVDQU    (CX), Y5
-	VPCMPW     $0x04, Y1, Y5, K1
-	VPCMPW     $0x04, Y0, Y5, K1, K1
-	VPCMPW     $0x04, Y2, Y5, K1, K1
-	VPCMPW     $0x06, Y4, Y5, K1, K1
-	VPMOVZXWD  Y5, Z6
-	VPSLLD     $0x11, Z6, Z6
-	VPMOVD2M   Z6, K2
-	VPMOVW2M   Y5, K3
-	VMOVUPS    (DX), Z5
-	VMOVUPS    128(DX), K2, Z5
-	VMOVUPS    256(DX), K3, Z5
-	VPSUBD     Z5, Z6, Z6
-	VCVTDQ2PS  Z6, Z6
-	VMOVUPS    64(DX), Z5
-	VMOVUPS    192(DX), K2, Z5
-	VMOVUPS    320(DX), K3, Z5
-	VMULPS     Z5, Z6, Z6
-	VCVTPS2DQ  Z6, Z6
-	VMOVUPS    Z6, (AX)
-	VPCMPD     $0x04, Z3, Z6, K1, K1
-	KMOVW      K1, R10
-	NOTL       R10
-	ANDW       (BX), R10
-	MOVW       R10, (SI)
-	ORL        R10, R9
-	ADDQ       $0x40, AX
-	ADDQ       $0x20, CX
-	ADDQ       $0x00000180, DX
-	ADDQ       $0x02, BX
-	ADDQ       $0x02, SI
-	DECQ       DI
-	JNZ        block
-	VZEROUPPER
-	ANDL       $0x0000ffff, R9
-	MOVL       R9, ret+64(FP)
 	RET
 
 // func addInt32(sums *float64, values *byte, n int)
@@ -567,22 +416,22 @@ TEXT ·convertOneFloat32(SB), NOSPLIT, $0-68
 	MOVQ         odd+32(FP), SI
 	MOVQ         blocks+40(FP), DI
 	MOVQ         ahead+48(FP), R8
+	MOVWLZX      top+56(FP), R9
+	VMOVD        R9, X0
+	VPBROADCASTW X0, Y0
 	MOVQ         $0xffffffffffffffff, R9
 	VMOVQ        R9, X1
 	VPBROADCASTQ X1, Y1
 	MOVQ         $0x4000400040004000, R9
-	VMOVQ        R9, X0
-	VPBROADCASTQ X0, Y0
-	MOVWLZX      top+56(FP), R9
-	VMOVD        R9, X0
-	VPBROADCASTW X0, Y0
+	VMOVQ        R9, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0xc001c001c001c001, R9
+	VMOVQ        R9, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x8000000080000000, R9
+	VMOVQ        R9, X2
+	VPBROADCASTQ X2, Y2
 	XORL         R9, R9
-	MOVQ         $0xc001c001c001c001, R10
-	VMOVQ        R10, X2
-	VPBROADCASTQ X2, Y2
-	MOVQ         $0x8000000080000000, R10
-	VMOVQ        R10, X2
-	VPBROADCASTQ X2, Y2
 
 block:
 	PREFETCHT1   (CX)(R8*1)
@@ -622,7 +471,6 @@ block:
 	DECQ         DI
 	JNZ          block
 	VZEROUPPER
-	ANDL         $0x0000ffff, R9
 	MOVL         R9, ret+64(FP)
 	RET
 
@@ -636,22 +484,22 @@ TEXT ·convertThreeFloat32(SB), NOSPLIT, $0-68
 	MOVQ         odd+32(FP), SI
 	MOVQ         blocks+40(FP), DI
 	MOVQ         ahead+48(FP), R8
+	MOVWLZX      top+56(FP), R9
+	VMOVD        R9, X0
+	VPBROADCASTW X0, Y0
 	MOVQ         $0xffffffffffffffff, R9
 	VMOVQ        R9, X1
 	VPBROADCASTQ X1, Y1
 	MOVQ         $0x4000400040004000, R9
 	VMOVQ        R9, X2
 	VPBROADCASTQ X2, Y2
-	MOVWLZX      top+56(FP), R9
-	VMOVD        R9, X0
-	VPBROADCASTW X0, Y0
-	XORL         R9, R9
-	MOVQ         $0xc001c001c001c001, R10
-	VMOVQ        R10, X3
+	MOVQ         $0xc001c001c001c001, R9
+	VMOVQ        R9, X3
 	VPBROADCASTQ X3, Y3
-	MOVQ         $0x8000000080000000, R10
-	VMOVQ        R10, X4
+	MOVQ         $0x8000000080000000, R9
+	VMOVQ        R9, X4
 	VPBROADCASTQ X4, Y4
+	XORL         R9, R9
 
 block:
 	PREFETCHT1   (CX)(R8*1)
@@ -709,79 +557,7 @@ block:
 	DECQ         DI
 	JNZ          block
 	VZEROUPPER
-	ANDL         $0x0000ffff, R9
 	MOVL         R9, ret+64(FP)
-	RET
-
-// func convertWideFloat32(dst *byte, words *byte, constants *byte, usable *byte, odd *byte, blocks int, ahead int, top uint16) uint32
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, AVX512VL, MMX+
-TEXT ·convertWideFloat32(SB), NOSPLIT, $0-68
-	MOVQ         dst+0(FP), AX
-	MOVQ         words+8(FP), CX
-	MOVQ         constants+16(FP), DX
-	MOVQ         usable+24(FP), BX
-	MOVQ         odd+32(FP), SI
-	MOVQ         blocks+40(FP), DI
-	MOVQ         ahead+48(FP), R8
-	MOVQ         $0xffffffffffffffff, R9
-	VMOVQ        R9, X1
-	VPBROADCASTQ X1, Y1
-	MOVQ         $0x4000400040004000, R9
-	VMOVQ        R9, X2
-	VPBROADCASTQ X2, Y2
-	MOVWLZX      top+56(FP), R9
-	VMOVD        R9, X0
-	VPBROADCASTW X0, Y0
-	XORL         R9, R9
-	MOVQ         $0x7ffe7ffe7ffe7ffe, R10
-	VMOVQ        R10, X3
-	VPBROADCASTQ X3, Y3
-	MOVQ         $0x0000000080000000, R10
-	VMOVQ        R10, X3
-	VPBROADCASTQ X3, Y3
-	VPBROADCASTD X3, Z3
-	MOVQ         $0xc000c000c000c000, R10
-	VMOVQ        R10, X3
-	VPBROADCASTQ X3, Y3
-
-block:
-	PREFETCHT1 (CX)(R8*1)
-	PREFETCHT1 (AX)(R8*2)
-	VMOVDQU    (CX), Y4
-	VPCMPW     $0x04, Y1, Y4, K1
-	VPCMPW     $0x04, Y0, Y4, K1, K1
-	VPCMPW     $0x04, Y2, Y4, K1, K1
-	VPCMPW     $0x06, Y3, Y4, K1, K1
-	VPMOVZXWD  Y4, Z5
-	VPSLLD     $0x11, Z5, Z5
-	VPMOVD2M   Z5, K2
-	VPMOVW2M   Y4, K3
-	VMOVUPS    (DX), Z4
-	VMOVUPS    128(DX), K2, Z4
-	VMOVUPS    256(DX), K3, Z4
-	VPSUBD     Z4, Z5, Z5
-	VCVTDQ2PS  Z5, Z5
-	VMOVUPS    64(DX), Z4
-	VMOVUPS    192(DX), K2, Z4
-	VMOVUPS    320(DX), K3, Z4
-	VMULPS     Z4, Z5, Z5
-	VMOVUPS    Z5, (AX)
-	VCMPPS     $0x07, Z5, Z5, K1, K1
-	KMOVW      K1, R10
-	NOTL       R10
-	ANDW       (BX), R10
-	MOVW       R10, (SI)
-	ORL        R10, R9
-	ADDQ       $0x40, AX
-	ADDQ       $0x20, CX
-	ADDQ       $0x00000180, DX
-	ADDQ       $0x02, BX
-	ADDQ       $0x02, SI
-	DECQ       DI
-	JNZ        block
-	VZEROUPPER
-	ANDL       $0x0000ffff, R9
-	MOVL       R9, ret+64(FP)
 	RET
 
 // func addFloat32(sums *float64, values *byte, n int)

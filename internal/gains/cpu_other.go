@@ -2,4 +2,4 @@
 
 package gains
 
-func forms[T Value]() []kernels[T] { return []kernels[T]{plain[T]()} }
+func fastest[T Value]() kernels[T] { return plain[T]() }

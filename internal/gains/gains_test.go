@@ -223,11 +223,10 @@ func TestKernelsAgree(t *testing.T) {
 			cal, words := randomCase(r, rows, cols, frames, r.IntN(4) > 0, 0.2, []float64{0.002, 0.3}[r.IntN(2)])
 			cal.Clips, cal.Top = r.IntN(2) == 0, 0x3FFF
 
-			reference := check(newConverter(device.CPU(), cal, opt, 0))(t)
+			reference := check(newConverter(device.CPU(), cal, opt, false))(t)
 			want := convertAll(t, device.CPU(), reference, words, func() int { return frames })
 			reference.Close()
-			// The last two forms take turns, and each meets every type.
-			c := check(newConverter(dev, cal, opt, max(len(forms[float32]())-1-round/3%2, 0)))(t)
+			c := check(New(dev, cal, opt))(t)
 			for pass := range 2 {
 				got := convertAll(t, dev, c, words, func() int { return 1 + r.IntN(frames) })
 				if !bytes.Equal(got.frames, want.frames) || !bytes.Equal(raw.Bytes(got.image), raw.Bytes(want.image)) ||

@@ -1,4 +1,4 @@
-// Command gen writes the vector routines of package gains, whose cpu_amd64.go says what they compute.
+// Command gen writes the AVX2 routines of package gains, whose cpu_amd64.go says what they compute.
 package main
 
 import (
@@ -35,7 +35,6 @@ func main() {
 	for _, t := range []valueType{{"Int16", 2}, {"Int32", 4}, {"Float32", 4}} {
 		convert("convertOne"+t.name, t, 1)
 		convert("convertThree"+t.name, t, 3)
-		convertWide(t)
 		add(t)
 	}
 	Generate()
@@ -54,68 +53,32 @@ func splatWord(word uint16) VecVirtual { return splat(uint64(word) * 0x0001_0001
 
 func pointer(name string) Mem { return Mem{Base: Load(Param(name), GP64())} }
 
-// A loop is the arguments of a convertFunc, and the words that it looks out for.
-type loop struct {
-	dst, words, constants, usable, odd Mem
-	blocks, ahead, anyOdd              Register
-	top, lost, empty                   VecVirtual
-}
-
-func begin(name string) *loop {
-	TEXT(name, NOSPLIT, "func(dst, words, constants, usable, odd *byte, blocks, ahead int, top uint16) uint32")
-	l := &loop{
-		dst: pointer("dst"), words: pointer("words"), constants: pointer("constants"),
-		usable: pointer("usable"), odd: pointer("odd"),
-		blocks: Load(Param("blocks"), GP64()), ahead: Load(Param("ahead"), GP64()), anyOdd: GP32(),
-		top: YMM(), lost: splatWord(0xFFFF), empty: splatWord(0x4000),
-	}
-	VMOVD(Load(Param("top"), GP32()), l.top.AsX())
-	VPBROADCASTW(l.top.AsX(), l.top)
-	XORL(l.anyOdd, l.anyOdd)
-	return l
-}
-
-// load starts the loop's body, and returns a block's words.
-func (l *loop) load(t valueType) VecVirtual {
-	Label("block")
-	PREFETCHT1(l.words.Idx(l.ahead, 1))
-	PREFETCHT1(l.dst.Idx(l.ahead, uint8(t.size/2)))
-	all := YMM()
-	VMOVDQU(l.words, all)
-	return all
-}
-
-// end takes a bit for each pixel of the block that is not ordinary, and ends the routine.
-func (l *loop) end(t valueType, stages int, set GPVirtual) {
-	ANDW(l.usable, set.As16())
-	MOVW(set.As16(), l.odd)
-	ORL(set, l.anyOdd)
-	ADDQ(U8(block*t.size), l.dst.Base)
-	ADDQ(U8(2*block), l.words.Base)
-	ADDQ(U32(stages*stageLength), l.constants.Base)
-	ADDQ(U8(2), l.usable.Base)
-	ADDQ(U8(2), l.odd.Base)
-	DECQ(l.blocks)
-	JNZ(LabelRef("block"))
-	VZEROUPPER()
-	ANDL(U32(1<<block-1), l.anyOdd)
-	Store(l.anyOdd, ReturnIndex(0))
-	RET()
-}
-
 func convert(name string, t valueType, stages int) {
-	l := begin(name)
-	afterSaturated, least := splatWord(0xC001), splat(0x8000_0000_8000_0000)
+	TEXT(name, NOSPLIT, "func(dst, words, constants, usable, odd *byte, blocks, ahead int, top uint16) uint32")
+	dst, words, constants := pointer("dst"), pointer("words"), pointer("constants")
+	usable, odd := pointer("usable"), pointer("odd")
+	blocks, ahead := Load(Param("blocks"), GP64()), Load(Param("ahead"), GP64())
+	top := YMM()
+	VMOVD(Load(Param("top"), GP32()), top.AsX())
+	VPBROADCASTW(top.AsX(), top)
+	lost, empty, afterSaturated := splatWord(0xFFFF), splatWord(0x4000), splatWord(0xC001)
+	least := splat(0x8000_0000_8000_0000)
 	if t.size == 2 {
 		least = splatWord(math.MaxInt16 - 1)
 	}
+	anyOdd := GP32()
+	XORL(anyOdd, anyOdd)
 
-	all, unusual, test := l.load(t), YMM(), YMM()
-	VPCMPEQW(all, l.lost, unusual)
-	VPCMPEQW(all, l.top, test)
+	Label("block")
+	PREFETCHT1(words.Idx(ahead, 1))
+	PREFETCHT1(dst.Idx(ahead, uint8(t.size/2)))
+	all, unusual, test := YMM(), YMM(), YMM()
+	VMOVDQU(words, all)
+	VPCMPEQW(all, lost, unusual)
+	VPCMPEQW(all, top, test)
 	VPOR(test, unusual, unusual)
 	if stages > 1 {
-		VPCMPEQW(all, l.empty, test)
+		VPCMPEQW(all, empty, test)
 		VPOR(test, unusual, unusual)
 		// As signed numbers, the words of code 2 and the saturated one are the lowest.
 		VPCMPGTW(all, afterSaturated, test)
@@ -124,23 +87,28 @@ func convert(name string, t valueType, stages int) {
 
 	var halves [2]VecVirtual
 	for half := range halves {
-		halves[half] = results(l.words.Offset(16*half), l.constants.Offset(32*half), stages)
+		halves[half] = results(words.Offset(16*half), constants.Offset(32*half), stages)
 	}
-	VPOR(store(t, l.dst, halves, least), unusual, unusual)
+	VPOR(store(t, dst, halves, least), unusual, unusual)
 
 	set, packed := GP32(), XMM()
 	VEXTRACTI128(U8(1), unusual, packed)
 	VPACKSSWB(packed, unusual.AsX(), packed)
 	VPMOVMSKB(packed, set)
-	l.end(t, stages, set)
-}
+	ANDW(usable, set.As16())
+	MOVW(set.As16(), odd)
+	ORL(set, anyOdd)
 
-// magnitude flips all bits of each negative word, which turns the least int16 into the greatest.
-func magnitude(words VecVirtual) VecVirtual {
-	flipped := YMM()
-	VPSRAW(U8(15), words, flipped)
-	VPXOR(words, flipped, flipped)
-	return flipped
+	ADDQ(U8(block*t.size), dst.Base)
+	ADDQ(U8(2*block), words.Base)
+	ADDQ(U32(stages*stageLength), constants.Base)
+	ADDQ(U8(2), usable.Base)
+	ADDQ(U8(2), odd.Base)
+	DECQ(blocks)
+	JNZ(LabelRef("block"))
+	VZEROUPPER()
+	Store(anyOdd, ReturnIndex(0))
+	RET()
 }
 
 // results returns those of 8 words, as floats.
@@ -182,7 +150,11 @@ func store(t valueType, dst Mem, halves [2]VecVirtual, limit VecVirtual) VecVirt
 		VPACKSSDW(halves[1], halves[0], marked)
 		VPERMQ(inOrder, marked, marked)
 		VMOVDQU(marked, dst)
-		VPCMPGTW(limit, magnitude(marked), marked)
+		// Flipping all bits of a negative value turns the least int16 into the greatest.
+		sign := YMM()
+		VPSRAW(U8(15), marked, sign)
+		VPXOR(sign, marked, marked)
+		VPCMPGTW(limit, marked, marked)
 		return marked
 	}
 	for half, x := range halves {
