@@ -2,6 +2,7 @@ package capi
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/photonflow/photonflow/cluster"
 	"github.com/photonflow/photonflow/device"
@@ -17,6 +18,8 @@ type finder struct {
 	inFlight   int
 	threads    int
 	turn       chan struct{} // held for a step of a feed
+	onDevice   bool          // the records stay on a GPU
+	leftover   atomic.Pointer[leftover]
 }
 
 // frames numbers the array "frames", and checks it against the finder.
@@ -88,8 +91,12 @@ func newFinder(r request, a finderSettings) (any, error) {
 		_ = f.Close()
 		return nil, err
 	}
+	made := &finder{
+		Finder: f, dev: dev, rows: a.Rows, cols: a.Cols, inFlight: f.Options().InFlight, threads: a.Threads,
+		turn: make(chan struct{}, 1), onDevice: a.OnDevice,
+	}
 	return map[string]any{
-		"finder": owned(&finder{f, dev, a.Rows, a.Cols, f.Options().InFlight, a.Threads, make(chan struct{}, 1)}, func() { _ = f.Close() }),
+		"finder": owned(made, func() { _ = f.Close() }),
 		"device": dev.Info().ID,
 	}, nil
 }

@@ -195,15 +195,6 @@ func init() {
 		}
 		return owned(d, d.close), nil
 	})
-	// One frame is soon done, and so stays on the caller's thread: waking another would take as long.
-	quick("finder.find_one", func(r request, a args) (any, error) {
-		d, err := a.Finder.v.newFeed(r, a.First, 1, true)
-		if err != nil {
-			return nil, err
-		}
-		defer d.close()
-		return d.step(r)
-	})
 	slow("finder.step", func(r request, a args) (any, error) { return a.Feed.v.step(r) })
 	slow("finder.steps", func(r request, a args) (any, error) { // of a feed whose chunks Python owns
 		return a.Feed.v.steps(r)

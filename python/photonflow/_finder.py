@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from photonflow._arrays import lend, lend_mask, on_gpu
 from photonflow._batch import BatchToken, BatchView, vectors_of
-from photonflow._native import Error, Handle, Lent, call, finite, warn_once
+from photonflow._native import Error, Handle, Lent, call, finite, library, warn_once
 from photonflow._vector import FOUND_SIZES, ClusterVector, format_of, pair, record_dtype
 
 _Self = TypeVar("_Self", bound="_Finder")
@@ -59,6 +59,8 @@ class _Finder:
         self._device: str = made["device"]
         self._lock = threading.Lock()
         self._closed = False
+        self._one_at_a_time = threading.Lock()
+        self._room = 1  # for the clusters of the next single frame
         self._found: list[ClusterVector] = []
         self._warned: set[str] = set()
         self._darks = self._searched = self._checked = 0
@@ -136,20 +138,38 @@ class _Finder:
                     break
         self._check()
 
+    def _find_one(self, frame: NDArray[np.uint16], number: int) -> NDArray[Any]:
+        """Search a frame on the host by the library's quickest call."""
+        with self._one_at_a_time:
+            room = np.empty(self._room, self._record)
+            addresses = frame.ctypes.data, room.ctypes.data
+            size = library().pf_find_one(self._handle.id, addresses[0], number, addresses[1], room.nbytes)
+            found: NDArray[Any] = (
+                room[: size // room.itemsize] if size >= 0 else self._call("leftover").view(self._record)
+            )
+            self._room = len(found) + len(found) // 8 + 16
+        return found
+
     def find_clusters(self, frame: Any, frame_number: int = 0) -> None:
         """Search one frame, and add its clusters to those that `steal_clusters` returns."""
         number = _at_least(0, "the frame number", frame_number)
-        collected = self._call("find_one", frames=self._lend("frame", frame, (2,)), first=number)
-        found = ClusterVector._over(collected["copy"].view(self._record), number)
-        with self._lock:
-            self._found.append(found)
+        plain = type(frame) is np.ndarray and frame.dtype == np.uint16 and frame.shape == self._shape
+        if plain and frame.flags.c_contiguous and frame.flags.aligned and number < 1 << 64:
+            found = [ClusterVector._over(self._find_one(frame, number), number)]
             self._searched += 1
-        self._check()
+            self._check()
+        else:
+            found = self._vectors(self._lend("frame", frame, (2,)), number)
+        with self._lock:
+            self._found += found
 
     def find_clusters_batched(self, frames: Any, first_frame: int = 0) -> list[ClusterVector]:
         """Search a stack of frames, and return the clusters of each."""
+        return self._vectors(self._lend("frames", frames, (3,)), first_frame)
+
+    def _vectors(self, frames: Lent, first_frame: int) -> list[ClusterVector]:
         found: list[ClusterVector] = []
-        with self._feed(self._lend("frames", frames, (3,)), first_frame, own=True) as feed:
+        with self._feed(frames, first_frame, own=True) as feed:
             while chunks := call("finder.steps", feed=feed):
                 for collected in chunks:
                     self._searched += len(collected["counts"])
