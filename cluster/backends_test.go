@@ -79,6 +79,38 @@ func TestKernelLongestEpoch(t *testing.T) {
 	}
 }
 
+// One batch has many epochs and several laps. The pixel that goes bad shows which laps were kept.
+func TestKernelLongBatch(t *testing.T) {
+	s := roughScene(11, 9, 44, 1600)
+	for f := 1000; f < s.frames(); f++ {
+		*s.at(f, 2, 1) = 0
+	}
+	for _, opt := range []cluster.Options{{Epoch: 64}, {Epoch: 48, Size: 9, TrackNoise: true}} {
+		opt.Batch = s.frames()
+		want := s.want(t, opt)
+		gputest.Each(t, func(t *testing.T, dev *device.Device) { same(t, s.run(t, dev, opt, 5), want) })
+	}
+}
+
+// With short epochs and a short window, a block that did not wait for its neighbours would see other levels.
+// The finders run at once, so each has only a part of the GPU.
+func TestBlocksWaitForTheirNeighbours(t *testing.T) {
+	dev := gputest.Open(t)
+	for i, c := range []struct{ rows, cols, size, epoch int }{
+		{400, 400, 3, 4}, {400, 400, 9, 1}, {40, 1024, 5, 1}, {600, 50, 7, 3},
+	} {
+		t.Run(fmt.Sprint(c), func(t *testing.T) {
+			t.Parallel()
+			s := roughScene(uint64(i), c.rows, c.cols, 60)
+			opt := cluster.Options{Size: c.size, Epoch: c.epoch, PedestalWindow: 24, Batch: s.frames()}
+			want := s.run(t, device.CPU(), opt)
+			for range 5 {
+				same(t, s.run(t, dev, opt), want)
+			}
+		})
+	}
+}
+
 func TestKernelNoticesAPixelThatGoesBad(t *testing.T) {
 	s := flatScene(4, 8, 1700)
 	for f := 1000; f < s.frames(); f++ {

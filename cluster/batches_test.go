@@ -306,3 +306,22 @@ func TestLargeFramesOnTheGPUGoInWholeEpochs(t *testing.T) {
 		ok(t, f.Close())
 	}
 }
+
+func TestBatchesOnTheGPUEndWithAnEpoch(t *testing.T) {
+	dev := gputest.Open(t)
+	s := flatScene(400, 400, 1)
+	f := s.finder(t, dev, cluster.Options{Records: cluster.Nowhere})
+	frames := must(frame.StackOf(make([]uint16, 1034*s.pixels()), s.rows, s.cols, 0))
+	frames.Array = must(frames.To(dev))
+	defer frames.Release()
+	for _, want := range [][]int{{512, 512, 10}, {502, 512, 20}} {
+		var got []int
+		for v, err := range f.Views(t.Context(), frames) {
+			ok(t, err)
+			got = append(got, v.Len())
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("batches of %v frames, want %v", got, want)
+		}
+	}
+}

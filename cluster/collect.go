@@ -136,6 +136,7 @@ func (f *Finder) Views(ctx context.Context, frames frame.Stack) iter.Seq2[*View,
 			return
 		}
 		length := f.BatchFor(frames)
+		early := f.intoEpoch(frames, length)
 		var flying []Ticket
 		defer func() {
 			for _, t := range flying {
@@ -145,10 +146,11 @@ func (f *Finder) Views(ctx context.Context, frames frame.Stack) iter.Seq2[*View,
 		failure := frames.Check(frame.Uint16, f.cfg.rows, f.cfg.cols)
 		for next := 0; len(flying) > 0 || failure == nil && next < frames.Len(); {
 			if failure == nil && next < frames.Len() && len(flying) < f.cfg.InFlight {
-				end := next + min(length, frames.Len()-next)
+				end := next + min(length-early, frames.Len()-next)
 				t, err := f.submitRange(ctx, frames, next, end)
 				if err == nil {
 					flying, next = append(flying, t), end
+					early = 0
 					if f.dev.IsGPU() || t.pending() { // or else its records are still in the cache
 						continue
 					}

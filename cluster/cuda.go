@@ -20,7 +20,7 @@ import (
 //go:embed kernels/*.ptx
 var modules embed.FS
 
-// cudaEngine keeps the pedestal and the sums on a GPU. The hit map grows on the gather stream; all other work on them
+// cudaEngine keeps the pedestal and the sums on a GPU. The hit map grows on the count stream; all other work on them
 // is on the search stream.
 type cudaEngine struct {
 	*config
@@ -42,6 +42,10 @@ type cudaEngine struct {
 	laps                                    [2]*device.Buffer // quiet when the last two laps ended, the earlier first
 	probes                                  *monitor.Probes
 	phase                                   int // frames in the open epoch
+
+	// For the blocks of mark that wait for each other; see kernels/spans.cuh.
+	progress    *device.Buffer
+	spansMarked uint64
 }
 
 func newCUDA(c *config, dev *device.Device, s streams, t stage.Timers) (engine, error) {
@@ -68,7 +72,7 @@ func (e *cudaEngine) start() error {
 	}); err != nil {
 		return err
 	}
-	if e.survey, err = e.surveyor.OnGPU(e.dev, e.streams.gather); err != nil {
+	if e.survey, err = e.surveyor.OnGPU(e.dev, e.streams.count); err != nil {
 		return err
 	}
 	if e.cure.Cures() {
@@ -81,6 +85,7 @@ func (e *cudaEngine) start() error {
 	e.hits, e.quiet, e.slots = m.Zeros(plane), m.Zeros(plane), m.Zeros(8*(e.spectrum.Bins+2))
 	e.laps = [2]*device.Buffer{m.Zeros(plane), m.Zeros(plane)}
 	e.probePixels, e.probeGates = m.Zeros(4*monitor.MaxProbes), m.Zeros(4*monitor.MaxProbes)
+	e.progress = m.Zeros(8 * (e.strips() + 1))
 	if e.TrackNoise {
 		e.open2 = m.Zeros(plane)
 	}
@@ -115,7 +120,7 @@ func (e *cudaEngine) restart(mean, variance []float64, p *monitor.Probes) error 
 func (e *cudaEngine) snapshot(p plane, dst []byte) (wait func() error, err error) {
 	src, stream := e.planeBuffer(p), e.streams.search
 	if p == hitsPlane {
-		stream = e.streams.gather
+		stream = e.streams.count
 	}
 	done, err := e.dev.NewEvent()
 	if err != nil {
@@ -155,7 +160,7 @@ func (e *cudaEngine) resetSums() error {
 		}
 	}
 	// Each plane is cleared on the stream that its snapshots are taken on, which keeps the two in order.
-	return errors.Join(e.streams.gather.Zero(e.hits), s.Zero(e.quiet), s.Zero(e.laps[0]), s.Zero(e.laps[1]), s.Zero(e.slots))
+	return errors.Join(e.streams.count.Zero(e.hits), s.Zero(e.quiet), s.Zero(e.laps[0]), s.Zero(e.laps[1]), s.Zero(e.slots))
 }
 
 // reserve makes room on the GPU for the records of every batch in flight, on their way to the host.
@@ -164,7 +169,7 @@ func (e *cudaEngine) reserve(recordBytes int) error {
 }
 
 func (e *cudaEngine) close() {
-	_ = e.streams.gather.Synchronize() // it may still be clearing the hit map
+	_ = e.streams.count.Synchronize() // it may still be clearing the hit map
 	e.memory.Close()
 	if e.survey != nil {
 		e.survey.Close()

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"math"
 	"unsafe"
 
 	"github.com/photonflow/photonflow/device"
@@ -20,18 +21,27 @@ const (
 	tilesPerWarp = 30
 	markWarps    = 4
 	tallyThreads = 256
-	tallyFrames  = 64
+	tallyFrames  = 512
 	gatherWarps  = 8
 )
 
-// gatherRun is how many blocks in a row gather the same band. Longer runs slow small frames and gain little on large.
-const gatherRun = 4
+const (
+	// gatherRun is how many frames a warp takes in a row from one band, whose levels then stay in the
+	// cache. It is at most 32.
+	gatherRun = 2
+	// gatherBlocks is how many blocks gather on each multiprocessor. They wait for memory, and leave
+	// half of the registers to the next batch's search, which waits for arithmetic.
+	gatherBlocks = 2
+)
 
 // A warp's packed sums have room for 255 frames, so this fails to compile if a span could give it more.
 const _ = uint8(lapFrames / markWarps)
 
 func (e *cudaEngine) bands() int { return stage.Ceil(e.rows, tileSide) }
 func (e *cudaEngine) tiles() int { return stage.Ceil(e.cols, tileSide) }
+
+// strips is the number of mark's blocks for a span. An empty tile lies between two bands.
+func (e *cudaEngine) strips() int { return stage.Ceil(e.bands()*(e.tiles()+1)-1, tilesPerWarp) }
 
 // centreBytes is the size of one frame's centres.
 func (e *cudaEngine) centreBytes() int { return e.bands() * stage.Ceil(e.tiles(), 4) * 8 }
@@ -165,58 +175,89 @@ func (j *cudaJob) cureSpan(given frame.Array, span track.Span, levels device.Arg
 	return e.corrector.Remember(j.frames.Buffer(), j.frames.Offset()+skip, span)
 }
 
+// mark queues the search of all spans.
 func (j *cudaJob) mark(given frame.Array, spans []track.Span, nSigma float64) error {
-	e, kernel := j.e, j.e.kernels.mark
-	if e.TrackNoise || !j.aligned() {
-		kernel = e.kernels.markGeneral
-	}
-	grid := stage.Line(stage.Ceil(e.bands()*(e.tiles()+1)-1, tilesPerWarp), 32*markWarps)
-	levels := j.levels.Arg()
-	for i, span := range spans {
-		var nextLevels device.Arg // the next batch prepares its own
-		if span.Closes && i+1 < len(spans) {
-			nextLevels = levels + device.Arg(4*e.pixels())
-		}
-		flags := 0
-		if e.epoch() > 0 {
-			flags = span.Flags()
-		}
-		if e.TrackNoise {
-			flags |= track.Noise
-		}
-		if err := j.cureSpan(given, span, levels); err != nil {
+	e, levels := j.e, j.levels.Arg()
+	plane := device.Arg(4 * e.pixels())
+	for len(spans) > 0 {
+		n := e.together(spans)
+		last, more := spans[n-1], n < len(spans)
+		if err := j.cureSpan(given, spans[0], levels); err != nil {
 			return err
 		}
-		err := e.streams.search.Launch(kernel, grid, device.Arg(e.rows), device.Arg(e.cols),
-			j.frames.Arg()+device.Arg(2*span.From*e.pixels()), device.Arg(span.To-span.From), stage.Flag(j.aligned()),
-			levels, nextLevels, j.centres.Arg()+device.Arg(span.From*e.centreBytes()),
-			e.mean.Arg(), e.variance.Arg(), e.cuts.Arg(), e.open.Arg(), e.open2.Arg(), e.quiet.Arg(),
-			device.Float64(nSigma), device.Float64(float64(e.PedestalWindow)), device.Arg(flags))
-		if err == nil && span.Closes && e.corrector != nil {
-			err = e.corrector.EndEpoch(e.mean.Arg(), e.variance.Arg(), nextLevels)
-		}
-		if err == nil && span.Lap {
-			e.laps[0], e.laps[1] = e.laps[1], e.laps[0]
-			err = e.streams.search.Copy(e.laps[1], 0, e.quiet, 0, e.quiet.Len())
-		}
-		if err != nil {
+		if err := j.launchMark(spans[:n], levels, more, nSigma); err != nil {
 			return err
 		}
-		if span.Closes {
-			levels = nextLevels
+		spans = spans[n:]
+		levels += device.Arg(n-1) * plane
+		if !last.Closes {
+			continue
+		}
+		levels += plane
+		if !more {
+			levels = 0 // the next batch prepares its own
+		}
+		if e.corrector != nil {
+			if err := e.corrector.EndEpoch(e.mean.Arg(), e.variance.Arg(), levels); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// summaries counts on the gather stream, beside the next batch's search. Queued any earlier, the count would hold up
-// the last batch's gather.
+// together returns how many of these spans one launch takes. A cure needs kernels between any two.
+func (e *cudaEngine) together(spans []track.Span) int {
+	most := min(65535, math.MaxInt32/e.strips()) // rows of a grid, and blocks that can be numbered
+	n := 1
+	for e.corrector == nil && n < min(len(spans), most) && spans[n-1].Closes {
+		n++
+	}
+	return n
+}
+
+// launchMark queues spans of which all but the last close an epoch. Levels are those of the first.
+// With more, other spans of the batch follow, and need their levels made.
+func (j *cudaJob) launchMark(spans []track.Span, levels device.Arg, more bool, nSigma float64) error {
+	e, kernel := j.e, j.e.kernels.mark
+	if e.TrackNoise || !j.aligned() {
+		kernel = e.kernels.markGeneral
+	}
+	first, last := spans[0], spans[len(spans)-1]
+	flags := 0
+	if e.epoch() > 0 {
+		flags = track.Span{Opens: first.Opens, Closes: last.Closes}.Flags()
+	}
+	if e.TrackNoise {
+		flags |= track.Noise
+	}
+	before, laps := e.spansMarked, e.laps
+	for _, span := range spans {
+		if span.Lap {
+			e.laps[0], e.laps[1] = e.laps[1], e.laps[0]
+		}
+	}
+	e.spansMarked += uint64(len(spans))
+	grid := device.Grid{Blocks: [3]int{e.strips(), len(spans)}, Threads: [3]int{32 * markWarps}}
+	return e.streams.search.Launch(kernel, grid,
+		device.Arg(e.rows), device.Arg(e.cols),
+		j.frames.Arg()+device.Arg(2*first.From*e.pixels()), stage.Flag(j.aligned()),
+		levels, stage.Flag(more), j.centres.Arg()+device.Arg(first.From*e.centreBytes()),
+		e.mean.Arg(), e.variance.Arg(), e.cuts.Arg(), e.open.Arg(), e.open2.Arg(), e.quiet.Arg(),
+		device.Float64(nSigma), device.Float64(float64(e.PedestalWindow)),
+		device.Arg(last.To-first.From), device.Arg(first.To-first.From),
+		device.Arg(e.epoch()), device.Arg(flags), e.progress.Arg(), device.Arg(before),
+		device.Arg(first.Before%lapFrames), laps[0].Arg(), laps[1].Arg())
+}
+
+// summaries counts on the count stream, beside the next batch's search. If gather shares that stream,
+// a count that was queued any earlier would hold up the last batch's gather.
 func (j *cudaJob) summaries() ([]summary, error) {
 	e, n := j.e, j.frames.Shape()[0]
 	if n == 0 {
 		return nil, nil
 	}
-	s := e.streams.gather
+	s := e.streams.count
 	err := s.After(j.searched)
 	if err == nil {
 		err = e.timers.Kernel.Time(s, func() error { return j.count(s, n) })
@@ -266,10 +307,11 @@ func (j *cudaJob) gather(from, to int, dst *device.Buffer) (err error) {
 	s, down := e.streams.gather, e.streams.download
 	groups := stage.Ceil(to-from, gatherWarps)
 	run := min(groups, gatherRun)
+	blocks := min(stage.Ceil(groups, run)*e.bands(), gatherBlocks*e.dev.Info().Processors)
 	err = e.timers.Kernel.Time(s, func() error {
 		return errors.Join(
 			s.Launch(e.kernels.place, stage.Line(1, 256), j.counts.Arg()+device.Arg(4*from), device.Arg(to-from), j.starts.Arg(), j.saturated.Arg()),
-			j.launch(s, e.kernels.gather, stage.Line(stage.Ceil(groups, run)*run*e.bands(), 32*gatherWarps),
+			j.launch(s, e.kernels.gather, stage.Line(blocks, 32*gatherWarps),
 				j.bandStarts.Arg(), j.starts.Arg(), device.Arg(from), device.Arg(to), device.Arg(run), out.Arg(), j.saturated.Arg()))
 	})
 	err = errors.Join(err, s.Record(j.written), down.After(j.written))

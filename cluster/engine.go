@@ -69,5 +69,5 @@ const (
 func copied() error { return nil }
 
 // lapFrames is how often an engine sets the quiet counts aside, which shows the pixels that stop being quiet during
-// a run. It also bounds a span.
+// a run. It also bounds a span. kernels/mark.cuh has the same number.
 const lapFrames = 512

@@ -199,16 +199,34 @@ func (f *Finder) SetBatch(frames int) error {
 
 // BatchFor returns the length of the batches into which Find and Views cut these frames. Unless Options.Batch is
 // set it is about 20 MB. When neither frames nor records cross the link it is 160 MB, rounded up to a multiple of 64
-// frames but not beyond 512 MiB.
+// frames but not beyond 512 MiB. The first of several such batches may be shorter, to end with an epoch.
 func (f *Finder) BatchFor(frames frame.Stack) int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	usual := stage.BatchFrames(2 * f.cfg.pixels())
-	if f.dev.IsGPU() && frames.OnGPU() && !f.cfg.toHost() {
+	if f.staysOnGPU(frames) {
 		// Each batch, and each epoch that it cuts in two, costs a trip through the whole pedestal.
 		usual = max(min(stage.Ceil(8*usual, 64)*64, 512<<20/(2*f.cfg.pixels())), 1)
 	}
 	return cmp.Or(f.length, usual)
+}
+
+// staysOnGPU reports whether neither these frames nor their records cross the link.
+func (f *Finder) staysOnGPU(frames frame.Stack) bool {
+	return f.dev.IsGPU() && frames.OnGPU() && !f.cfg.toHost()
+}
+
+// intoEpoch returns by how much to shorten the first batch, so that the others cut no epoch in two.
+func (f *Finder) intoEpoch(frames frame.Stack, length int) int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.length != 0 || !f.staysOnGPU(frames) || frames.Len() <= length {
+		return 0
+	}
+	if epoch := f.cfg.epoch(); !f.tracking || epoch == 0 || length%epoch != 0 {
+		return 0
+	}
+	return f.clock.Phase
 }
 
 // Close drops the batches that were not collected and frees the finder. Views stay valid until their release.

@@ -60,7 +60,7 @@ type Options struct {
 
 	Records   Placement
 	Threads   int  // on the host; default all cores
-	Streams   int  // CUDA streams; default 4, one each for upload, search, gather and download. More are not used
+	Streams   int  // steps with CUDA streams of their own; default 4: upload, search, gather and download. More are not used
 	InFlight  int  // batches submitted and not yet collected, or viewed and not yet released: 1 to 64, default 4
 	Batch     int  // frames in each batch that Find and Views submit; by default see Finder.BatchFor
 	Timing    bool // measure the work, for Finder.Timing

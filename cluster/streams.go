@@ -7,15 +7,16 @@ import (
 )
 
 // streams gives each step its CUDA stream. They are nil on the CPU.
-type streams struct{ upload, search, gather, download *device.Stream }
+type streams struct{ upload, search, count, gather, download *device.Stream }
 
-// open makes n streams. With fewer than four, neighbouring steps share one.
+// open makes the streams for Options.Streams of n. With fewer than four, neighbouring steps share one.
+// With four, gather's step has a second stream, on which the next batch is counted meanwhile.
 func (s *streams) open(dev *device.Device, n int) (err error) {
 	steps := [maxStreams]**device.Stream{&s.upload, &s.search, &s.gather, &s.download}
 	fewestForOwn := [maxStreams]int{1, 3, 2, 4}
 	for i, step := range steps {
 		create := dev.NewStream
-		if step == &s.search { // a search is many short launches, whose gaps the last batch's gather then fills
+		if step == &s.gather { // it takes only a part of the GPU, and the search fills the rest
 			create = dev.NewPriorityStream
 		}
 		if n < fewestForOwn[i] {
@@ -24,11 +25,16 @@ func (s *streams) open(dev *device.Device, n int) (err error) {
 			return err
 		}
 	}
-	return nil
+	s.count = s.gather
+	if n == maxStreams {
+		s.count, err = dev.NewPriorityStream()
+	}
+	return err
 }
 
 func (s *streams) close() error {
-	return errors.Join(s.upload.Close(), s.search.Close(), s.gather.Close(), s.download.Close())
+	return errors.Join(s.upload.Close(), s.search.Close(), s.count.Close(),
+		s.gather.Close(), s.download.Close())
 }
 
 // Timing returns the times since the last ResetTiming. It needs Options.Timing. Kernels on different streams slow

@@ -8,45 +8,71 @@
 // The fields of a summary, as in engine.go.
 enum { CLUSTERS, PADDED, SWITCHED, READING, FIELDS = READING + monitor::FIELDS };
 
-constexpr int TALLY_WARPS = 8, TALLY_AHEAD = 8;
+constexpr int TALLY_WARPS = 8, TALLY_AHEAD = 8, TALLY_FRAMES = 512;
 
-// tally counts the centres in one band of 64 frames, by frame and by pixel. Collecting the pixels' counts in shared
-// memory lets neighbouring lanes add to neighbouring pixels of the hit map.
-extern "C" __global__ void __launch_bounds__(TALLY_WARPS * 32, 5)
-    tally(int rows, int cols, const u64 *__restrict__ centres, int n, int *band_counts, u64 *hits) {
+// Counts how often each of a word's 32 bits is set, in at most 255 words.
+struct BitCounts {
+    u32 bytes[8] = {}; // bit b is counted in byte b / 8 of element b % 8
+
+    // Four bits count the words that come together.
+    __device__ void add(const u32 (&words)[TALLY_AHEAD]) {
+#pragma unroll
+        for (int b = 0; b < 4; b++) {
+            u32 nibbles = 0;
+#pragma unroll
+            for (int i = 0; i < TALLY_AHEAD; i++) nibbles += words[i] >> b & 0x11111111;
+            bytes[b] += nibbles & 0x0f0f0f0f, bytes[b + 4] += nibbles >> 4 & 0x0f0f0f0f;
+        }
+    }
+};
+
+// tally counts the centres in one band of 512 frames, by frame and by pixel. A lane keeps to one word of the band.
+// Collecting the pixels' counts in shared memory lets neighbouring lanes add to neighbouring pixels of the hit map.
+extern "C" __global__ void __launch_bounds__(TALLY_WARPS * 32, 4)
+    tally(int rows, int cols, const uint2 *__restrict__ centres, int n, int *band_counts, u64 *hits) {
     const Layout layout{rows, cols};
-    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-    const int band = blockIdx.x % layout.bands(), first = (blockIdx.x / layout.bands() * TALLY_WARPS + warp) * TALLY_AHEAD;
+    const int lane = threadIdx.x % 32, warp = __shfl_sync(WARP, threadIdx.x / 32, 0), bands = layout.bands();
+    const int band = blockIdx.x % bands, start = blockIdx.x / bands * TALLY_FRAMES, end = min(start + TALLY_FRAMES, n);
     constexpr int WIDE = 32 * 16; // the columns of a warp's words
-    __shared__ u32 local[64][33]; // by bit and word; the odd length spreads them over the banks
-    int counts[TALLY_AHEAD] = {};
+    __shared__ u32 local[TALLY_WARPS][16][33]; // the odd length spreads them over the banks
+#pragma unroll 1
     for (int from = 0; from < layout.words(); from += 32) {
-        u64 bits[TALLY_AHEAD];
+        BitCounts low, high;
+#pragma unroll 1
+        for (int first = start + warp * TALLY_AHEAD; first < end; first += TALLY_WARPS * TALLY_AHEAD) {
+            const uint2 *words = centres + (size_t(first) * bands + band) * layout.words() + from + lane;
+            const int there = from + lane < layout.words() ? end - first : 0;
+            u32 lows[TALLY_AHEAD], highs[TALLY_AHEAD];
 #pragma unroll
-        for (int i = 0; i < TALLY_AHEAD; i++) {
-            const bool there = first + i < n && from + lane < layout.words();
-            bits[i] = there ? __ldg(centres + (size_t(first + i) * layout.bands() + band) * layout.words() + from + lane) : 0;
-        }
-        for (int bit = warp; bit < 64; bit += TALLY_WARPS) local[bit][lane] = 0;
-        __syncthreads();
+            for (int i = 0; i < TALLY_AHEAD; i++) {
+                const uint2 word = i < there ? __ldg(words + i * bands * layout.words()) : uint2{};
+                lows[i] = word.x, highs[i] = word.y;
+            }
+            low.add(lows), high.add(highs);
+            int own = 0; // lane i gets the count of frame first + i
 #pragma unroll
-        for (int i = 0; i < TALLY_AHEAD; i++) {
-            counts[i] += __popcll(bits[i]);
-            for (u64 left = bits[i]; left; left &= left - 1) atomicAdd(&local[__ffsll(left) - 1][lane], 1);
+            for (int i = 0; i < TALLY_AHEAD; i += 2) {
+                const int two = warp_sum(__popc(lows[i]) + __popc(highs[i]) + (__popc(lows[i + 1]) + __popc(highs[i + 1]) << 16));
+                if (lane / 2 == i / 2) own = two >> lane % 2 * 16 & 0xffff;
+            }
+            if (lane < TALLY_AHEAD && first + lane < end) {
+                int *count = band_counts + size_t(first + lane) * bands + band;
+                *count = from ? *count + own : own;
+            }
         }
+#pragma unroll
+        for (int b = 0; b < 8; b++) local[warp][b][lane] = low.bytes[b], local[warp][b + 8][lane] = high.bytes[b];
         __syncthreads();
 #pragma unroll 1
         for (int i = threadIdx.x; i < TILE * WIDE; i += TALLY_WARPS * 32) {
-            const int y = i / WIDE, x = i % WIDE;
-            const u32 k = local[x / 4 % 4 * 16 + y * 4 + x % 4][x / 16];
+            const int y = i / WIDE, x = i % WIDE, bit = x / 4 % 4 * 16 + y * 4 + x % 4;
+            u32 k = 0;
+#pragma unroll
+            for (int w = 0; w < TALLY_WARPS; w++)
+                k += reinterpret_cast<const unsigned char *>(&local[w][bit / 32 * 8 + bit % 8][x / 16])[bit / 8 % 4];
             if (k) atomicAdd(&hits[(band * TILE + y) * cols + from * 16 + x], u64(k));
         }
         __syncthreads();
-    }
-#pragma unroll
-    for (int i = 0; i < TALLY_AHEAD; i++) {
-        const int total = warp_sum(counts[i]);
-        if (lane == 0 && first + i < n) band_counts[size_t(first + i) * layout.bands() + band] = total;
     }
 }
 

@@ -31,7 +31,8 @@ struct Batch : Layout {
     int phase, epoch;
 
     __device__ const u16 *frame(int f) const { return frames + size_t(f) * pixels(); }
-    __device__ const int *level(int f) const { return levels + size_t(epoch ? (phase + f) / epoch : 0) * pixels(); }
+    __device__ int plane(int f) const { return epoch ? (phase + f) / epoch : 0; }
+    __device__ const int *level(int f) const { return levels + size_t(plane(f)) * pixels(); }
 };
 
 __device__ inline int value(u32 raw, int level) { return level == track::MASKED ? 0 : int(raw) * track::SCALE - level; }
