@@ -1,8 +1,11 @@
 package result
 
 import (
+	"fmt"
 	"io"
 
+	"github.com/photonflow/photonflow/frame"
+	"github.com/photonflow/photonflow/internal/memory"
 	"github.com/photonflow/photonflow/internal/npy"
 	"github.com/photonflow/photonflow/internal/plot"
 	"github.com/photonflow/photonflow/internal/report"
@@ -21,6 +24,25 @@ func WriteNpy(w io.Writer, r *Result) error {
 
 // WriteCounts is WriteNpy for counts of which a frame adds at most one to a bin. It sets r.Saturated, and warns of it.
 func WriteCounts(w io.Writer, r *Result) error { return watchCounts(w, r, WriteNpy) }
+
+// Load brings the values into memory. As WriteCounts does, it may set r.Saturated and warn of it.
+func (r *Result) Load() error {
+	if _, inMemory := r.Values.(Memory); !inMemory {
+		size, _ := frame.ByteSize(r.DType, r.Shape()...)
+		if err := memory.CheckArray(size, "the counts of the %s", r.Kind.Noun); err != nil {
+			return fmt.Errorf("%w; name an output, and they go to that file", err)
+		}
+	}
+	all, err := r.Array()
+	if err != nil {
+		return err
+	}
+	r.Values = Memory(all.Bytes())
+	if !r.Kind.Saturates {
+		return nil
+	}
+	return WriteCounts(io.Discard, r)
+}
 
 func watchCounts(w io.Writer, r *Result, write WriteFunc) error {
 	if r.Frames <= mostCount(r.DType) {
