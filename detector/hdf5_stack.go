@@ -115,10 +115,14 @@ func detectorOf(f *hdf5.File, group string) string {
 	return ""
 }
 
-// describeNeXus adds the times that an NXmx file gives in seconds.
+// describeNeXus adds JUNGFRAU's gain setting, and the times that an NXmx file gives in seconds.
 func (r *Run) describeNeXus(f *hdf5.File, group string) {
 	if group != path.Dir(nexusFrames) {
 		return
+	}
+	stored, _ := f.Value(nexusDetector + "/gain_setting")
+	if text, _ := stored.(string); text == NormalGain || text == HighGain {
+		r.meta.GainSetting = text
 	}
 	seconds := func(name string) float64 {
 		value, _ := f.Value(nexusDetector + name)

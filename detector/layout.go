@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"image"
 	"slices"
+
+	"github.com/photonflow/photonflow/frame"
 	"sync"
 
 	"github.com/photonflow/photonflow/internal/raw"
@@ -13,6 +15,7 @@ import (
 // layout says where the ports' images lie in a frame.
 type layout struct {
 	rows, cols    int
+	crop          frame.Crop
 	tiles         []tile
 	holes         []image.Rectangle // parts of the frame that no port gives
 	mask          []uint8           // the holes and the rows that were not read out, or nil
@@ -67,6 +70,11 @@ func newLayout(m *master) (*layout, error) {
 		return nil, errors.New("an old MOENCH03 is in ADC order, and only its whole 400x400 image, with no ROI, can be put in order")
 	}
 	l := &layout{rows: bounds.Dy(), cols: bounds.Dx(), adcOrder: m.ADCOrder}
+	if bounds != all {
+		l.crop = frame.Crop{
+			Row: bounds.Min.Y, Col: bounds.Min.X, DetectorRows: all.Dy(), DetectorCols: all.Dx(),
+		}
+	}
 	for port := range ports {
 		whole := image.Rect(0, 0, m.PortCols, m.PortRows).Add(image.Pt(port/m.PortsDown*m.PortCols, port%m.PortsDown*m.PortRows))
 		var part image.Rectangle

@@ -163,6 +163,7 @@ func (r *Run) addFiles(s *series, files []numberedFile) error {
 func (r *Run) start(l *layout, ports []*series) error {
 	rd := newRecordReader(l, ports, r.meta.Detector, r.opt)
 	r.reader, r.mask, r.meta.Frames = rd, l.mask, rd.lead.records
+	r.crop = l.crop
 	for _, p := range rd.ports {
 		for i := range min(probe, p.records) {
 			h, err := p.header(i)

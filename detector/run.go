@@ -51,6 +51,7 @@ type reader interface {
 type Run struct {
 	meta Metadata
 	mask []uint8
+	crop frame.Crop
 	opt  Options
 
 	mu     sync.Mutex
@@ -119,7 +120,7 @@ func (r *Run) Info() frame.Info {
 	m := r.meta
 	return frame.Info{
 		Name: m.Path, Detector: m.Detector, GainSetting: m.GainSetting, DType: m.DType,
-		Rows: m.Rows, Cols: m.Cols, Frames: r.opt.To - r.opt.From, Mask: r.mask,
+		Rows: m.Rows, Cols: m.Cols, Frames: r.opt.To - r.opt.From, Mask: r.mask, Crop: r.crop,
 	}
 }
 

@@ -176,6 +176,7 @@ func (s *Stream) begin(ctx context.Context, lead *socket) (*Acquisition, error) 
 	a := &Acquisition{stream: s, layout: l, lag: lagMeter{limit: s.opt.MaxLag},
 		info: frame.Info{Name: s.address, Detector: m.Detector, DType: frame.Uint16, Rows: l.rows, Cols: l.cols, Frames: -1, Mask: l.mask}}
 	a.last, a.hasLast = s.latest, resumed
+	a.info.Crop = l.crop
 	a.info.GainSetting = s.first.replayedGain
 	if !s.first.replayed {
 		a.info.GainSetting = s.first.gainSetting(m.Detector)

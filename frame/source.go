@@ -27,6 +27,14 @@ type Info struct {
 	Frames int
 	// Mask is nil, or has a byte for each pixel that is not 0 where the detector was not read out.
 	Mask []uint8
+	// Crop is zero, unless the frames are known to be a part of the detector.
+	Crop Crop
+}
+
+// A Crop says where frames lie on a larger detector.
+type Crop struct {
+	Row, Col                   int // of the frames' first pixel
+	DetectorRows, DetectorCols int
 }
 
 // SourceStats accounts for the frames of a source.

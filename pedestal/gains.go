@@ -191,6 +191,9 @@ func (p *Pedestal) KeepGainsOf(earlier *Pedestal) error {
 	return nil
 }
 
+// ForcedFrames returns the number of dark frames that Options.AllGains has used for G1 and G2.
+func (p *Pedestal) ForcedFrames() int { return p.gains.frames[1] + p.gains.frames[2] }
+
 // GainSetting returns Options.GainSetting, or after Load the file's.
 func (p *Pedestal) GainSetting() string { return p.gainSetting }
 

@@ -35,8 +35,11 @@ class Detector:
         return np.where(self.rng.random(shape) < bright, self.rng.integers(20, 3000, shape), photons)
 
 
-def write_raw(master, frames, states=0, numbers=None):
-    """Write a run as slsReceiver does, with a port for each module, or else one for the whole frame."""
+def write_raw(master, frames, states=0, numbers=None, roi=None):
+    """Write a run as slsReceiver does, with a port for each module, or else one for the whole frame.
+
+    `roi` is a slice of the rows and one of the columns.
+    """
     n, rows, cols = frames.shape
     height, width = (512, 1024) if rows % 512 == 0 and cols % 1024 == 0 else (rows, cols)
     down, across = rows // height, cols // width
@@ -51,15 +54,23 @@ def write_raw(master, frames, states=0, numbers=None):
         "Frame Padding": 1,
         "Number of UDP Interfaces": 1,
     }
+    if roi:
+        limits = roi[1].start, roi[1].stop - 1, roi[0].start, roi[0].stop - 1
+        described["Receiver Roi"] = dict(zip(("xmin", "xmax", "ymin", "ymax"), limits, strict=True))
+    kept = np.zeros((rows, cols), bool)
+    kept[roi or ...] = True
     master.write_text(json.dumps(described))
     states, numbers = np.broadcast_to(states, n), range(1, n + 1) if numbers is None else numbers
     for port in range(down * across):
         x, y = divmod(port, down)
+        part = np.s_[y * height : (y + 1) * height, x * width : (x + 1) * width]
+        if not kept[part].any():
+            continue
         with open(str(master).replace("master_0.json", f"d{port}_f0_0.raw"), "wb") as file:
             for frame, state, number in zip(frames, states, numbers, strict=True):
                 fields = number, 0, 128, 0, 10_000 * number, port, y, x, 0, 0xF00 | int(state), 0, 3, 2
                 file.write(struct.pack("<QIIQQHHHHIHBB", *fields) + b"\xff" * 16 + bytes(48))
-                file.write(frame[y * height :, x * width :][:height, :width].tobytes())
+                file.write(frame[part][kept[part]].tobytes())
     return master
 
 

@@ -1,13 +1,15 @@
 """The conversion to keV and photons, against NumPy, aare and the true photons."""
 
 import json
+import os
+import subprocess
 import warnings
 
 import h5py
 import numpy as np
 import photonflow as pf
 import pytest
-from jungfrau import PHOTON, Detector, convert, gather, spread, unmark, write_raw
+from jungfrau import FORCED, PHOTON, Detector, convert, gather, spread, unmark, write_raw
 from numpy.testing import assert_allclose, assert_array_equal
 
 pytestmark = pytest.mark.filterwarnings("error::photonflow.DataWarning")
@@ -98,7 +100,7 @@ def test_keep_and_mask(two):
 
 def test_layout_file(two, device, tmp_path):
     d, _, words = two
-    modules = [{"origin": [600, 5], "turn": 90}, {"origin": [0, 0], "turn": 270, "flip": True}]
+    modules = [{"origin": [600.0, 5], "turn": 90.0}, {"origin": [0, 0], "turn": 270, "flip": True}]
     (tmp_path / "layout.json").write_text(json.dumps({"modules": modules}), "utf-8-sig")
     got = pf.correct(words[0], **known(d), layout=tmp_path / "layout.json", device=device).frames[0]
     first, second = (np.divide(*spread(m)) for m in np.split(convert(words[0], d.pedestal, d.gain), 2))
@@ -123,7 +125,7 @@ def test_command_from_raw_files_to_hdf5(photonflow, two, device, tmp_path):
     outputs += [("--image", tmp_path / f"sum.{ending}") for ending in ("npy", "tif", "png")]
     settings = "--photon-energy", PHOTON, "--dtype", "int16", "--device", device
     summary = photonflow("correct", *inputs, *settings, *sum(outputs, ()), data)
-    assert "absent_frames" in {w["code"] for w in summary["warnings"]}
+    assert "missing_frames" in {w["code"] for w in summary["warnings"]}
 
     frames = np.load(tmp_path / "run.npy")
     assert_array_equal(gather(frames[:, :514]), photons[:, :512])
@@ -158,6 +160,88 @@ def test_high_gain(tmp_path):
         pf.correct(data, gain=tmp_path / "three.bin", **settings)
     dark = write_raw(tmp_path / "dark_master_0.json", d.darks(2, 0))
     assert "highgain0" in warned(data, dark, gain=tmp_path / "four.bin")[1]["mixed_gain_settings"]
+
+
+def test_convert_keeps_or_tells_of_high_gain(photonflow, tmp_path):
+    d = Detector(20, 30)
+    normal = d.gain.copy()
+    d.gain[0] *= 2.4
+    photons = np.minimum(d.photons(2), 8)
+    data = write_raw(tmp_path / "high_master_0.json", d.words(photons), states=1)
+    assert not photonflow("convert", data, tmp_path / "high.h5")["warnings"]
+    gain = np.concatenate([normal, d.gain[:1]])
+    got = pf.correct(tmp_path / "high.h5", **known(d, gain=gain), photon_energy=PHOTON)
+    assert_array_equal(got.frames, photons)
+    said = photonflow("convert", data, tmp_path / "high.npy")["warnings"]
+    assert [w["code"] for w in said] == ["unmarked_high_gain"]
+
+
+def test_darks_of_three_gains_at_the_start_and_through_convert(photonflow, tmp_path):
+    d = Detector(20, 30)
+    d.pedestal = np.rint(d.pedestal)
+    photons = d.photons(12)
+    words = np.concatenate([d.darks(200, 0), d.darks(4, 1), d.darks(4, 2), d.words(photons)])
+    states = np.repeat([*FORCED, 0], [200, 4, 4, 12])
+    data = write_raw(tmp_path / "all_master_0.json", words, states)
+    photonflow("convert", data, tmp_path / "all.h5", "--keep-forced-gain")
+    for run in (data, tmp_path / "all.h5"):
+        got = pf.correct(run, dark_frames=208, gain=d.gain, photon_energy=PHOTON)
+        assert_array_equal(got.frames, photons)
+
+
+@pytest.mark.parametrize("roi", [np.s_[500:530, 10:50], np.s_[256:768, 0:1024]])
+def test_an_roi_takes_the_gains_of_whole_modules(two, roi, tmp_path):
+    d, photons, words = two
+    files = [tmp_path / f"{name}.bin" for name in "ab"]
+    for file, module in zip(files, np.split(d.gain, 2, axis=1), strict=True):
+        module.tofile(file)
+    data = write_raw(tmp_path / "data_master_0.json", words, roi=roi)
+    settings = {"pedestal": d.pedestal[(..., *roi)], "photon_energy": PHOTON}
+    for gain in (files, d.gain[(..., *roi)]):
+        assert_array_equal(pf.correct(data, gain=gain, **settings).frames, photons[(..., *roi)])
+    with pytest.raises(pf.Error, match="has 2 modules"):
+        pf.correct(data, gain=files[0], **settings)
+
+    moved = slice(roi[0].start + 1, roi[0].stop + 1), roi[1]
+    dark = write_raw(tmp_path / "dark_master_0.json", words, roi=moved)
+    with pytest.raises(pf.Error, match=f"starts at row {moved[0].start}, column"):
+        pf.correct(data, dark, gain=files)
+
+
+def test_a_gain_file_for_two_modules(two, tmp_path):
+    d, _, words = two
+    d.gain[:, :512].tofile(tmp_path / "a.bin")
+    _, said = warned(words[:1], **known(d, gain=[tmp_path / "a.bin"] * 2), layout="raw")
+    assert said.keys() == {"repeated_gain"}
+
+
+@pytest.mark.parametrize(("pulses", "absent"), [([4, 8, 12], 0), ([4, 8, 20], 2), ([4, 6, 9], 3)])
+def test_absent_frames_are_those_off_the_step(pulses, absent, tmp_path):
+    d = Detector(20, 30)
+    with h5py.File(tmp_path / "run.h5", "w") as file:
+        group = file.create_group("data/JF01T01V01")
+        group["data"], group["is_good_frame"] = d.darks(3, 0), np.ones((3, 1), np.uint8)
+        group["pulse_id"] = np.array(pulses, np.uint64)[:, None]
+    _, said = warned(tmp_path / "run.h5", **known(d))
+    assert said.get("absent_frames", "0 frames").startswith(f"{absent} frames")
+    assert len(said) == (absent > 0)
+
+
+def test_a_pedestal_of_0_is_lacking():
+    d = Detector(20, 30)
+    photons = d.photons(2, bright=0).astype(float)
+    words = d.words(photons)
+    d.pedestal[0, 3, 4], photons[:, 3, 4] = 0, np.nan
+    result = pf.correct(words, **known(d), photon_energy=PHOTON)
+    assert_array_equal(unmark(result.frames), photons)
+    assert result.stats["conversion"]["bad_pixels"]["no_pedestal"] == 1
+
+
+def test_geometry_that_is_too_little_for_dials(tmp_path):
+    d = Detector(20, 30)
+    settings = known(d, output=tmp_path / "run.h5", force=True, distance=90, beam_center=(3, 4))
+    assert "give --photon-energy too" in warned(d.darks(1, 0), **settings)[1]["incomplete_geometry"]
+    assert not warned(d.darks(1, 0), **settings, photon_energy=PHOTON)[1]
 
 
 def test_moench_integrates_with_one_plane(device):
@@ -225,6 +309,9 @@ def test_scan_and_merge(photonflow, tmp_path):
     ]
     again = photonflow("scan", "--correct", *paths, "-o", tmp_path / "out", *flags)
     assert [run["skipped"] for run in again["runs"]] == [True, True]
+    line = [os.environ.get("PHOTONFLOW", "build/photonflow"), "scan", "--correct", *paths, *flags]
+    shown = subprocess.check_output([*map(str, line), "-o", tmp_path / "out"], text=True)
+    assert "0 converted, 2 finished before" in shown and "clusters" not in shown
     photonflow("merge", "-o", tmp_path / "both.npy", *(run.folder / "sum.npy" for run in done.runs))
     assert_array_equal(unmark(np.load(tmp_path / "both.npy")), want)
 
@@ -233,6 +320,7 @@ def test_scan_and_merge(photonflow, tmp_path):
     ("settings", "cause"),
     [
         ({"dtype": "int16"}, "needs photon_energy"),
+        ({"photon_energy": 12400}, "want keV"),
         ({"layout": "gaps"}, "whole JUNGFRAU modules"),
         ({"layout": "raw", "double_pixels": "split"}, "no room"),
         ({"gain": np.ones((3, 4, 5))}, r"shape \[3 4 5\]"),

@@ -37,9 +37,41 @@ type gainFile struct {
 	planes     Gains
 }
 
-// ReadGains returns the gains for frames like those of info. One file has the shape of those. Or else the files hold
-// their modules in order, each stacked by rows.
-func ReadGains(names []string, inMemory Arrays, info frame.Info) (gains Gains, err error) {
+// ReadGains returns the gains for frames like those of info. If those are an ROI, the files are
+// either for it or for the whole detector.
+func ReadGains(names []string, inMemory Arrays, info frame.Info) (Gains, error) {
+	crop := info.Crop
+	if crop == (frame.Crop{}) {
+		return assemble(names, inMemory, info)
+	}
+	ofModules := len(names) > 1 || slices.Contains(moduleFormats, setting.Extension(names[0]))
+	if !ofModules || geometry.WholeModules(info) {
+		if gains, err := assemble(names, inMemory, info); err == nil {
+			return gains, nil
+		}
+	}
+	whole := info
+	whole.Rows, whole.Cols = crop.DetectorRows, crop.DetectorCols
+	whole.Name = fmt.Sprintf("the detector of %s, whose ROI is %d×%d,", info.Name, info.Rows, info.Cols)
+	gains, err := assemble(names, inMemory, whole)
+	if err != nil {
+		return Gains{}, err
+	}
+	for stage, plane := range gains {
+		gains[stage] = nil
+		for row := 0; plane != nil && row < info.Rows; row++ {
+			gains[stage] = append(gains[stage], plane[(crop.Row+row)*whole.Cols+crop.Col:][:info.Cols]...)
+		}
+	}
+	return gains, nil
+}
+
+// moduleFormats are the extensions of files that hold whole JUNGFRAU modules.
+var moduleFormats = []string{".bin", ".h5"}
+
+// assemble reads one file that has the shape of the frames. Or else the files hold their modules in
+// order, each stacked by rows.
+func assemble(names []string, inMemory Arrays, info frame.Info) (gains Gains, err error) {
 	modules := geometry.Modules(info.Rows, info.Cols)
 	found := 0
 	for _, name := range names {
@@ -79,10 +111,10 @@ func ReadGains(names []string, inMemory Arrays, info frame.Info) (gains Gains, e
 // HasStages reports whether a gain file has more planes than one, as only JUNGFRAU's have. It reads no values.
 func HasStages(name string, inMemory Arrays) bool {
 	shape := inMemory[name].Shape()
-	switch setting.Extension(name) {
-	case ".bin", ".h5":
+	switch extension := setting.Extension(name); {
+	case slices.Contains(moduleFormats, extension):
 		return true
-	case ".npy":
+	case extension == ".npy":
 		if stored, err := npy.ReadShape(name); err == nil { // ReadGains tells of a fault
 			shape = stored
 		}

@@ -12,12 +12,14 @@ import (
 
 func newConvertCommand() *cobra.Command {
 	var spec transfer.ConvertSpec
+	var forced bool
 	var reading job.Reading
 	var computing job.Computing
 	cmd := newCommand("convert DATA OUT.npy|OUT.h5", "Write the complete frames of a run, assembled, as find sees them", []string{"DATA", "OUT"},
 		func(cmd *cobra.Command, c *console, args []string) error {
 			spec.Reading = reading.Options(computing.Threads)
 			spec.Reading.Observer = c.observer()
+			spec.Reading.Forced = forced
 			s, err := transfer.Convert(cmd.Context(), spec, args[0], args[1])
 			if s == nil {
 				return err
@@ -25,6 +27,9 @@ func newConvertCommand() *cobra.Command {
 			return cmp.Or(c.report(s, s.Lines(), s.Warnings), err)
 		})
 	mask := setting.New("write_mask", outputsValue(&spec.Masks, "M.npy", ".npy"), "write the pixels that were not read out, for --mask")
-	addSettings(cmd, setting.List{mask, job.ForceSetting(&spec.Force)}, reading.Settings().Without("detector"), computing.Settings().Only("threads"))
+	keep := setting.New("keep_forced_gain", setting.Switch(&forced),
+		"write JUNGFRAU's frames of forced G1 and G2 too, as the darks of correct need")
+	addSettings(cmd, setting.List{mask, keep, job.ForceSetting(&spec.Force)},
+		reading.Settings().Without("detector"), computing.Settings().Only("threads"))
 	return cmd
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"image"
 	"io"
+	"math"
 
 	"github.com/photonflow/photonflow/internal/input"
 )
@@ -19,9 +20,9 @@ const (
 type layoutFile struct {
 	Version int `json:"format_version"`
 	Modules []struct {
-		Origin []int `json:"origin"`
-		Turn   int   `json:"turn"`
-		Flip   bool  `json:"flip"`
+		Origin []*float64 `json:"origin"`
+		Turn   float64    `json:"turn"`
+		Flip   bool       `json:"flip"`
 	} `json:"modules"`
 }
 
@@ -57,13 +58,20 @@ func parse(text []byte) ([]Placement, error) {
 	}
 	placements := make([]Placement, len(file.Modules))
 	for i, m := range file.Modules {
-		if len(m.Origin) != 2 {
-			return nil, fmt.Errorf("module %d needs an origin [x, y]: its least column and row", i)
+		if len(m.Origin) != 2 || !isWhole(m.Origin[0]) || !isWhole(m.Origin[1]) {
+			return nil, fmt.Errorf("module %d needs an origin [x, y]: its least column and row, "+
+				"in whole pixels", i)
 		}
-		if m.Turn%90 != 0 {
-			return nil, fmt.Errorf("module %d has the turn %d: want 0, 90, 180 or 270 degrees", i, m.Turn)
+		if !isWhole(&m.Turn) || int(m.Turn)%90 != 0 {
+			return nil, fmt.Errorf("module %d has the turn %v: want 0, 90, 180 or 270 degrees", i, m.Turn)
 		}
-		placements[i] = Placement{Origin: image.Pt(m.Origin[0], m.Origin[1]), Turns: m.Turn / 90 & 3, Flip: m.Flip}
+		origin := image.Pt(int(*m.Origin[0]), int(*m.Origin[1]))
+		placements[i] = Placement{Origin: origin, Turns: int(m.Turn) / 90 & 3, Flip: m.Flip}
 	}
 	return placements, nil
+}
+
+// isWhole takes 10.0 too, as scripts write it, and refuses null.
+func isWhole(x *float64) bool {
+	return x != nil && *x == math.Trunc(*x) && math.Abs(*x) <= math.MaxInt32
 }

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"image"
 	"slices"
+
+	"github.com/photonflow/photonflow/frame"
 )
 
 // The shape of a module, in a raw frame and in an image.
@@ -37,6 +39,13 @@ func Modules(rows, cols int) (modules []image.Rectangle) {
 		}
 	}
 	return modules
+}
+
+// WholeModules reports whether frames are made of whole modules. An ROI may have their size, and
+// yet lie across them.
+func WholeModules(info frame.Info) bool {
+	aligned := info.Crop.Row%ModuleRows == 0 && info.Crop.Col%ModuleCols == 0
+	return aligned && Modules(info.Rows, info.Cols) != nil
 }
 
 // IsDouble reports whether a pixel of a raw frame of whole modules is larger than the others.

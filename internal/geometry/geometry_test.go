@@ -57,6 +57,8 @@ func TestRefusals(t *testing.T) {
 		`{"modules": [{"origin": [0, 0], "trun": 90}]}`:              `"trun"`,
 		`{"modules": [{"origin": [0, 0], "turn": 1}]}`:               "degrees",
 		`{"modules": [{"origin": [0]}]}`:                             "module 0 needs an origin",
+		`{"modules": [{"origin": [null, 0]}]}`:                       "module 0 needs an origin",
+		`{"modules": [{"origin": [0, 0.5]}]}`:                        "whole pixels",
 		`{"modules": [{"origin": [0, 0]}]} {}`:                       "follows",
 		`{"modules": [{"origin": [0, 0]}]}`:                          "places 1 modules",
 		`{"modules": [{"origin": [0, 0]}, {"origin": [0, 513]}]}`:    "0 and 1 overlap",

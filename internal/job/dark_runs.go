@@ -52,6 +52,10 @@ func (d *darkRuns) join(next frame.Info) (err error) {
 	if err := cmp.Or(source.CheckRaw(next), sameShape(next.Name, next.Rows, next.Cols, *all)); err != nil {
 		return err
 	}
+	if err := sameCrop(next, *all); err != nil {
+		return err
+	}
+	all.Crop = cmp.Or(all.Crop, next.Crop)
 	for _, pair := range [][2]string{{all.Detector, next.Detector}, {all.GainSetting, next.GainSetting}} {
 		if pair[0] != "" && pair[1] != "" && pair[0] != pair[1] {
 			return fmt.Errorf("the dark run %s is of %s, and one before it of %s", next.Name, pair[1], pair[0])

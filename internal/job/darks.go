@@ -108,6 +108,9 @@ func (d *darks) fit(data frame.Info) (changed bool, err error) {
 	if data.GainSetting, err = d.gainSetting(data); err != nil {
 		return false, err
 	}
+	if d.runs != nil { // a .npy file or a ring has lost its ROI
+		data.Crop = cmp.Or(data.Crop, d.runs.info.Crop)
+	}
 	if alike(data, d.given) {
 		d.fitted.Name, d.fitted.Detector = data.Name, data.Detector
 		return false, nil
@@ -132,7 +135,7 @@ func (d *darks) fit(data frame.Info) (changed bool, err error) {
 // alike reports whether the same pedestal and analyses serve both.
 func alike(a, b frame.Info) bool {
 	return a.Rows == b.Rows && a.Cols == b.Cols && a.DType == b.DType && a.GainSetting == b.GainSetting &&
-		source.HasGainBits(a) == source.HasGainBits(b) && slices.Equal(a.Mask, b.Mask)
+		a.Crop == b.Crop && source.HasGainBits(a) == source.HasGainBits(b) && slices.Equal(a.Mask, b.Mask)
 }
 
 // mask joins the user's mask with the pixels that were not read out, in the data or in the dark run.
@@ -148,6 +151,9 @@ func (d *darks) mask(data frame.Info) ([]uint8, error) {
 	if d.runs != nil {
 		dark := d.runs.info
 		if err := sameShape(d.spec.Dark, dark.Rows, dark.Cols, data); err != nil {
+			return nil, err
+		}
+		if err := sameCrop(dark, data); err != nil {
 			return nil, err
 		}
 		masks = append(masks, dark.Mask)
@@ -190,6 +196,16 @@ func sameShape(name string, rows, cols int, data frame.Info) error {
 		return fmt.Errorf("%s has %d×%d pixels, and %s has %d×%d", name, rows, cols, data.Name, data.Rows, data.Cols)
 	}
 	return nil
+}
+
+// sameCrop refuses runs whose ROIs are known to lie in different places.
+func sameCrop(a, b frame.Info) error {
+	if unknown := (frame.Crop{}); a.Crop == unknown || b.Crop == unknown || a.Crop == b.Crop {
+		return nil
+	}
+	return fmt.Errorf("the ROI of %s starts at row %d, column %d, and that of %s at row %d, "+
+		"column %d; take the darks with the data's ROI",
+		a.Name, a.Crop.Row, a.Crop.Col, b.Name, b.Crop.Row, b.Crop.Col)
 }
 
 // start returns the pedestal for these frames: a copy of one that is at hand, or else an empty one.

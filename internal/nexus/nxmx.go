@@ -17,7 +17,9 @@ type Spec struct {
 	Rows, Cols int
 	// Detector is "Jungfrau" or "Moench", which gives the size of a pixel, or any other name, or "".
 	Detector string
-	Unit     string // of the values, such as "photons", "keV" or "ADU"
+	// GainSetting is JUNGFRAU's, or "" if it is not known.
+	GainSetting string
+	Unit        string // of the values, such as "photons", "keV" or "ADU"
 	// Mask is nil, or has NeXus's bits for each pixel.
 	Mask []uint32
 	// Marked says that the type's minimum and maximum, or NaN and +Inf, mark bad and saturated pixels.
@@ -106,6 +108,9 @@ func (s *Spec) describe(f *file) error {
 	f.group(detectorPath, "NXdetector")
 	if s.Detector != "" {
 		f.Write(detectorPath+"/description", s.Detector, nil)
+	}
+	if s.GainSetting != "" {
+		f.Write(detectorPath+"/gain_setting", s.GainSetting, nil)
 	}
 	s.describeRange(f)
 	if err := s.describeGeometry(f); err != nil || s.Mask == nil {

@@ -19,17 +19,18 @@ func (p *Pipeline) Train(ctx context.Context, src frame.Source, ped *pedestal.Pe
 	if err := p.accept(src); err != nil {
 		return err
 	}
-	for before := ped.Frames(); ped.Frames()-before != count; {
+	used := func() int { return ped.Frames() + ped.ForcedFrames() }
+	for before := used(); used()-before != count; {
 		n := p.opt.Batch
 		if count != All {
-			n = min(n, count-(ped.Frames()-before))
+			n = min(n, count-(used()-before))
 		}
 		darks, err := p.read(ctx, src, n)
 		switch {
 		case errors.Is(err, io.EOF) && count == All:
 			return nil
 		case errors.Is(err, io.EOF):
-			return fmt.Errorf("%s has only %d complete frames, and %d dark frames were asked for", src.Info().Name, ped.Frames()-before, count)
+			return fmt.Errorf("%s has only %d complete frames, and %d dark frames were asked for", src.Info().Name, used()-before, count)
 		case err != nil:
 			return err
 		}

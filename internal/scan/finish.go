@@ -32,6 +32,8 @@ type Summary struct {
 	Runs     []Outcome       `json:"runs"`
 
 	Sums []*result.Result `json:"-"`
+
+	converted bool // and not searched
 }
 
 // runSummary is what a scan reads of a run's summary.
@@ -61,7 +63,7 @@ func Finish(ctx context.Context, spec *Spec, dir string, outcomes []Outcome) (*S
 }
 
 func finish(ctx context.Context, spec *Spec, dir string, table *output.File, entries []Entry, outcomes []Outcome, started time.Time) (*Summary, error) {
-	s := &Summary{Runs: outcomes, Warnings: runWarnings(outcomes)}
+	s := &Summary{Runs: outcomes, Warnings: runWarnings(outcomes), converted: spec.Correction != nil}
 	var folders []string
 	for _, o := range outcomes {
 		if o.Error != "" {
@@ -163,9 +165,14 @@ func (s *Summary) MarshalJSON() ([]byte, error) {
 
 // Lines returns the summary for people.
 func (s *Summary) Lines() (lines report.Lines) {
-	lines.Add("runs", "%d searched, %d finished before, %d failed", len(s.Runs)-s.Skipped-s.Failed, s.Skipped, s.Failed)
+	done := "searched"
+	if s.converted {
+		done = "converted"
+	}
+	lines.Add("runs", "%d %s, %d finished before, %d failed",
+		len(s.Runs)-s.Skipped-s.Failed, done, s.Skipped, s.Failed)
 	lines.Add("frames", "%d", s.Frames)
-	lines.Add("clusters", "%d", s.Clusters)
+	lines.AddIf(!s.converted, "clusters", "%d", s.Clusters)
 	for _, sum := range s.Sums {
 		if sum.Kind.Describe != nil {
 			_, described := sum.Kind.Describe(sum)

@@ -95,6 +95,9 @@ func Convert(ctx context.Context, spec ConvertSpec, from, to string) (*Converted
 	if len(spec.Masks) == 0 && isNpy(to) {
 		s.Warnings = append(s.Warnings, warnOfUnread(info, "a .npy file", "--write-mask")...)
 	}
+	if isNpy(to) {
+		s.Warnings = append(s.Warnings, warnOfHighGain(info, "a .npy file")...)
+	}
 	if !s.Finished {
 		return s, report.CutShort(stop, "%s holds the first %d frames", s.Outputs[0], s.Frames)
 	}

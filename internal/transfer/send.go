@@ -171,6 +171,7 @@ func (s *sender) finish(src frame.Source, stop error) (*Sent, error) {
 	took := time.Since(s.started)
 	s.Seconds, s.FramesPerSecond = took.Seconds(), report.PerSecond(s.Frames, took)
 	s.Warnings = report.JoinWarnings(s.Source.Warnings, warnOfUnread(info, "a ring", "convert --write-mask"))
+	s.Warnings = append(s.Warnings, warnOfHighGain(info, "a ring")...)
 	if s.PausedFrames > 0 {
 		s.Warnings = append(s.Warnings, report.Warningf("paused_frames",
 			"%d frames were left out while TouchDesigner asked for a pause; send again, or in lossless mode", s.PausedFrames))

@@ -31,7 +31,7 @@ func createStackFile(path string, info frame.Info, spec ConvertSpec) (stackFile,
 	}
 	return nexus.Create(path, nexus.Spec{
 		DType: info.DType, Rows: info.Rows, Cols: info.Cols, Detector: info.Detector, Mask: mask,
-		Threads: spec.Reading.Threads, Force: spec.Force,
+		GainSetting: info.GainSetting, Threads: spec.Reading.Threads, Force: spec.Force,
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/photonflow/photonflow/detector"
 	"github.com/photonflow/photonflow/device"
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/pipeline"
@@ -40,4 +41,13 @@ func warnOfUnread(info frame.Info, medium, flag string) []frame.Warning {
 	}
 	return []frame.Warning{report.Warningf("unread_pixels",
 		"%s: some pixels were not read out, which %s cannot mark; save them (%s) and give that mask to find", info.Name, medium, flag)}
+}
+
+func warnOfHighGain(info frame.Info, medium string) []frame.Warning {
+	if info.GainSetting != detector.HighGain {
+		return nil
+	}
+	return []frame.Warning{report.Warningf("unmarked_high_gain",
+		"%s was taken in high gain, which %s cannot mark; give --high-gain to the command that reads it",
+		info.Name, medium)}
 }

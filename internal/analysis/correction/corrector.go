@@ -179,18 +179,28 @@ func (c *Corrector) Close() {
 	}
 }
 
-// numbering counts the frame numbers that a run has left out.
+// numbering finds the gaps in a run's frame numbers. Those may go in steps of over 1, as SwissFEL's
+// pulse ids do below its full rate.
 type numbering struct {
-	last   uint64
-	begun  bool
-	absent uint64
+	last  uint64
+	begun bool
+	// Of the steps forward: their count, their sum and their greatest common divisor.
+	steps, span, unit uint64
 }
 
 func (n *numbering) take(numbers []uint64) {
 	for _, number := range numbers {
 		if n.begun && number > n.last {
-			n.absent += number - n.last - 1
+			step := number - n.last
+			n.steps++
+			n.span += step
+			for step != 0 {
+				n.unit, step = step, n.unit%step
+			}
 		}
 		n.last, n.begun = number, true
 	}
 }
+
+// absent returns how many more frames would make them evenly spaced.
+func (n *numbering) absent() uint64 { return n.span/max(n.unit, 1) - n.steps }

@@ -62,7 +62,7 @@ func (c *Corrector) fileSpec() nexus.Spec {
 	spec := nexus.Spec{
 		DType: s.dtype(), Rows: c.rows, Cols: c.cols, Detector: c.env.Info.Detector, Unit: s.unit(), Marked: true,
 		PhotonEnergy: s.PhotonEnergy, Distance: s.Distance, BeamCenter: s.BeamCenter,
-		Threads: c.env.Pipeline.Threads(), Force: c.env.Force,
+		GainSetting: c.env.Info.GainSetting, Threads: c.env.Pipeline.Threads(), Force: c.env.Force,
 	}
 	if slices.ContainsFunc(c.files.paths, isNexus) {
 		spec.Mask = c.placedMask()

@@ -2,6 +2,7 @@ package correction
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/photonflow/photonflow/frame"
 	"github.com/photonflow/photonflow/internal/analysis"
@@ -54,7 +55,7 @@ func (c *Corrector) Finish() (analysis.Report, error) {
 		return analysis.Report{}, err
 	}
 	s.Frames = c.made
-	own := report.JoinWarnings(ofValues, c.warnOfFrames())
+	own := report.JoinWarnings(ofValues, c.warnOfFrames(), c.warnOfGeometry())
 	c.final.Store(&own)
 	r := analysis.Report{
 		Frames: int(c.frames.Load()), Backend: c.converter.Backend(), Threads: c.env.Pipeline.Threads(),
@@ -140,9 +141,42 @@ func (c *Corrector) warnOfFrames() []frame.Warning {
 	list.add(given && c.lastSum > 0, "short_sum",
 		"the last frame is the sum of only %d, and not of %d; leave it out, or give --frames with a multiple of --sum",
 		c.lastSum, c.spec.Sum)
-	list.add(given && c.numbering.absent > 0, "absent_frames",
+	list.add(given && c.numbering.absent() > 0, "absent_frames",
 		"%d frames were lost, incomplete or dark, and the output has nothing in their place; "+
-			"take an angle or a time from its frame numbers, and not from a frame's index", c.numbering.absent)
+			"take an angle or a time from its frame numbers, and not from a frame's index", c.numbering.absent())
+	return list
+}
+
+// warnOfGeometry tells of an HDF5 file that has only a part of what DIALS needs.
+func (c *Corrector) warnOfGeometry() []frame.Warning {
+	s := c.spec
+	if s.Distance == 0 && s.BeamCenter == nil || len(c.files.nexus) == 0 {
+		return nil
+	}
+	var lacking []string
+	if s.PhotonEnergy == 0 {
+		lacking = append(lacking, "--photon-energy")
+	}
+	if s.Distance == 0 {
+		lacking = append(lacking, "--distance")
+	}
+	if s.BeamCenter == nil {
+		lacking = append(lacking, "--beam-center")
+	}
+	var list warnings
+	list.add(lacking != nil, "incomplete_geometry",
+		"DIALS cannot open the HDF5 file, since it needs the wavelength, the distance and the beam "+
+			"centre; give %s too", strings.Join(lacking, " and "))
+	return list
+}
+
+// warnOfRepeats tells of a gain file that is given for two modules.
+func warnOfRepeats(names []string) []frame.Warning {
+	var list warnings
+	for i, name := range names {
+		list.add(list == nil && slices.Contains(names[:i], name), "repeated_gain",
+			"%s is given for more than one module, and each has gains of its own; check --gain", name)
+	}
 	return list
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/photonflow/photonflow/detector"
@@ -41,7 +42,8 @@ func (s *Spec) Open(env *analysis.Env) (analysis.Analysis, error) {
 
 func (c *Corrector) readGains() (err error) {
 	s, cal := c.spec, &c.calibration
-	if cal.Gain, err = calfile.ReadGains(append([]string{s.Gain}, s.MoreGains...), c.env.Arrays, c.env.Info); err != nil {
+	names := append([]string{s.Gain}, s.MoreGains...)
+	if cal.Gain, err = calfile.ReadGains(names, c.env.Arrays, c.env.Info); err != nil {
 		return err
 	}
 	if cal.Gain[1] != nil && !cal.Codes {
@@ -60,7 +62,8 @@ func (c *Corrector) readGains() (err error) {
 	if !usable {
 		return fmt.Errorf("the gain map %s has only 0 and NaN, which make every pixel bad", s.Gain)
 	}
-	c.gainHash, c.gainWarnings = fmt.Sprintf("%x", hash.Sum(nil)[:16]), warnOfSigns(s.Gain, cal.Gain)
+	c.gainHash = fmt.Sprintf("%x", hash.Sum(nil)[:16])
+	c.gainWarnings = slices.Concat(warnOfSigns(s.Gain, cal.Gain), warnOfRepeats(names))
 	if c.env.Cure.Negative {
 		for _, plane := range cal.Gain {
 			for i := range plane {
@@ -73,7 +76,7 @@ func (c *Corrector) readGains() (err error) {
 
 func (c *Corrector) chooseLayout() (err error) {
 	s, info := c.spec, c.env.Info
-	modules := geometry.Modules(info.Rows, info.Cols) != nil && info.Detector != detector.Moench
+	modules := geometry.WholeModules(info) && info.Detector != detector.Moench
 	switch {
 	case s.Layout != "":
 		c.layoutName = s.Layout
@@ -128,6 +131,13 @@ func (c *Corrector) calibrate(p *pedestal.Pedestal) error {
 		return err
 	}
 	cal, flags := &c.calibration, p.BadPixels()
+	for i, mean := range means[0] {
+		// No working JUNGFRAU pixel rests at 0. It is the mean of one that was not read out, and what
+		// aare writes for one with no sample.
+		if mean == 0 && cal.Codes {
+			means[0][i] = math.NaN()
+		}
+	}
 	cal.Pedestal, c.flags = means, flags
 	cal.Mask, c.reasons, c.bad = make([]uint8, len(flags)), make([]uint32, len(flags)), BadPixels{}
 	for i := range flags {

@@ -29,6 +29,9 @@ const (
 // MaxSum bounds Spec.Sum.
 const MaxSum = 1_000_000
 
+// maxPhotonEnergy, in keV, refuses an energy that was given in eV, which would round all counts to 0.
+const maxPhotonEnergy = 1000
+
 // Spec is the settings of the conversion. A zero is the default.
 type Spec struct {
 	Gain      string
@@ -89,8 +92,8 @@ func (s *Spec) Check(analysis.Asked) error {
 	switch {
 	case s.Gain == "":
 		return setting.Usagef("give %v", setting.Name("gain"))
-	case s.PhotonEnergy != 0 && !(s.PhotonEnergy >= gains.MinUnit && s.PhotonEnergy <= gains.MaxUnit):
-		return setting.Usagef("%v is %v: want keV, from %v to %v", energy, s.PhotonEnergy, gains.MinUnit, gains.MaxUnit)
+	case s.PhotonEnergy != 0 && !(s.PhotonEnergy >= gains.MinUnit && s.PhotonEnergy <= maxPhotonEnergy):
+		return setting.Usagef("%v is %v: want keV, from %v to %v", energy, s.PhotonEnergy, gains.MinUnit, maxPhotonEnergy)
 	case s.dtype() != frame.Float32 && s.PhotonEnergy == 0:
 		return setting.Usagef("%v %v needs %v; an energy of 1 gives whole keV", setting.Name("dtype"), s.DType, energy)
 	case s.Sum < 0 || s.Sum > MaxSum:
