@@ -95,7 +95,7 @@ func convertTask(ctx context.Context, a taskArgs, hooks job.Hooks) (outcome, err
 	spec := transfer.ConvertSpec{Sources: hooks.Sources}
 	var reading job.Reading
 	var computing job.Computing
-	settings := slices.Concat(setting.List{spec.MaskSetting(), job.ForceSetting(&spec.Force)},
+	settings := slices.Concat(spec.Settings(), setting.List{job.ForceSetting(&spec.Force)},
 		reading.Settings().Without("detector"), computing.Settings().Only("threads"))
 	if err := settings.Fill(a.Settings); err != nil {
 		return outcome{}, err

@@ -12,7 +12,6 @@ import (
 
 func newConvertCommand() *cobra.Command {
 	var spec transfer.ConvertSpec
-	var forced bool
 	var reading job.Reading
 	var computing job.Computing
 	cmd := newCommand("convert DATA OUT.npy|OUT.h5",
@@ -21,16 +20,13 @@ func newConvertCommand() *cobra.Command {
 		func(cmd *cobra.Command, c *console, args []string) error {
 			spec.Reading = reading.Options(computing.Threads)
 			spec.Reading.Observer = c.observer()
-			spec.Reading.Forced = forced
 			s, err := transfer.Convert(cmd.Context(), spec, args[0], args[1])
 			if s == nil {
 				return err
 			}
 			return cmp.Or(c.report(s, s.Lines(), s.Warnings), err)
 		})
-	keep := setting.New("keep_forced_gain", setting.Switch(&forced),
-		"write JUNGFRAU's frames of forced G1 and G2 too, as the darks of correct need")
-	addSettings(cmd, setting.List{spec.MaskSetting(), keep, job.ForceSetting(&spec.Force)},
+	addSettings(cmd, spec.Settings(), setting.List{job.ForceSetting(&spec.Force)},
 		reading.Settings().Without("detector"), computing.Settings().Only("threads"))
 	return cmd
 }

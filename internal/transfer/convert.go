@@ -20,17 +20,22 @@ import (
 
 // ConvertSpec is the settings of Convert.
 type ConvertSpec struct {
-	Reading source.Options
-	Masks   []string // files for the pixels that were not read out
-	Force   bool
-	Sources source.Opener // stand in for files
+	KeepForcedGain bool
+	Reading        source.Options
+	Masks          []string // files for the pixels that were not read out
+	Force          bool
+	Sources        source.Opener // stand in for files
 }
 
-// MaskSetting names the files of Masks.
-func (s *ConvertSpec) MaskSetting() setting.Setting {
+// Settings describes those of its own for the front ends.
+func (s *ConvertSpec) Settings() setting.List {
 	add := func(path string) { s.Masks = append(s.Masks, path) }
-	return setting.New("write_mask", setting.Outputs(add, "M.npy", ".npy"),
-		"write a mask of the pixels that were not read out, for --mask")
+	return setting.List{
+		setting.New("write_mask", setting.Outputs(add, "M.npy", ".npy"),
+			"write a mask of the pixels that were not read out, for --mask"),
+		setting.New("keep_forced_gain", setting.Switch(&s.KeepForcedGain),
+			"write JUNGFRAU's frames of forced G1 and G2 too, as the darks of correct need"),
+	}
 }
 
 // Converted tells of a conversion. The keys of its JSON are stable.
@@ -50,6 +55,7 @@ type Converted struct {
 
 // Convert writes the complete frames of a run, assembled, to a .npy file or a NeXus file.
 func Convert(ctx context.Context, spec ConvertSpec, from, to string) (*Converted, error) {
+	spec.Reading.Forced = spec.KeepForcedGain
 	if err := setting.CheckExtension(to, append([]string{".npy"}, nexus.Extensions...)...); err != nil {
 		return nil, setting.Usagef("cannot write %s: %w", to, err)
 	}

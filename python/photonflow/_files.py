@@ -35,6 +35,7 @@ def convert(
     frames: int | slice | tuple[int | None, int | None] | None = None,
     shape: tuple[int, int] | None = None,
     write_mask: Path | None = None,
+    keep_forced_gain: bool = False,
     force: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
