@@ -86,7 +86,8 @@ def _load() -> ctypes.CDLL:
             lib = ctypes.CDLL(os.environ.get("PHOTONFLOW_LIBRARY") or str(Path(__file__).with_name(name)))
             lib.pf_call.argtypes, lib.pf_call.restype = [ctypes.c_char_p, ctypes.c_char_p], _Reply
             lib.pf_free.argtypes, lib.pf_free.restype = [ctypes.c_void_p], None
-            lib.pf_find_one.argtypes = [ctypes.c_uint64, ctypes.c_void_p] * 2 + [ctypes.c_int64]
+            number, address = ctypes.c_uint64, ctypes.c_void_p
+            lib.pf_find_one.argtypes = [number, address, number, address, ctypes.c_int64]
             lib.pf_find_one.restype = ctypes.c_int64
             lib.pf_release.argtypes, lib.pf_release.restype = [ctypes.c_uint64], None
             lib.pf_look_for_hdf5.argtypes, lib.pf_look_for_hdf5.restype = [ctypes.c_char_p], None
