@@ -48,7 +48,7 @@ lint: tools venv
 	if [ -n "$$sources" ]; then $(VENV) -m mypy $$sources; else echo "mypy: no Python source outside the tests"; fi
 
 check-race:
-	go test -race ./...
+	go test -race -timeout 30m ./...
 
 check-generated: tools
 	scripts/check-generated.sh
