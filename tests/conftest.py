@@ -15,6 +15,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("beamline")
+
 # A shell starts its background jobs with SIGINT ignored, and Python then never raises
 # KeyboardInterrupt. With a handler here, the programs that tests start do not inherit that either.
 signal.signal(signal.SIGINT, signal.default_int_handler)
