@@ -18,9 +18,7 @@ func (d *darks) trainOnRun(ctx context.Context) error {
 		return nil
 	}
 	again := d.runs.read != nil
-	if d.early == nil {
-		d.trainMeanwhile(ctx)
-	}
+	d.trainMeanwhile(ctx)
 	early := d.early
 	d.early = nil
 	<-early.done
