@@ -1,6 +1,7 @@
 package capi
 
 import (
+	"math/bits"
 	"sync"
 
 	"github.com/photonflow/photonflow/device"
@@ -8,8 +9,9 @@ import (
 )
 
 // spareRoom has the *device.Buffer of large results that Python has dropped. Fresh memory costs a
-// page fault for each page, which takes longer than the search. The collector empties the pool.
-var spareRoom sync.Pool
+// page fault for each page, which takes longer than the search. The collector empties the pools.
+// There is one for each power of two, so that a call's short last chunk displaces no long one.
+var spareRoom [bits.UintSize + 1]sync.Pool
 
 // ownedRoom returns n bytes for a result that Python keeps as long as it likes.
 func ownedRoom(n int) (*device.Buffer, error) {
@@ -17,14 +19,15 @@ func ownedRoom(n int) (*device.Buffer, error) {
 	if n < large {
 		return device.CPU().Alloc(n)
 	}
-	room, _ := spareRoom.Get().(*device.Buffer)
-	if room == nil || room.Len() < n || room.Len() > 2*n {
+	spare := &spareRoom[bits.Len(uint(n))]
+	room, _ := spare.Get().(*device.Buffer)
+	if room == nil || room.Len() < n {
 		var err error
 		if room, err = device.CPU().Alloc(n + n/8); err != nil {
 			return nil, err
 		}
 	}
-	return room.Slice(0, n, func() { spareRoom.Put(room) })
+	return room.Slice(0, n, func() { spare.Put(room) })
 }
 
 // giveCopy hands Python a copy of records on the host, as bytes.
