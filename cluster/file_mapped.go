@@ -14,6 +14,8 @@ import (
 type mappedWriter struct {
 	window mapfile.Window
 	joined []byte // for the thread that makes system calls
+	used   bool   // for any batch of the file
+	small  bool   // the system gives no huge pages
 }
 
 const (
@@ -56,7 +58,10 @@ func (w *mappedWriter) write(f *os.File, offset int64, parts [][]byte, threads i
 	if _, err := f.WriteAt(header, offset); err != nil || f.Truncate(offset+int64(total)) != nil {
 		return false, f.Truncate(offset)
 	}
-	if !w.fill(f, offset, room, parts, starts, min(threads, mostWriters)) {
+	threads = min(threads, mostWriters)
+	w.used = true
+	w.small = w.small || !w.makeHuge(offset, total, threads)
+	if !w.fill(f, offset, room, parts, starts, threads) {
 		return false, f.Truncate(offset)
 	}
 	if _, err := f.WriteAt(parts[0], offset); err != nil {
@@ -66,8 +71,29 @@ func (w *mappedWriter) write(f *os.File, offset int64, parts [][]byte, threads i
 	return true, err
 }
 
-// fill writes all but the first header. One thread uses system calls, which wait for other locks
-// than page faults do.
+// makeHuge asks for the huge pages that begin within n bytes from offset, and reports whether it got
+// any. The system's work for each small page would take longer than the copy.
+func (w *mappedWriter) makeHuge(offset int64, n, threads int) bool {
+	const page = mapfile.HugePage
+	first, end := (offset+page-1)/page, (offset+int64(n)+page-1)/page
+	var got atomic.Bool
+	parallel.For(threads, int(end-first), func(_, i int) {
+		if w.window.MakeHuge((first + int64(i)) * page) {
+			got.Store(true)
+		}
+	})
+	return got.Load()
+}
+
+// trim frees the part of the last huge page that lies past the file's end.
+func (w *mappedWriter) trim(f *os.File, size int64) {
+	if w.used {
+		_ = f.Truncate(size) // a failure costs only that memory
+	}
+}
+
+// fill writes all but the first header. With small pages one thread uses system calls, which wait
+// for other locks than page faults do.
 func (w *mappedWriter) fill(f *os.File, offset int64, room []byte, parts [][]byte, starts []int, threads int) bool {
 	// Threads that work far apart do not share a page table.
 	lane := (len(room) + threads*pieceOfFile - 1) / (threads * pieceOfFile)
@@ -78,7 +104,7 @@ func (w *mappedWriter) fill(f *os.File, offset int64, room []byte, parts [][]byt
 		if from >= to || failed.Load() {
 			return
 		}
-		if worker > 0 {
+		if worker > 0 || !w.small {
 			if !mapfile.Try(func() { copyParts(room[from:to], parts, starts, from) }) {
 				failed.Store(true)
 			}

@@ -9,11 +9,18 @@ import (
 	"path/filepath"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/photonflow/photonflow/frame"
 )
 
 // A reader of the partial file sees at any moment what a kill at that moment would leave.
 func TestFileFromSeveralThreadsIsWholeAtEveryMoment(t *testing.T) {
+	t.Run("huge pages", func(t *testing.T) { writeWhileReading(t, false) })
+	t.Run("small pages", func(t *testing.T) { writeWhileReading(t, true) })
+}
+
+func writeWhileReading(t *testing.T, small bool) {
 	dir, err := os.MkdirTemp("/dev/shm", "photonflow-test-")
 	if err != nil {
 		t.Skip(err)
@@ -31,6 +38,7 @@ func TestFileFromSeveralThreadsIsWholeAtEveryMoment(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer w.Close()
+	w.mapped.small = small
 	read := func(path string) (n int) {
 		r, err := Open(path, format)
 		if err != nil {
@@ -62,6 +70,8 @@ func TestFileFromSeveralThreadsIsWholeAtEveryMoment(t *testing.T) {
 	}
 	if w.mapped.window.Bytes(0, 1) == nil {
 		t.Log("the file was not mapped")
+	} else if w.mapped.small && !small {
+		t.Log("the system gave no huge pages")
 	}
 	if err := errors.Join(<-written, w.Commit(true)); err != nil {
 		t.Fatal(err)
@@ -69,6 +79,23 @@ func TestFileFromSeveralThreadsIsWholeAtEveryMoment(t *testing.T) {
 	if n := read(path); n != len(frames) {
 		t.Errorf("the file has %d frames, want %d", n, len(frames))
 	}
+	var stat unix.Stat_t
+	if err := unix.Stat(path, &stat); err != nil {
+		t.Fatal(err)
+	}
+	if spare := 512*stat.Blocks - stat.Size; spare >= int64(os.Getpagesize()) && !mountedHuge(t, dir) {
+		t.Errorf("the file keeps %d bytes past its end", spare)
+	}
+}
+
+// mountedHuge reports whether the file system gives huge pages unasked, even to a file of one byte.
+func mountedHuge(t *testing.T, dir string) bool {
+	path := filepath.Join(dir, "byte")
+	var stat unix.Stat_t
+	if err := errors.Join(os.WriteFile(path, []byte{1}, 0o600), unix.Stat(path, &stat)); err != nil {
+		t.Fatal(err)
+	}
+	return 512*stat.Blocks > int64(os.Getpagesize())
 }
 
 // CommitAllButData leaves what a kill between the two renames of Commit would.

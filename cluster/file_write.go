@@ -193,6 +193,7 @@ func (w *Writer) commitSidecar(finished bool, warnings []frame.Warning) error {
 	if w.err != nil {
 		return w.err
 	}
+	w.mapped.trim(w.data.File, w.sidecar.Bytes)
 	if err := w.data.Sync(); err != nil { // some file systems only now report a full disk
 		return output.CannotWrite(w.data.Path(), err)
 	}

@@ -7,10 +7,14 @@ import (
 	"runtime/debug"
 )
 
+// HugePage is the size of the pages that Window.MakeHuge asks for.
+const HugePage = 2 << 20
+
 // A Window is a part of a file, mapped. The zero Window holds nothing.
 type Window struct {
-	start int64
-	data  []byte
+	start    int64
+	data     []byte // its capacity reaches the end of a huge page
+	reserved []byte // the addresses around data
 }
 
 // Bytes returns n bytes from an offset in the file, or nil if the window lacks any of them.
