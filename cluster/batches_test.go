@@ -294,8 +294,11 @@ func TestRefusedTrainingKeepsTheTrackedPedestal(t *testing.T) {
 
 func TestLargeFramesOnTheGPUGoInWholeEpochs(t *testing.T) {
 	dev := gputest.Open(t)
-	for _, c := range []struct{ rows, cols, onHost, onGPU int }{{400, 400, 64, 512}, {512, 1024, 19, 192}, {4096, 1024, 2, 64}, {4096, 2048, 1, 32}} {
-		f := must(cluster.NewFinder(dev, c.rows, c.cols, cluster.Options{Records: cluster.Nowhere}))
+	for _, c := range []struct{ size, rows, cols, onHost, onGPU int }{
+		{3, 400, 400, 64, 1024}, {9, 400, 400, 64, 512}, {3, 512, 1024, 19, 320}, {5, 512, 1024, 19, 192},
+		{3, 4096, 1024, 2, 64}, {3, 4096, 2048, 1, 32},
+	} {
+		f := must(cluster.NewFinder(dev, c.rows, c.cols, cluster.Options{Size: c.size, Records: cluster.Nowhere}))
 		frames := must(frame.StackOf(make([]uint16, c.rows*c.cols), c.rows, c.cols, 0))
 		onHost := f.BatchFor(frames)
 		frames.Array = must(frames.To(dev))
@@ -311,10 +314,10 @@ func TestBatchesOnTheGPUEndWithAnEpoch(t *testing.T) {
 	dev := gputest.Open(t)
 	s := flatScene(400, 400, 1)
 	f := s.finder(t, dev, cluster.Options{Records: cluster.Nowhere})
-	frames := must(frame.StackOf(make([]uint16, 1034*s.pixels()), s.rows, s.cols, 0))
+	frames := must(frame.StackOf(make([]uint16, 2058*s.pixels()), s.rows, s.cols, 0))
 	frames.Array = must(frames.To(dev))
 	defer frames.Release()
-	for _, want := range [][]int{{512, 512, 10}, {502, 512, 20}} {
+	for _, want := range [][]int{{1024, 1024, 10}, {1014, 1024, 20}} {
 		var got []int
 		for v, err := range f.Views(t.Context(), frames) {
 			ok(t, err)

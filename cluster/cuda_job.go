@@ -29,9 +29,9 @@ const (
 	// gatherRun is how many frames a warp takes in a row from one band, whose levels then stay in the
 	// cache. It is at most 32.
 	gatherRun = 2
-	// gatherBlocks is how many blocks gather on each multiprocessor. They wait for memory, and leave
-	// half of the registers to the next batch's search, which waits for arithmetic.
-	gatherBlocks = 2
+	// gatherBlocks is how many blocks gather on four multiprocessors. They wait for memory, and leave
+	// over half of the registers to the next batch's search, which waits for arithmetic.
+	gatherBlocks = 7
 )
 
 // A warp's packed sums have room for 255 frames, so this fails to compile if a span could give it more.
@@ -307,7 +307,7 @@ func (j *cudaJob) gather(from, to int, dst *device.Buffer) (err error) {
 	s, down := e.streams.gather, e.streams.download
 	groups := stage.Ceil(to-from, gatherWarps)
 	run := min(groups, gatherRun)
-	blocks := min(stage.Ceil(groups, run)*e.bands(), gatherBlocks*e.dev.Info().Processors)
+	blocks := min(stage.Ceil(groups, run)*e.bands(), stage.Ceil(gatherBlocks*e.dev.Info().Processors, 4))
 	err = e.timers.Kernel.Time(s, func() error {
 		return errors.Join(
 			s.Launch(e.kernels.place, stage.Line(1, 256), j.counts.Arg()+device.Arg(4*from), device.Arg(to-from), j.starts.Arg(), j.saturated.Arg()),

@@ -198,15 +198,20 @@ func (f *Finder) SetBatch(frames int) error {
 }
 
 // BatchFor returns the length of the batches into which Find and Views cut these frames. Unless Options.Batch is
-// set it is about 20 MB. When neither frames nor records cross the link it is 160 MB, rounded up to a multiple of 64
-// frames but not beyond 512 MiB. The first of several such batches may be shorter, to end with an epoch.
+// set it is about 20 MB. When neither frames nor records cross the link it is 320 MB at 3×3 and 160 MB at other
+// sizes, rounded up to a multiple of 64 frames but not beyond 512 MiB. The first of several such batches may be
+// shorter, to end with an epoch.
 func (f *Finder) BatchFor(frames frame.Stack) int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	usual := stage.BatchFrames(2 * f.cfg.pixels())
 	if f.staysOnGPU(frames) {
 		// Each batch, and each epoch that it cuts in two, costs a trip through the whole pedestal.
-		usual = max(min(stage.Ceil(8*usual, 64)*64, 512<<20/(2*f.cfg.pixels())), 1)
+		times := 8
+		if f.cfg.Size == 3 {
+			times = 16
+		}
+		usual = max(min(stage.Ceil(times*usual, 64)*64, 512<<20/(2*f.cfg.pixels())), 1)
 	}
 	return cmp.Or(f.length, usual)
 }

@@ -96,6 +96,12 @@ template <typename T> __device__ inline T *whole(T *p) {
     return p;
 }
 
+// Nothing on the GPU reads a record soon, so 3×3 asks the cache to drop it first. 9×9 gains nothing by that.
+template <typename T> __device__ inline void store(T *p, T x) {
+    if (SIZE == 3) __stcs(p, x);
+    else *p = x;
+}
+
 // One element of a window. It tests x and y together, in the halves of a word, whose top bits stay set for a
 // coordinate within the frame. A carry comes only from a coordinate that is outside.
 struct Neighbour {
@@ -210,7 +216,7 @@ __device__ inline void gather_bands(const Batch &batch, const u64 *centres, cons
                             const int place = a * TOGETHER * LENGTH + 32 * p;
                             if (BOXED && 32 * p + lane < LENGTH) outboxes[warp].room(at)[place + lane] = bits;
                             if (!BOXED && a * TOGETHER < left && (PARTS == 1 || 32 * p + lane < LENGTH))
-                                (at + lane)[place] = bits;
+                                store(at + lane + place, bits);
                         }
                     }
                     if (BOXED) outboxes[warp].send(at, min(n, AHEAD) * LENGTH);

@@ -16,6 +16,7 @@
 constexpr int MARK_WARPS = TILE; // at the end, each takes one row of the tiles
 constexpr int ROWS = TILE + 2 * HALF;
 constexpr int EARLY = SIZE == 3 ? 2 : 3; // a warp prefetches so many of its frames ahead
+constexpr int REREAD = SIZE == 9 ? HALF : 0; // rows whose levels stay in shared memory, since registers would spill
 
 struct Max {
     static constexpr bool OF_THREE = true; // newer GPUs have one instruction for that
@@ -113,7 +114,7 @@ __device__ inline int4 reread(const int4 &shared) {
     return x;
 }
 
-// Asks for the 32 bytes around p to be brought into L2.
+// Asks for the bytes around p to be brought into L2.
 __device__ inline void prefetch_if(bool wanted, const u16 *p) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p prefetch.global.L2 [%1]; }" : : "r"(u32(wanted)), "l"(p));
 }
@@ -236,8 +237,9 @@ __device__ inline void mark_span(Layout layout, const Span &span, const u16 *__r
     for (int r = 0; r < ROWS; r++) inside |= layout.holds(x0, y0 - HALF + r) << r;
     const size_t stride = size_t(MARK_WARPS) * layout.pixels();
     const u16 *corner = frames + size_t(warp) * layout.pixels() + ((y0 - HALF) * layout.cols + x0);
-    // Four lanes in a row span 32 bytes, so between them they prefetch all rows of their tiles.
-    const int own_row = HALF + lane % TILE, prefetched = inside >> own_row & 1 ? n : 0;
+    // Eight lanes in a row span 64 bytes, and the first four prefetch a row each. Measured, that beats one
+    // prefetch for 32 bytes, and one for 128.
+    const int own_row = HALF + lane % TILE, prefetched = inside >> own_row & 1 && lane % 8 < TILE ? n : 0;
     const u16 *early = corner + own_row * layout.cols;
     auto prefetch = [&](int f) {
         prefetch_if(f < prefetched, early);
@@ -301,11 +303,9 @@ __device__ inline void mark_span(Layout layout, const Span &span, const u16 *__r
     any_masked = __syncthreads_or(any_masked);
 
     int level[TILE][ROWS];
+    auto take_levels = [&](int r, int4 l) { level[0][r] = l.x, level[1][r] = l.y, level[2][r] = l.z, level[3][r] = l.w; };
 #pragma unroll
-    for (int r = 0; r < ROWS; r++) {
-        const int4 l = all_levels[r][lane];
-        level[0][r] = l.x, level[1][r] = l.y, level[2][r] = l.z, level[3][r] = l.w;
-    }
+    for (int r = REREAD; r < ROWS; r++) take_levels(r, all_levels[r][lane]);
     u32 live = 0;
 #pragma unroll
     for (int r = 0; r < TILE; r++) {
@@ -327,6 +327,8 @@ __device__ inline void mark_span(Layout layout, const Span &span, const u16 *__r
                 words[r].x &= k.x, words[r].y &= k.y;
             }
         }
+#pragma unroll
+        for (int r = 0; r < REREAD; r++) take_levels(r, reread(all_levels[r][lane]));
         int v[TILE][TILE], peaks[TILE][TILE], totals[TILE][TILE];
 #pragma unroll
         for (int c = 0; c < TILE; c++) {
