@@ -147,9 +147,12 @@ func (l *layout) row(frame []byte, r image.Rectangle, y int) []byte {
 	return frame[2*(y*l.cols+r.Min.X) : 2*(y*l.cols+r.Max.X)]
 }
 
-// direct returns the bytes of the frame that are the port's image as it comes, or nil if that needs place.
+// isDirect reports whether the port's image, as it comes, is a run of the frame's bytes.
+func (l *layout) isDirect(t tile) bool { return !l.adcOrder && t.Dx() == l.cols }
+
+// direct returns those bytes, or nil if the image needs place.
 func (l *layout) direct(frame []byte, t tile) []byte {
-	if l.adcOrder || t.Dx() != l.cols {
+	if !l.isDirect(t) {
 		return nil
 	}
 	return frame[2*t.Min.Y*l.cols:][:t.bytes()]

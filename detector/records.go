@@ -22,6 +22,7 @@ type recordReader struct {
 	detector string
 	opt      Options
 	scratch  scratch
+	pinned   bool // the frames being read are for a GPU
 
 	lossy   bool
 	last    uint64 // the latest frame number
@@ -119,17 +120,7 @@ func (r *recordReader) read(dst []byte, numbers []uint64, at int, t *tally) (pos
 			return 0, 0, err
 		}
 	}
-	err = spread(r.threads(n), (n+1)*len(r.ports), func(worker, job int) error {
-		switch i, p := job/len(r.ports), r.ports[job%len(r.ports)]; {
-		case p.next+i >= p.records:
-			return nil
-		case i == n || !eager:
-			return p.read(p.next+i, p.headerAt(i), nil)
-		default:
-			return r.readImage(worker, p, p.next+i, p.headerAt(i), slot(i))
-		}
-	})
-	if err != nil {
+	if err := r.readWindows(n, eager, slot); err != nil {
 		return 0, 0, err
 	}
 	r.moves, r.lossy, r.lost = r.moves[:0], false, nil
@@ -162,6 +153,29 @@ func (r *recordReader) read(dst []byte, numbers []uint64, at int, t *tally) (pos
 		t.Incomplete, t.stray = t.Incomplete+beyond, t.stray+beyond
 	}
 	return positions, frames, joinErr
+}
+
+// readWindows reads n+1 headers of each port. If eager, it also reads n images, each to its slot.
+func (r *recordReader) readWindows(n int, eager bool, slot func(int) []byte) error {
+	pieces := 0
+	if eager && r.pinned {
+		pieces = r.pieces()
+	}
+	jobs := max(pieces, 1) // for each record
+	return spread(r.threads(n), (n+1)*len(r.ports)*jobs, func(worker, job int) error {
+		record, piece := job/jobs, job%jobs
+		i, p := record/len(r.ports), r.ports[record%len(r.ports)]
+		switch {
+		case p.next+i >= p.records || i == n && piece > 0:
+			return nil
+		case i == n || !eager:
+			return p.read(p.next+i, p.headerAt(i), nil)
+		case pieces > 0:
+			return r.readPiece(worker, p, p.next+i, p.headerAt(i), slot(i), piece, pieces)
+		default:
+			return r.readImage(worker, p, p.next+i, p.headerAt(i), slot(i))
+		}
+	})
 }
 
 func (p *port) headerAt(i int) []byte { return p.window[i*p.headerBytes:][:p.headerBytes] }

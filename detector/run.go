@@ -137,6 +137,10 @@ func (r *Run) Read(ctx context.Context, into frame.Array) (frame.Stack, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	records, _ := r.reader.(*recordReader)
+	if records != nil {
+		records.pinned = into.Buffer().Pinned()
+	}
 	numbers := make([]uint64, min(room, r.opt.To-r.at))
 	for r.err == nil && r.at < r.opt.To {
 		if err := ctx.Err(); err != nil {
@@ -153,7 +157,7 @@ func (r *Run) Read(ctx context.Context, into frame.Array) (frame.Stack, error) {
 		if frames > 0 {
 			r.barren = false
 			stack, err := deliver(into, numbers[:frames])
-			if records, ok := r.reader.(*recordReader); ok {
+			if records != nil {
 				stack.Lost = records.lost.take(frames)
 			}
 			return stack, err

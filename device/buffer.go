@@ -22,6 +22,8 @@ type Buffer struct {
 	refs  atomic.Int64
 	free  func() // nil for plain Go memory, which is not counted
 	ready *Event
+
+	pinned bool
 }
 
 func newBuffer(gpu *Device, addr uintptr, size int, free func()) *Buffer {
@@ -61,7 +63,9 @@ func (d *Device) AllocHost(n int) (*Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return hostBuffer(unsafe.Slice((*byte)(cuda.Pointer(addr)), n), free), nil
+	b := hostBuffer(unsafe.Slice((*byte)(cuda.Pointer(addr)), n), free)
+	b.pinned = true
+	return b, nil
 }
 
 func (d *Device) allocate(kind string, n int, alloc func(int) (uintptr, error), free func(uintptr) error) (uintptr, func(), error) {
@@ -100,6 +104,7 @@ func (d *Device) Pin(data []byte) (*Buffer, error) {
 		return Wrap(data), nil
 	}
 	b := hostBuffer(data, nil)
+	b.pinned = true
 	register := func(n int) (uintptr, error) { return b.addr, d.ctx.Register(b.addr, n) }
 	var err error
 	if _, b.free, err = d.allocate("pinned host", len(data), register, d.ctx.Unregister); err != nil {
@@ -169,7 +174,7 @@ func (b *Buffer) Slice(offset, n int, done func()) (*Buffer, error) {
 			done()
 		}
 	})
-	s.ready = b.ready
+	s.ready, s.pinned = b.ready, b.pinned
 	if b.gpu == nil {
 		s.host = b.host[offset : offset+n : offset+n]
 	}
@@ -213,6 +218,10 @@ func (b *Buffer) Len() int { return b.size }
 
 // GPU returns the GPU that holds the memory, or nil for host memory.
 func (b *Buffer) GPU() *Device { return b.gpu }
+
+// Pinned reports whether the buffer is from a GPU's AllocHost or Pin, or is a slice of one that is.
+// Device.IsPinned also knows the memory that others have pinned.
+func (b *Buffer) Pinned() bool { return b.pinned }
 
 // Addr returns the address of the first byte, on the host or the GPU.
 func (b *Buffer) Addr() uintptr { return b.addr }

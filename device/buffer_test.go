@@ -139,6 +139,11 @@ func TestPin(t *testing.T) {
 		for range 2 { // the second Pin fails if the first was not undone
 			pinned, own := must(dev.Pin(data)), must(dev.Alloc(mib))
 			want("all", data, true)
+			part := must(pinned.Slice(100, 5000, nil))
+			if part.Pinned() != dev.IsGPU() || own.Pinned() {
+				t.Errorf("Pinned is %v for a slice of pinned memory, and %v after Alloc", part.Pinned(), own.Pinned())
+			}
+			part.Release()
 			want("a part", data[100:5000], true)
 			want("past the end", all[mib:], false)
 			want("before the start", all[:2*mib], false)
@@ -153,6 +158,9 @@ func TestPin(t *testing.T) {
 		host := must(dev.AllocHost(mib))
 		defer host.Release()
 		want("from AllocHost", host.Bytes(), true)
+		if host.Pinned() != dev.IsGPU() {
+			t.Errorf("Pinned is %v after AllocHost", host.Pinned())
+		}
 		want("nothing", nil, false)
 	})
 }

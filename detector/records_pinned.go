@@ -1,0 +1,40 @@
+package detector
+
+import (
+	"github.com/photonflow/photonflow/internal/uncached"
+)
+
+// pieceBytes is the most that a thread reads at once for a GPU. It fits a core's own cache, and is
+// short enough that all threads end a batch together.
+const pieceBytes = 128 << 10
+
+// pieces returns into how many each image is cut on its way to pinned memory. It is 0 for images
+// that must be unpacked or put in order.
+func (r *recordReader) pieces() (n int) {
+	for _, p := range r.ports {
+		if !r.isDirect(p.tile) || len(p.files) > 0 && p.files[0].hdf5 != nil {
+			return 0
+		}
+		n = max(n, (p.bytes()+pieceBytes-1)/pieceBytes)
+	}
+	return n
+}
+
+// readPiece reads one of n pieces of an image, and with the first its header. The system's copy
+// goes to the thread's scratch memory, which stays in the cache. Memory then sees each byte read
+// once and written once; a read straight into the frame would read the frame too.
+func (r *recordReader) readPiece(worker int, p *port, record int, head, frame []byte, i, n int) error {
+	const line = 64
+	img := r.direct(frame, p.tile)
+	length := (len(img) + n*line - 1) / (n * line) * line
+	from, to := min(i*length, len(img)), min((i+1)*length, len(img))
+	piece := r.scratch.get(worker, to-from)
+	var err error
+	if i == 0 {
+		err = p.read(record, head, piece)
+	} else {
+		err = p.readWithin(record, p.headerBytes+from, nil, piece)
+	}
+	uncached.Copy(img[from:to], piece)
+	return err
+}
