@@ -31,6 +31,9 @@ func vectorKernels(f Format) []cpuKernels {
 	}
 	avx512 := avx2
 	avx512.narrow = narrowVectors("avx512", siftAVX512, f.DType)
+	if cpu.X86.HasAVX512VBMI2 {
+		avx512.list = listAVX512
+	}
 	return []cpuKernels{avx2, avx512}
 }
 
@@ -82,10 +85,13 @@ func mark7AVX2(a *markArgs) (switched int)
 //go:noescape
 func mark9AVX2(a *markArgs) (switched int)
 
-// listAVX2 is listGo, and overwrites up to listSlack elements after those it returns.
+// listAVX2 and the next are listGo, and overwrite up to listSlack elements after those they return.
 //
 //go:noescape
 func listAVX2(dst []uint32, words []uint64) (n int)
+
+//go:noescape
+func listAVX512(dst []uint32, words []uint64) (n int)
 
 // gatherInt16AVX2 and the next three are gatherGo, each for one type, and overwrite up to 7 values after the last
 // record. They do not count saturated values, but report whether there may be any.

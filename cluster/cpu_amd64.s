@@ -873,6 +873,62 @@ four:
 	MOVQ   SI, n+48(FP)
 	RET
 
+DATA bitNumbers<>+0(SB)/8, $0x0706050403020100
+DATA bitNumbers<>+8(SB)/8, $0x0f0e0d0c0b0a0908
+DATA bitNumbers<>+16(SB)/8, $0x1716151413121110
+DATA bitNumbers<>+24(SB)/8, $0x1f1e1d1c1b1a1918
+DATA bitNumbers<>+32(SB)/8, $0x2726252423222120
+DATA bitNumbers<>+40(SB)/8, $0x2f2e2d2c2b2a2928
+DATA bitNumbers<>+48(SB)/8, $0x3736353433323130
+DATA bitNumbers<>+56(SB)/8, $0x3f3e3d3c3b3a3938
+GLOBL bitNumbers<>(SB), RODATA|NOPTR, $64
+
+// func listAVX512(dst []uint32, words []uint64) (n int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VBMI2, POPCNT
+TEXT ·listAVX512(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         words_base+24(FP), CX
+	MOVQ         words_len+32(FP), DX
+	XORL         BX, BX
+	XORL         SI, SI
+	MOVL         $0x00000000, DI
+	VMOVD        DI, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x00000040, DI
+	VMOVD        DI, X3
+	VPBROADCASTD X3, Y3
+	VMOVDQU64    bitNumbers<>+0(SB), Z0
+
+word:
+	KMOVQ         (CX)(BX*8), K1
+	POPCNTQ       (CX)(BX*8), R8
+	VPCOMPRESSB.Z Z0, K1, Z1
+	LEAQ          (AX)(SI*4), DI
+	ADDQ          R8, SI
+	VPMOVZXBD     X1, Y4
+	VPADDD        Y2, Y4, Y4
+	VMOVDQU       Y4, (DI)
+	SUBQ          $0x08, R8
+	JLE           next
+
+more:
+	VALIGNQ   $0x01, Z1, Z1, Z1
+	ADDQ      $0x20, DI
+	VPMOVZXBD X1, Y4
+	VPADDD    Y2, Y4, Y4
+	VMOVDQU   Y4, (DI)
+	SUBQ      $0x08, R8
+	JGT       more
+
+next:
+	VPADDD Y3, Y2, Y2
+	ADDQ   $0x01, BX
+	CMPQ   BX, DX
+	JLT    word
+	MOVQ   SI, n+48(FP)
+	VZEROUPPER
+	RET
+
 // func gatherInt16AVX2(a *struct{}) (large bool)
 // Requires: AVX, AVX2, MMX+
 TEXT ·gatherInt16AVX2(SB), NOSPLIT, $0-9

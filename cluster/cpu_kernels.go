@@ -53,7 +53,7 @@ func valueAbove(raw uint16, level int32) int32 {
 func roundADU(v int32) int32 { return (v + track.Scale/2 + v>>31) >> 8 }
 
 // listSlack is the room that list needs after the last position.
-const listSlack = 4
+const listSlack = 8
 
 // listGo writes the positions of the set bits in at least one word, and returns their number.
 func listGo(dst []uint32, words []uint64) (n int) {

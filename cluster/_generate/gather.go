@@ -35,6 +35,45 @@ func list() {
 	RET()
 }
 
+// listCompressed is list with VBMI2, which picks the numbers of a word's set bits in one step.
+func listCompressed() {
+	numbers := GLOBL("bitNumbers", RODATA|NOPTR)
+	for i := range 8 {
+		DATA(8*i, U64(0x07060504_03020100+uint64(i)*0x08080808_08080808))
+	}
+	TEXT("listAVX512", NOSPLIT, "func(dst []uint32, words []uint64) (n int)")
+	dst, words := Load(Param("dst").Base(), GP64()), Load(Param("words").Base(), GP64())
+	count, i, n := Load(Param("words").Len(), GP64()), zero(), zero()
+	all, picked, first, step := ZMM(), ZMM(), splat(0), splat(64)
+	VMOVDQU64(numbers, all)
+	repeat("word", i, 1, count, func() {
+		mask, out, set := K(), GP64(), GP64()
+		KMOVQ(at(words, i, 8), mask)
+		POPCNTQ(at(words, i, 8), set)
+		VPCOMPRESSB_Z(all, mask, picked)
+		LEAQ(at(dst, n, 4), out)
+		ADDQ(set, n)
+		eight := func() {
+			positions := YMM()
+			VPMOVZXBD(picked.AsX(), positions)
+			VMOVDQU(do(add, first, positions), Mem{Base: out})
+			SUBQ(U8(lanes), set)
+		}
+		eight()
+		JLE(LabelRef("next"))
+		Label("more")
+		VALIGNQ(U8(1), picked, picked, picked)
+		ADDQ(U8(4*lanes), out)
+		eight()
+		JGT(LabelRef("more"))
+		Label("next")
+		add(step, first, first)
+	})
+	Store(n, Return("n"))
+	VZEROUPPER()
+	RET()
+}
+
 // A converter stores values in fixed point as a record's type.
 type converter struct {
 	dtype  string

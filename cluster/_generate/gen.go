@@ -27,6 +27,7 @@ func main() {
 		mark(size)
 	}
 	list()
+	listCompressed()
 	for _, dtype := range []string{"Int16", "Int32", "Float32", "Float64"} {
 		gather(dtype)
 		convert(dtype)
