@@ -36,7 +36,9 @@ while read -r dir; do
 	elif (cd "$dir" && "$binary" -test.list Kernel) | grep -q '^Test'; then
 		for tool in memcheck racecheck; do
 			# Tests provoke errors of the driver on purpose, and check each one themselves.
+			# Unless it waits after each launch, racecheck now and then loses track of one, and calls that an error.
 			check "$dir, $tool" "$dir" "$sanitizer" --tool $tool --error-exitcode 1 --report-api-errors no \
+				--force-synchronization-limit 1 \
 				"$binary" -test.run Kernel -test.short -test.timeout 5m "$@"
 		done
 	fi
