@@ -15,7 +15,7 @@ type mappedWriter struct {
 	window mapfile.Window
 	joined []byte // for the thread that makes system calls
 	used   bool   // for any batch of the file
-	small  bool   // the system gives no huge pages
+	small  bool   // the first batch got no huge page, so no other asks
 }
 
 const (
@@ -59,9 +59,11 @@ func (w *mappedWriter) write(f *os.File, offset int64, parts [][]byte, threads i
 		return false, f.Truncate(offset)
 	}
 	threads = min(threads, mostWriters)
-	w.used = true
-	w.small = w.small || !w.makeHuge(offset, total, threads)
-	if !w.fill(f, offset, room, parts, starts, threads) {
+	huge := !w.small && w.makeHuge(offset, total, threads)
+	if !w.used {
+		w.used, w.small = true, !huge
+	}
+	if !w.fill(f, offset, room, parts, starts, threads, huge) {
 		return false, f.Truncate(offset)
 	}
 	if _, err := f.WriteAt(parts[0], offset); err != nil {
@@ -86,15 +88,20 @@ func (w *mappedWriter) makeHuge(offset int64, n, threads int) bool {
 }
 
 // trim frees the part of the last huge page that lies past the file's end.
-func (w *mappedWriter) trim(f *os.File, size int64) {
-	if w.used {
-		_ = f.Truncate(size) // a failure costs only that memory
+func (w *mappedWriter) trim(f *os.File) {
+	if !w.used {
+		return
+	}
+	if info, err := f.Stat(); err == nil {
+		_ = f.Truncate(info.Size()) // a failure costs only that memory
 	}
 }
 
 // fill writes all but the first header. With small pages one thread uses system calls, which wait
 // for other locks than page faults do.
-func (w *mappedWriter) fill(f *os.File, offset int64, room []byte, parts [][]byte, starts []int, threads int) bool {
+func (w *mappedWriter) fill(f *os.File, offset int64, room []byte, parts [][]byte, starts []int,
+	threads int, huge bool,
+) bool {
 	// Threads that work far apart do not share a page table.
 	lane := (len(room) + threads*pieceOfFile - 1) / (threads * pieceOfFile)
 	var failed atomic.Bool
@@ -104,7 +111,7 @@ func (w *mappedWriter) fill(f *os.File, offset int64, room []byte, parts [][]byt
 		if from >= to || failed.Load() {
 			return
 		}
-		if worker > 0 || !w.small {
+		if worker > 0 || huge {
 			if !mapfile.Try(func() { copyParts(room[from:to], parts, starts, from) }) {
 				failed.Store(true)
 			}

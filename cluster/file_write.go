@@ -193,7 +193,7 @@ func (w *Writer) commitSidecar(finished bool, warnings []frame.Warning) error {
 	if w.err != nil {
 		return w.err
 	}
-	w.mapped.trim(w.data.File, w.sidecar.Bytes)
+	w.mapped.trim(w.data.File)
 	if err := w.data.Sync(); err != nil { // some file systems only now report a full disk
 		return output.CannotWrite(w.data.Path(), err)
 	}
@@ -214,6 +214,7 @@ func (w *Writer) commitSidecar(finished bool, warnings []frame.Warning) error {
 // given. After Commit it does nothing, so it may be deferred.
 func (w *Writer) Close() error {
 	w.mapped.window.Close()
+	w.mapped.trim(w.data.File)
 	w.err = cmp.Or(w.err, output.CannotWrite(w.data.Path(), fs.ErrClosed))
 	if w.sidecar.Frames == 0 {
 		w.side.Abort()

@@ -8,11 +8,15 @@ import (
 // short enough that all threads end a batch together.
 const pieceBytes = 128 << 10
 
-// pieces returns into how many each image is cut on its way to pinned memory. It is 0 for images
-// that must be unpacked or put in order.
+// pieces returns into how many each image of the windows is cut on its way to pinned memory. It is
+// 0 for images that must be unpacked or put in order, and if each piece would have to open its file.
 func (r *recordReader) pieces() (n int) {
 	for _, p := range r.ports {
-		if !r.isDirect(p.tile) || len(p.files) > 0 && p.files[0].hdf5 != nil {
+		if p.size == 0 {
+			continue
+		}
+		last := p.find(p.next + p.size - 1)
+		if !r.isDirect(p.tile) || p.files[last].f == nil {
 			return 0
 		}
 		n = max(n, (p.bytes()+pieceBytes-1)/pieceBytes)

@@ -96,7 +96,7 @@ template <typename T> __device__ inline T *whole(T *p) {
     return p;
 }
 
-// Nothing on the GPU reads a record soon, so 3×3 asks the cache to drop it first. 9×9 gains nothing by that.
+// 3×3 asks the cache to drop its records first, which keeps more of the frames there. 9×9 gains nothing by that.
 template <typename T> __device__ inline void store(T *p, T x) {
     if (SIZE == 3) __stcs(p, x);
     else *p = x;
