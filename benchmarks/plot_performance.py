@@ -10,25 +10,25 @@ COLOURS = {"peer": "#9aa3ad", "photonflow": "#1f6fb5", "ceiling": "#d9e6f2"}
 
 
 def first_table(heading: str) -> dict[str, list[float]]:
-    """The numbers of each row of the first table under a heading, by the row's first cell."""
+    """Our rate, the ceiling and the peer's rate in the first table under a heading, for the rows that have a peer."""
     section = (DOCS / "performance.md").read_text().split(f"# {heading}\n")[1]
     lines = re.findall(r"(?:^\|.*\n)+", section, re.MULTILINE)[0].splitlines()[2:]
     rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
-    return {row[0]: [float(cell.replace(" ", "")) for cell in row[2:5]] for row in rows}
+    return {row[0]: [float(cell.replace(" ", "")) for cell in row[2:5]] for row in rows if row[4]}
 
 
 def main() -> None:
-    rows = first_table("Beside the peers")
+    rows = first_table("Finder on the GPU")
     figure = Figure(figsize=(9, 0.55 * len(rows) + 1.2), dpi=110, layout="constrained")
     axes = figure.subplots()
-    for i, (peer, ours, ceiling) in enumerate(rows.values()):
+    for i, (ours, ceiling, peer) in enumerate(rows.values()):
         first = i == 0
         axes.barh(i, ceiling, 0.8, color=COLOURS["ceiling"], label="ceiling of the hardware" if first else None)
         axes.barh(i + 0.17, ours, 0.32, color=COLOURS["photonflow"], label="photonflow" if first else None)
         axes.barh(i - 0.17, peer, 0.32, color=COLOURS["peer"], label="aare CUDA" if first else None)
         axes.annotate(f" {ours / peer:.1f}× aare", (max(ours, ceiling), i), va="center", fontsize=9)
     axes.set_yticks(range(len(rows)), list(rows))
-    axes.set(xscale="log", xlabel="frames a second, on an H100")
+    axes.set(xscale="log", xlabel="frames a second, on an H200")
     axes.set_xlim(right=8 * max(max(row) for row in rows.values()))
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
