@@ -37,7 +37,8 @@ func (r *recordReader) readPiece(worker int, p *port, record int, head, frame []
 	if i == 0 {
 		err = p.read(record, head, piece)
 	} else {
-		err = p.readWithin(record, p.headerBytes+from, nil, piece)
+		file, offset := p.locate(record) // it is open, or pieces would have given 0
+		err = readPair(file.f, nil, piece, offset+int64(p.headerBytes+from))
 	}
 	uncached.Copy(img[from:to], piece)
 	return err

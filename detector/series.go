@@ -81,19 +81,14 @@ func (s *series) read(record int, head, img []byte) error {
 	if s.blank {
 		defer standIn(head, record)
 	}
-	if file, offset := s.locate(record); file.hdf5 != nil {
+	file, offset := s.locate(record)
+	if file.hdf5 != nil {
 		return file.hdf5.readAt(head, img, offset)
 	}
-	return s.readWithin(record, 0, head, img)
-}
-
-// readWithin fills a and then b from a record of a raw file, skipping its first bytes.
-func (s *series) readWithin(record, skip int, a, b []byte) error {
-	file, offset := s.locate(record)
 	if file.f != nil {
-		return readPair(file.f, a, b, offset+int64(skip))
+		return readPair(file.f, head, img, offset)
 	}
-	return readFileAt(file.path, a, b, offset+int64(skip))
+	return readFileAt(file.path, head, img, offset)
 }
 
 func (s *series) header(record int) (header, error) {
